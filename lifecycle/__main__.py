@@ -1,0 +1,5 @@
+"""`python -m lifecycle`."""
+
+from ._cli import main
+
+main(prog_name="lifecycle")

@@ -1,0 +1,99 @@
+"""Options that several commands share. Needs nothing from the extra [server]."""
+
+from __future__ import annotations
+
+import signal
+import threading
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+import click
+
+from .._settings import DEFAULT_TOPIC, Settings, load_settings
+from .._text import parse_duration_s, parse_time, printable
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_GIVEN = "lifecycle.settings"
+_SETTINGS = (
+    ("--home", "DIR", "Folder of the local log and the embedded store"),
+    ("--kafka", "HOST:PORT", "Kafka's bootstrap servers"),
+    ("--topic", "NAME", f"Kafka topic, by default {DEFAULT_TOPIC}"),
+    ("--kafka-options", "JSON", "Options for kafka-python, such as TLS and SASL"),
+    ("--clickhouse", "URL", "A ClickHouse server instead of the embedded store"),
+    ("--log-max-bytes", "N", "Cap of the local log, by default 1 GiB"),
+)
+
+
+def settings_options(command: F) -> F:
+    """Add a flag for each setting. The command reads them with `current_settings()`."""
+
+    def remember(ctx: click.Context, parameter: click.Parameter, value: str | None) -> None:
+        if value is not None:
+            ctx.meta.setdefault(_GIVEN, {})[parameter.name] = value
+
+    for flag, metavar, text in reversed(_SETTINGS):
+        variable = "LIFECYCLE_" + flag[2:].replace("-", "_").upper()
+        option = click.option(flag, metavar=metavar, help=f"{text} [{variable}]", callback=remember, expose_value=False)
+        command = option(command)
+    return command
+
+
+def given_settings() -> dict[str, str]:
+    """The settings given as flags, before or after the command's name."""
+    return dict(click.get_current_context().meta.get(_GIVEN, {}))
+
+
+def current_settings() -> Settings:
+    return load_settings(None, **given_settings())
+
+
+class _Parsed(click.ParamType):  # type: ignore[type-arg]
+    def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
+        self.name, self._parse = name, parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value) if isinstance(value, str) else value
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not key or not equals:
+        raise ValueError(f"{text!r} is not KEY=VALUE")
+    return key, value
+
+
+TIME = _Parsed("time", lambda text: parse_time(text, datetime.now(UTC)))
+DURATION_S = _Parsed("duration", parse_duration_s)
+PAIR = _Parsed("key=value", _pair)
+
+format_option = click.option(
+    "--format",
+    "format_",
+    type=click.Choice(["table", "json", "csv", "markdown"]),
+    default="table",
+    help="A table for people (the default), or seconds and UTC times for programs",
+)
+
+
+def say(message: str) -> None:
+    """One line of progress or summary, on standard error."""
+    click.echo(printable(message), err=True)
+
+
+def stop_on_signals() -> threading.Event:
+    """An event that SIGTERM or Ctrl-C sets, for a daemon to finish its batch and stop. A second signal ends it."""
+    stop = threading.Event()
+
+    def handle(number: int, _frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        # Not set here: the signal may have interrupted `stop.wait()` while that held the event's lock.
+        threading.Thread(target=stop.set, daemon=True).start()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, handle)
+    return stop

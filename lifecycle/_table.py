@@ -1,0 +1,19 @@
+"""An answer with columns and rows, before it is given a format."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+# seconds: shown as `37m 12s`. share: from 0 to 1, shown as a percentage with a bar.
+Unit = Literal["seconds", "share"]
+
+
+@dataclass
+class Table:
+    """`notes` say what a reader must know about the rows; commands print them on standard error."""
+
+    columns: list[str]
+    rows: list[dict[str, Any]]
+    units: dict[str, Unit] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)

@@ -1,0 +1,77 @@
+"""Times, durations and users' text, as people type and read them."""
+
+from __future__ import annotations
+
+import re
+from datetime import UTC, datetime, timedelta
+
+_UNITS_S = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "y": 365 * 86400}
+_PART = re.compile(r"(\d{1,12}(?:\.\d+)?)\s*(ms|[smhdwy])\s*")
+# Control characters, line separators, lone surrogates, and the marks that reorder text on a screen.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def parse_duration_s(text: str) -> float:
+    """`90s`, `30m`, `1h30m`, `7d`; a bare number is seconds."""
+    text = text.strip()
+    if re.fullmatch(r"\d{1,12}(\.\d+)?", text):
+        return float(text)
+    if not text or _PART.sub("", text):
+        raise ValueError(f"{text!r} is not a duration such as 90s, 30m, 1h30m or 7d")
+    return sum(float(number) * _UNITS_S[unit] for number, unit in _PART.findall(text))
+
+
+def parse_time(text: str, now: datetime) -> datetime:
+    """An ISO 8601 date or time (UTC unless it has an offset), `now`, or a duration before `now`."""
+    text = text.strip()
+    try:
+        if text == "now":
+            time = now
+        elif text and not _PART.sub("", text):
+            time = now - timedelta(seconds=parse_duration_s(text))
+        else:
+            time = datetime.fromisoformat(text.removesuffix(" UTC").upper())
+        time = time.replace(tzinfo=UTC) if time.tzinfo is None else time.astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise ValueError(f"{text!r} is not a time such as 2026-03-02, 2026-03-02T10:00:00Z or 7d (ago)") from None
+    if not 1900 <= time.year < 2200:
+        raise ValueError(f"{text!r} lies outside the years 1900 to 2199")
+    return time
+
+
+def duration(seconds: float) -> str:
+    """`37m 12s`: the two largest units."""
+    if seconds < 0:
+        return f"-{duration(-seconds)}"
+    if seconds == 0:
+        return "0s"
+    if seconds < 0.0005:
+        return "<1ms"
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.0f}ms"
+    if seconds < 59.95:
+        return f"{seconds:.1f}".removesuffix(".0") + "s"
+    for large, small, limit in (("m", "s", 3600), ("h", "m", 86400), ("d", "h", None)):
+        count = round(seconds / _UNITS_S[small])
+        if limit is None or count * _UNITS_S[small] < limit:
+            whole, rest = divmod(count, int(_UNITS_S[large] / _UNITS_S[small]))
+            return f"{whole}{large} {rest}{small}" if rest else f"{whole}{large}"
+    raise AssertionError
+
+
+def rfc3339(time: datetime) -> str:
+    return time.astimezone(UTC).isoformat().replace("+00:00", "Z")
+
+
+def clock(time: datetime) -> str:
+    """A time for people, to the second. It is in UTC, and `parse_time` reads it back."""
+    return time.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%SZ")
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def printable(text: str) -> str:
+    """Text that cannot move a terminal's cursor or break a line: such characters show as escapes."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)

@@ -1,0 +1,231 @@
+"""The event: one fact about a job, worker, resource, loop or pool, as one line of JSON."""
+
+from __future__ import annotations
+
+import re
+from datetime import UTC, datetime
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+__all__ = ["Event", "InvalidEvent", "Kind", "Outcome", "RunsAs", "State", "parse_event"]
+
+Kind = Literal["job", "worker", "resource", "loop", "pool"]
+State = Literal[
+    "blocked",
+    "queued",
+    "assigned",
+    "provisioned",
+    "running",
+    "suspended",
+    "finishing",
+    "killing",
+    "completed",
+    "killed",
+    "requested",
+    "stopping",
+    "stopped",
+]
+Outcome = Literal["success", "failure", "error", "timeout", "cancellation", "skip"]
+
+
+class _Meaning(NamedTuple):
+    rank: int
+    order: int
+    stage: str | None  # None: the state ends the attempt
+
+
+def _table(*rows: tuple[str, int, str | None]) -> dict[str, _Meaning]:
+    return {state: _Meaning(rank, order, stage) for order, (state, rank, stage) in enumerate(rows)}
+
+
+_MACHINE = _table(
+    ("requested", 0, "booting"),
+    ("running", 3, "running"),
+    ("stopping", 4, "stopping"),
+    ("stopped", 5, None),
+)
+_STATES: dict[str, dict[str, _Meaning]] = {
+    "job": _table(
+        ("blocked", 0, "blocked"),
+        ("queued", 0, "queued"),
+        ("assigned", 1, "provisioning"),
+        ("provisioned", 2, "starting"),
+        ("running", 3, "running"),
+        ("suspended", 3, "suspended"),
+        ("finishing", 4, "finishing"),
+        ("killing", 4, "killing"),
+        ("completed", 5, None),
+        ("killed", 5, None),
+    ),
+    "worker": _MACHINE,
+    "resource": _MACHINE,
+    "loop": _table(("running", 3, "running"), ("completed", 5, None)),
+    "pool": {},
+}
+_ENDS = frozenset({"completed", "killed", "stopped"})
+
+# One event fits in one Kafka record at the broker's default limit of 1 MiB.
+_MAX_EVENT_BYTES = 1_000_000
+_MAX_TEXT = 65_536
+# Zero and 2^32 seconds, which schedulers write for "unknown", fall outside these in every time zone.
+_EARLIEST = datetime(1971, 1, 1, tzinfo=UTC)
+_LATEST = datetime(2100, 1, 1, tzinfo=UTC)
+_is_rfc3339 = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d:\d\d(?:\.\d+)?(?:[Zz]|[+-]\d\d:\d\d)", re.ASCII).fullmatch
+
+
+def _instant(value: object) -> datetime:
+    if isinstance(value, str) and _is_rfc3339(value):
+        value = datetime.fromisoformat(value.upper())
+    elif not isinstance(value, datetime):
+        raise ValueError("must be an RFC 3339 time with an offset, such as 2026-03-02T10:03:00Z")
+    elif value.utcoffset() is None:
+        raise ValueError("has no time zone; use datetime.now(UTC), or .astimezone() for a local time")
+    if not _EARLIEST <= value < _LATEST:
+        raise ValueError("must lie in the years 1971 to 2099")
+    return value if value.tzinfo is UTC else value.astimezone(UTC)
+
+
+def _boolean_as_text(value: object) -> object:
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+def _by_key(attrs: dict[str, str]) -> dict[str, str]:
+    return dict(sorted(attrs.items()))
+
+
+def _whole_as_int(value: float) -> float:
+    return int(value) if value == int(value) else value
+
+
+_Instant = Annotated[datetime, BeforeValidator(_instant)]
+# NUL separates the parts of a trace's key, so no part may hold one.
+_Key = Annotated[str, Field(min_length=1, max_length=1024, pattern=r"^[^\x00]*$")]
+_Label = Annotated[str, Field(max_length=4096)]
+_Text = Annotated[str, Field(max_length=_MAX_TEXT)]
+_Attempt = Annotated[int, Field(ge=1, le=2**31 - 1)]
+_Value = Annotated[
+    Annotated[int, Field(ge=-(2**53), le=2**53)] | Annotated[float, Field(ge=-(2**53), le=2**53, allow_inf_nan=False)],
+    AfterValidator(_whole_as_int),
+]
+_Attrs = Annotated[
+    dict[_Key, Annotated[_Text, BeforeValidator(_boolean_as_text)]], Field(max_length=256), AfterValidator(_by_key)
+]
+_CONFIG = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+
+class InvalidEvent(ValueError):
+    """An event breaks the format. The message names each field at fault and the cause."""
+
+
+class RunsAs(BaseModel):
+    """The job that carries an attempt in another scheduler."""
+
+    model_config = _CONFIG
+
+    attempt: _Attempt | None = None
+    id: _Key
+    system: _Key
+
+
+class Event(BaseModel):
+    """One change of state, or one note. Format version 1."""
+
+    model_config = _CONFIG
+
+    # The fields stand in alphabetical order, which makes a plain dump the canonical form.
+    approximate: bool = Field(default=False, description="The time is only a lower bound")
+    attempt: _Attempt = Field(default=1, description="A retry is the same id with the next number")
+    attrs: _Attrs | None = Field(default=None, description="Text keys and values")
+    deadline: _Instant | None = Field(default=None, description="When the scheduler gives the job up")
+    group_id: _Label | None = Field(default=None, description="The push, suite or workflow")
+    host: _Label | None = Field(default=None, description="The worker or device")
+    id: _Key = Field(description="The entity's id within its system and kind")
+    kind: Kind = "job"
+    name: _Label | None = Field(default=None, description="What it is")
+    needs: Annotated[tuple[_Key, ...], Field(max_length=20_000)] | None = Field(
+        default=None, description="Ids of the jobs that it depends on"
+    )
+    note: Annotated[str, Field(min_length=1, max_length=4096)] | None = Field(
+        default=None, description="A fact that changes no state"
+    )
+    outcome: Outcome | None = None
+    parent: _Label | None = Field(default=None, description="For a resource, its worker's id")
+    pool: _Label | None = Field(default=None, description="The queue or pool")
+    reason: _Text | None = None
+    runs_as: RunsAs | None = None
+    seq: int = Field(default=0, ge=-(2**63), lt=2**63, description="Orders steps that share a timestamp")
+    slots: Annotated[int, Field(ge=0, le=2**31 - 1)] | None = Field(
+        default=None, description="What a job takes or a worker offers"
+    )
+    source: _Label | None = Field(default=None, description="The component that reported it")
+    state: State | None = None
+    step: _Label | None = Field(default=None, description="The scheduler's own name for this part of the state")
+    system: _Key = Field(description="The scheduler or cluster")
+    time: _Instant = Field(description="When it happened")
+    url: _Text | None = Field(default=None, description="The entity's own page")
+    v: Literal[1] = Field(default=1, description="Format version")
+    value: _Value | None = Field(default=None, description="The note's number")
+
+    @model_validator(mode="after")
+    def _fits_its_kind(self) -> Self:
+        if self.state is not None:
+            if self.state not in _STATES[self.kind]:
+                states = ", ".join(_STATES[self.kind]) or "none, only notes"
+                raise ValueError(f"state: a {self.kind} cannot be {self.state} (its states: {states})")
+        elif self.note is None:
+            raise ValueError("needs a state or a note")
+        elif self.kind == "pool" and self.note in _COUNTS and (self.value is None or self.value < 0):
+            raise ValueError(f"value: the note {self.note} needs a value of 0 or more")
+        return self
+
+    def canonical(self) -> bytes:
+        """The line that identifies this event, without a newline. Raises InvalidEvent if it is too large."""
+        line = _dump(self, exclude_none=True)
+        if len(line) > _MAX_EVENT_BYTES:
+            raise InvalidEvent(_TOO_LARGE)
+        return line
+
+    def __hash__(self) -> int:
+        return hash((self.system, self.kind, self.id, self.time, self.state, self.note))
+
+    def __lt__(self, other: Event) -> bool:
+        """Orders by canonical form: the last resort between events that nothing else separates."""
+        return _dump(self, exclude_none=True) < _dump(other, exclude_none=True)
+
+
+_COUNTS = frozenset({"max_slots", "reported_pending"})
+_TOO_LARGE = f"the event is larger than the limit of {_MAX_EVENT_BYTES:,} bytes"
+_dump = Event.__pydantic_serializer__.to_json
+_validator = Event.__pydantic_validator__
+
+
+def parse_event(data: bytes | str | dict[str, object]) -> Event:
+    """Read one line of JSON, or a dict of fields. Raises InvalidEvent."""
+    try:
+        if isinstance(data, dict):
+            event: Event = _validator.validate_python(data)
+        elif len(data) > _MAX_EVENT_BYTES:
+            raise InvalidEvent(_TOO_LARGE)
+        else:
+            event = _validator.validate_json(data)
+    except ValidationError as error:
+        raise InvalidEvent(_causes(error)) from None
+    return event
+
+
+def _causes(error: ValidationError) -> str:
+    causes = []
+    for fault in error.errors(include_url=False)[:5]:
+        place = ".".join(str(part)[:60] for part in fault["loc"] if not str(part).startswith("constrained-"))
+        cause = fault["msg"].removeprefix("Value error, ").replace("Input should", "should")
+        if fault["type"] == "extra_forbidden":
+            cause = "unknown field"
+        elif fault["type"] == "missing":
+            cause = "missing"
+        elif fault["type"] == "string_pattern_mismatch":
+            cause = "holds a NUL character"
+        elif place:
+            cause += f" (got {fault['input']!r:.60})"
+        causes.append(f"{place}: {cause}" if place else cause)
+    return "; ".join(dict.fromkeys(causes))
