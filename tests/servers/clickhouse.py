@@ -1,0 +1,58 @@
+"""A ClickHouse HTTP server: the engine inside chDB, told to listen."""
+
+import hashlib
+import secrets
+import sys
+
+from .process import HOST, Server, answers, free_port
+
+# chDB's public interface has no way to listen. The engine serves for as long as this query sleeps.
+_SERVE = """
+import chdb
+chdb._chdb.query(
+    "SYSTEM START LISTEN HTTP; SELECT sum(sleepEachRow(1)) FROM numbers(1000000) SETTINGS max_block_size = 1",
+    "TabSeparated",
+    path="data",
+)
+"""
+_CONFIG = """<clickhouse>
+  <listen_host>{host}</listen_host>
+  <http_port>{port}</http_port>
+  <users_config>users.xml</users_config>
+</clickhouse>
+"""
+# The engine runs its own query as `default`, which therefore can have no password.
+_USERS = """<clickhouse>
+  <profiles><default/></profiles>
+  <quotas><default/></quotas>
+  <users>
+    <default><password/><networks><ip>{host}</ip></networks><profile>default</profile></default>
+    <{user}>
+      <password_sha256_hex>{digest}</password_sha256_hex>
+      <networks><ip>{host}</ip></networks>
+      <profile>default</profile>
+    </{user}>
+  </users>
+</clickhouse>
+"""
+
+
+class ClickHouse(Server):
+    def __init__(self, folder, user="lifecycle", password=None):
+        super().__init__(folder)
+        self.port = free_port()
+        self.user = user
+        self.password = password or f"pw-{secrets.token_hex(8)}"
+
+    def url(self, database):
+        """A value for LIFECYCLE_CLICKHOUSE. The database need not exist."""
+        return f"http://{self.user}:{self.password}@{HOST}:{self.port}/{database}"
+
+    def command(self):
+        digest = hashlib.sha256(self.password.encode()).hexdigest()
+        (self.folder / "config.xml").write_text(_CONFIG.format(host=HOST, port=self.port))
+        (self.folder / "users.xml").write_text(_USERS.format(host=HOST, user=self.user, digest=digest))
+        return [sys.executable, "-c", _SERVE]
+
+    def ready(self):
+        return answers(f"http://{HOST}:{self.port}/ping")

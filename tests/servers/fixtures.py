@@ -1,0 +1,38 @@
+"""One server of each kind for the whole test run. A test that stops or kills a server starts one of its own."""
+
+import contextlib
+
+import pytest
+
+from . import ClickHouse, Jaeger, Kafka, MissingTool
+from .cache import in_ci
+
+
+@contextlib.contextmanager
+def skip_without_tools():
+    """Skip the test where Java, Maven or Go is missing. In CI, fail it."""
+    try:
+        yield
+    except MissingTool as missing:
+        (pytest.fail if in_ci() else pytest.skip)(str(missing))
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    """Has both listeners. Give each test a topic of its own."""
+    with skip_without_tools(), Kafka(tmp_path_factory.mktemp("kafka"), secure=True) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def clickhouse(tmp_path_factory):
+    """Give each test a database of its own."""
+    with ClickHouse(tmp_path_factory.mktemp("clickhouse")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def jaeger(tmp_path_factory):
+    """Give each test a system of its own, since trace IDs are computed from the system and the id."""
+    with skip_without_tools(), Jaeger(tmp_path_factory.mktemp("jaeger")) as server:
+        yield server
