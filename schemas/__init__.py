@@ -1,0 +1,1 @@
+"""The event's JSON Schema and the numbered ClickHouse migrations."""

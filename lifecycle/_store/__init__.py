@@ -1,0 +1,45 @@
+"""The store: ClickHouse, embedded or a server, with the same SQL."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+from .._log import LogReader, log_folder
+from .._settings import Settings
+from .connection import Embedded, QueryError, Server
+from .database import text_set
+from .histories import Entity
+from .migrations import migrate
+from .store import Ingested, Store
+
+__all__ = ["Entity", "Ingested", "QueryError", "Store", "connect", "fold_log", "open_store", "text_set"]
+
+
+def connect(settings: Settings) -> Store:
+    """A store with this version's tables. It needs no reconnecting after an outage."""
+    store = Store(Server(settings.clickhouse) if settings.clickhouse else Embedded(settings.home / "store"))
+    try:
+        migrate(store)
+    except BaseException:
+        store.close()
+        raise
+    return store
+
+
+@contextlib.contextmanager
+def open_store(settings: Settings, *, catch_up: bool = True) -> Iterator[Store]:
+    """The store, for one command. With `catch_up` it first takes in all that the local log holds for it."""
+    with contextlib.closing(connect(settings)) as store:
+        if catch_up:
+            fold_log(store, settings)
+        yield store
+
+
+def fold_log(store: Store, settings: Settings, stored: Callable[[Ingested], object] = lambda _: None) -> int:
+    """Take in the local log's files that are bound to the store. Returns the number of lines.
+
+    With nothing new this does not touch the store, so it is cheap to call often.
+    """
+    reader = LogReader.of(log_folder(settings.home, topic=None))
+    return reader.drain(lambda chunks: stored(store.ingest(item for chunk in chunks for item in chunk.items())))

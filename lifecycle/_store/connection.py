@@ -1,0 +1,171 @@
+"""The two ways to reach ClickHouse. Each lends clients and turns the driver's exceptions into ours."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import re
+import threading
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Protocol
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+import clickhouse_connect
+from clickhouse_connect.driver import Client
+from clickhouse_connect.driver.binding import quote_identifier
+from clickhouse_connect.driver.exceptions import ClickHouseError, OperationalError
+from urllib3.exceptions import HTTPError
+
+from .._errors import LifecycleError, Unavailable, UsageError
+from .embedded import ENGINE
+
+# The driver and its transport log each failed request, which we report once ourselves.
+logging.getLogger("clickhouse_connect").setLevel(logging.ERROR)
+logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)
+
+_URL_FORM = "http[s]://user:password@host:port/database"
+_TLS_OPTIONS = ("ca_cert", "client_cert", "client_cert_key", "verify", "server_host_name")
+_DENIED = {192, 193, 194, 516}
+_UNKNOWN_DATABASE = 81
+# Out of memory, disk or threads, too many parts or queries, a replica that is read-only, behind or without quorum.
+_PASSING = {202, 209, 210, 241, 242, 243, 252, 285, 286, 289, 319, 394, 439, 999}
+
+
+class QueryError(LifecycleError):
+    """ClickHouse refused a statement or gave it up. `code` is ClickHouse's number for the cause."""
+
+    def __init__(self, message: str, code: int | None) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Connection(Protocol):
+    name: str
+    """For messages. It holds no password."""
+
+    def client(self, settings: Mapping[str, Any], timeout_s: float | None) -> contextlib.AbstractContextManager[Client]:
+        """A client with these settings, for one statement."""
+
+    def close(self) -> None:
+        """Let go of what is open. The connection can still be used afterwards."""
+
+
+class Embedded:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.name = f"the embedded store in {folder}"
+        if "?" in str(folder):
+            raise UsageError(f"the embedded store cannot be kept in {folder}: choose a home without '?' in its path")
+
+    @contextlib.contextmanager
+    def client(self, settings: Mapping[str, Any], timeout_s: float | None) -> Iterator[Client]:
+        opened = False
+        try:
+            with ENGINE.client(self._folder, settings, timeout_s) as client:
+                opened = True
+                yield client
+        except ClickHouseError as error:
+            if opened and _code(error) not in _PASSING:
+                raise QueryError(_cause(error), _code(error)) from None
+            raise Unavailable(f"cannot use {self.name}: {_cause(error)}") from None
+        except OSError as error:
+            raise Unavailable(f"cannot use {self.name}: {error}") from None
+
+    def close(self) -> None:
+        ENGINE.release()
+
+
+class Server:
+    def __init__(self, url: str) -> None:
+        try:
+            parts = urlsplit(url.strip())
+            port = parts.port or (8443 if parts.scheme == "https" else 8123)
+            # An unescaped / ? or # in the password would put the rest of it where messages show it.
+            if parts.scheme not in ("http", "https") or not parts.hostname or "@" in "".join(parts[2:]):
+                raise ValueError
+        except ValueError:
+            raise UsageError(
+                f"LIFECYCLE_CLICKHOUSE (--clickhouse) must look like {_URL_FORM}, "
+                "with any of / ? # @ % in the password percent-encoded"
+            ) from None
+        options = dict(parse_qsl(parts.query))
+        self._database = unquote(parts.path.strip("/")) or "lifecycle"
+        self._arguments: dict[str, Any] = {
+            "interface": parts.scheme,
+            "host": f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname,
+            "port": port,
+            "username": unquote(parts.username or "default"),
+            "password": unquote(parts.password or ""),
+            **{name: options.pop(name) for name in _TLS_OPTIONS if name in options},
+        }
+        self._settings = {"wait_end_of_query": 1, **options}
+        self._clients: dict[str, Client] = {}
+        self._lock = threading.Lock()
+        self.name = f"ClickHouse at {parts.scheme}://{self._arguments['host']}:{port}/{self._database}"
+
+    @contextlib.contextmanager
+    def client(self, settings: Mapping[str, Any], timeout_s: float | None) -> Iterator[Client]:
+        key = repr((settings, timeout_s))
+        try:
+            client = self._clients.get(key)
+            if client is None:
+                client = self._connect(settings, timeout_s)
+                with self._lock:
+                    client = self._clients.setdefault(key, client)
+            yield client
+        except (ClickHouseError, HTTPError, OSError) as error:
+            raise self._translate(error) from None
+
+    def close(self) -> None:
+        with self._lock:
+            clients, self._clients = self._clients, {}
+        for client in clients.values():
+            client.close()
+
+    def _connect(self, settings: Mapping[str, Any], timeout_s: float | None) -> Client:
+        def connect(**arguments: Any) -> Client:
+            return clickhouse_connect.get_client(
+                **self._arguments,
+                **arguments,
+                autogenerate_session_id=False,
+                connect_timeout=5,
+                send_receive_timeout=int(timeout_s + 2) if timeout_s else 600,
+                query_retries=0,
+                compress="lz4",
+                show_clickhouse_errors="scrub",
+            )
+
+        arguments = {"database": self._database, "settings": {**self._settings, **settings}}
+        try:
+            return connect(**arguments)
+        except ClickHouseError as error:
+            if _code(error) != _UNKNOWN_DATABASE:
+                raise
+        with connect() as client:
+            client.command(f"CREATE DATABASE IF NOT EXISTS {quote_identifier(self._database)}")
+        return connect(**arguments)
+
+    def _translate(self, error: Exception) -> LifecycleError:
+        code, cause = _code(error), _cause(error)
+        if code in _DENIED:
+            return LifecycleError(f"{self.name} refused the user {self._arguments['username']}: wrong name or password")
+        if code is not None and code not in _PASSING:
+            return QueryError(cause, code)
+        if isinstance(error, OperationalError) and error.__cause__ is not None:
+            reasons = re.findall(r"\[(?:Errno -?\d+|SSL[^]]*)\] ([^'\")]+)|(timed out)", str(error.__cause__))
+            cause = "".join(reasons[-1]) if reasons else cause
+        return Unavailable(f"cannot use {self.name}: {cause}")
+
+
+def _code(error: Exception) -> int | None:
+    match = re.search(r"[Cc]ode:? (\d+)", str(error))
+    return int(match[1]) if match else None
+
+
+def _cause(error: Exception) -> str:
+    """The first line of ClickHouse's own message."""
+    text = str(error).rpartition("DB::Exception: ")[2].split("\nStack trace")[0]
+    text = re.sub(r"\s*\((version|for url) .*", "", text, flags=re.DOTALL)
+    text = re.sub(r"\. (In scope|Expected one of).*?(?=\. Maybe you meant|\. \([A-Z_]+\)|$)", "", text, flags=re.DOTALL)
+    return " ".join(text.split())[:600]

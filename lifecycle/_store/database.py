@@ -1,0 +1,127 @@
+"""Statements in, tables or bytes out."""
+
+from __future__ import annotations
+
+import base64
+import copy
+import re
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Any, Self
+
+from pydantic_core import from_json, to_json
+
+from .._errors import Unavailable
+from .._sql import named_queries
+from .._table import Table
+from .connection import Connection, QueryError
+
+SQL = named_queries(__package__, "store.sql")
+
+_SETTINGS = {
+    "async_insert": 0,
+    "date_time_input_format": "best_effort",
+    "date_time_output_format": "iso",
+    "max_query_size": 2**28,
+    "output_format_json_quote_64bit_integers": 0,
+    "session_timezone": "UTC",
+}
+_TIMEOUT_EXCEEDED = 159
+
+
+class Database:
+    """Safe to share among threads. Each call stands alone: there are no transactions.
+
+    Calls raise Unavailable where trying again may help, and QueryError where ClickHouse refused the statement.
+    """
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._settings: dict[str, Any] = dict(_SETTINGS)
+        self._timeout_s: float | None = None
+        self.name = connection.name
+
+    def read_only(self) -> Self:
+        """The same store, where ClickHouse refuses any statement that writes. For SQL that a user wrote."""
+        return self._with({"readonly": 1}, self._timeout_s)
+
+    def time_limited(self, timeout_s: float) -> Self:
+        """The same store, where a statement that runs or waits for longer than this raises Unavailable."""
+        return self._with({"max_execution_time": timeout_s}, timeout_s)
+
+    def _with(self, settings: dict[str, Any], timeout_s: float | None) -> Self:
+        other = copy.copy(self)
+        # readonly goes last, since nothing can be set after it.
+        other._settings = dict(sorted((self._settings | settings).items(), key=lambda item: item[0] == "readonly"))
+        other._timeout_s = timeout_s
+        return other
+
+    def query(self, sql: str, params: Mapping[str, Any] | None = None) -> Table:
+        """Run a SELECT. `params` bind to `{name:Type}`; unused ones are ignored.
+
+        Bind a datetime to `DateTime64(6, 'UTC')`. Time columns come back as datetimes, and times inside arrays as
+        RFC 3339 text. NaN comes back as None.
+        """
+        return _to_table(self.raw(sql, params, "JSONCompact"))
+
+    def value(self, sql: str, params: Mapping[str, Any] | None = None) -> Any:
+        """The one value that a SELECT gives."""
+        table = self.query(sql, params)
+        return table.rows[0][table.columns[0]]
+
+    def raw(self, sql: str, params: Mapping[str, Any] | None = None, format_: str | None = None) -> bytes:
+        """Run any statement, and return its output in one of ClickHouse's formats."""
+        used = {name: _bound(value) for name, value in (params or {}).items() if re.search(rf"{{\s*{name}\s*:", sql)}
+        try:
+            with self._connection.client(self._settings, self._timeout_s) as client:
+                if format_ is None:
+                    client.command(sql, used or None)
+                    return b""
+                return client.raw_query(sql.rstrip().rstrip(";"), used or None, fmt=format_)
+        except QueryError as error:
+            if error.code == _TIMEOUT_EXCEEDED and self._timeout_s:
+                raise Unavailable(f"the query took longer than {self._timeout_s:g} s") from None
+            raise
+
+    def insert(self, table: str, columns: Iterable[str], rows: Iterable[Any]) -> None:
+        """Insert rows, each a sequence of values in the order of `columns`. They are on disk when this returns."""
+        self.insert_lines(table, columns, [to_json(row) for row in rows], "JSONCompactEachRow")
+
+    def insert_lines(self, table: str, columns: Iterable[str], lines: list[bytes], format_: str) -> None:
+        if lines:
+            with self._connection.client(self._settings, self._timeout_s) as client:
+                client.raw_insert(table, list(columns), b"\n".join(lines) + b"\n", fmt=format_)
+
+    def close(self) -> None:
+        self._connection.close()
+
+
+def text_set(texts: Iterable[str]) -> str:
+    """SQL for the right side of IN, for more texts than a parameter can carry. None of them may hold a NUL."""
+    # In base64 no text can be taken for SQL.
+    packed = base64.b64encode("\0".join(texts).encode(errors="replace")).decode()
+    return f"(SELECT arrayJoin(splitByChar(char(0), base64Decode('{packed}'))))"
+
+
+def _bound(value: Any) -> Any:
+    if isinstance(value, datetime):
+        return value.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S.%f")
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()
+    if isinstance(value, list):
+        return [_bound(item) for item in value]
+    return value
+
+
+def _to_table(output: bytes) -> Table:
+    try:
+        answer = from_json(output)
+        columns, data = [column["name"] for column in answer["meta"]], answer["data"]
+    except (ValueError, KeyError, TypeError):
+        raise QueryError("the statement gave no table: it must be one SELECT, with no FORMAT clause", None) from None
+    for index, column in enumerate(answer["meta"]):
+        if re.match(r"(LowCardinality\(|Nullable\(|SimpleAggregateFunction\(\w+, )*DateTime", column["type"]):
+            for row in data:
+                if row[index] is not None:
+                    row[index] = datetime.fromisoformat(row[index])
+    return Table(columns, [dict(zip(columns, row, strict=True)) for row in data])

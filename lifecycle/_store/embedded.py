@@ -1,0 +1,200 @@
+"""The embedded engine, chDB, shared among processes that take turns.
+
+chDB allows one process per folder and one folder per process. The engine here is opened for a query, under a file lock,
+and stays open for the next one, since opening takes far longer than a small query. A keeper thread closes it as soon
+as another process asks for it or it falls idle, so no caller has to think about what it holds while it waits.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import fcntl
+import logging
+import os
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .._errors import Unavailable
+
+if TYPE_CHECKING:
+    from clickhouse_connect.driver import Client
+
+logger = logging.getLogger("lifecycle")
+
+_POLL_S = 0.02
+_TURN_S = 0.5  # A holder keeps the engine at least this long, so that a short command needs one turn.
+_IDLE_S = 2.0
+_ASKED_S = 0.2  # A waiter touches the file `wanted` at each poll, and counts as waiting for this long after.
+_NOTICE_S = 10.0
+_GIVE_UP_S = 600.0
+_UNTIDY_PARTS = 24
+_TIDY_S = 3.0
+_CONFIG = Path(__file__).with_name("embedded.xml")
+
+
+class _Engine:
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._folder: Path | None = None
+        self._lock_fd = -1
+        self._clients: list[Client] = []
+        self._free: dict[str, list[Client]] = {}
+        self._users = 0
+        self._opened_at = self._used_at = self._yielded_at = 0.0
+        self._keeper: threading.Thread | None = None
+
+    @contextlib.contextmanager
+    def client(self, folder: Path, settings: Mapping[str, Any], wait_s: float | None) -> Iterator[Client]:
+        """A client for one statement. Blocks while another process has its turn."""
+        key = repr(settings)
+        deadline = time.monotonic() + (wait_s or _GIVE_UP_S)
+        if not self._changed.acquire(timeout=wait_s or _GIVE_UP_S):
+            raise _busy(folder)
+        try:
+            while self._folder is not None and (self._folder != folder or self._turn_is_over()):
+                if not self._users:
+                    self._close()
+                elif not self._changed.wait(deadline - time.monotonic()):
+                    raise _busy(folder)
+            if self._folder is None:
+                self._open(folder, deadline)
+            client = self._free[key].pop() if self._free.get(key) else self._connect(folder, settings)
+            self._users += 1
+        finally:
+            self._changed.release()
+        try:
+            yield client
+        finally:
+            with self._changed:
+                self._users -= 1
+                self._used_at = time.monotonic()
+                self._free.setdefault(key, []).append(client)
+                self._changed.notify_all()
+
+    def release(self) -> None:
+        """Give the folder up now, unless a query is running."""
+        if self._changed.acquire(timeout=_TIDY_S):
+            try:
+                if self._folder is not None and not self._users:
+                    self._tidy(self._folder)
+                    self._close()
+            finally:
+                self._changed.release()
+
+    def _open(self, folder: Path, deadline: float) -> None:
+        _import_chdb()
+        folder.mkdir(parents=True, exist_ok=True)
+        # Leave the process that asked for the engine time to take it.
+        time.sleep(max(0.0, self._yielded_at + 3 * _POLL_S - time.monotonic()))
+        self._lock_fd = _take_lock(folder, deadline)
+        self._folder = folder
+        self._opened_at = self._used_at = time.monotonic()
+        if self._keeper is None:
+            self._keeper = threading.Thread(target=self._keep, name="lifecycle-store", daemon=True)
+            self._keeper.start()
+            atexit.register(self.release)
+
+    def _connect(self, folder: Path, settings: Mapping[str, Any]) -> Client:
+        import clickhouse_connect
+
+        client = clickhouse_connect.get_client(
+            interface="chdb",
+            path=str(folder / "data"),
+            settings=dict(settings),
+            chdb_options={"config-file": str(_CONFIG)},
+        )
+        if not self._clients:
+            self._opened_at = self._used_at = time.monotonic()
+        self._clients.append(client)
+        return client
+
+    def _close(self) -> None:
+        if self._turn_is_over():
+            self._yielded_at = time.monotonic()
+        for client in self._clients:
+            client.close()
+        self._clients, self._free, self._folder = [], {}, None
+        fcntl.flock(self._lock_fd, fcntl.LOCK_UN)
+        os.close(self._lock_fd)
+        self._changed.notify_all()
+
+    def _turn_is_over(self) -> bool:
+        if self._folder is None or time.monotonic() - self._opened_at < _TURN_S:
+            return False
+        try:
+            return abs(time.time() - (self._folder / "wanted").stat().st_mtime) < _ASKED_S
+        except OSError:
+            return False
+
+    def _keep(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._folder is not None)
+                if not self._users and (self._turn_is_over() or time.monotonic() - self._used_at > _IDLE_S):
+                    self._close()
+            time.sleep(2 * _POLL_S)
+
+    def _tidy(self, folder: Path) -> None:
+        """Parts are merged and removed only while the engine is open. When short commands have left many, stay on."""
+        if self._clients and _most_parts(folder) > _UNTIDY_PARTS:
+            deadline = time.monotonic() + _TIDY_S
+            while time.monotonic() < deadline and _most_parts(folder) > _UNTIDY_PARTS // 2:
+                time.sleep(0.1)
+
+
+def _most_parts(folder: Path) -> int:
+    counts = [0]
+    for table in (folder / "data" / "store").glob("*/*"):
+        with contextlib.suppress(OSError):
+            counts.append(len(os.listdir(table)))
+    return max(counts)
+
+
+def _take_lock(folder: Path, deadline: float) -> int:
+    fd = os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o666)
+    notice_at: float | None = time.monotonic() + _NOTICE_S
+    try:
+        while True:
+            with contextlib.suppress(BlockingIOError):
+                fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                with contextlib.suppress(OSError):
+                    os.pwrite(fd, f"{os.getpid():<10}".encode(), 0)
+                return fd
+            if time.monotonic() > deadline:
+                raise _busy(folder)
+            if notice_at is not None and time.monotonic() > notice_at:
+                logger.warning("waiting for the store, which process %s is using", _holder(folder))
+                notice_at = None
+            with contextlib.suppress(OSError):
+                (folder / "wanted").touch()
+            time.sleep(_POLL_S)
+    except BaseException:
+        os.close(fd)
+        raise
+
+
+def _holder(folder: Path) -> str:
+    try:
+        return (folder / "lock").read_text(errors="replace").strip() or "?"
+    except OSError:
+        return "?"
+
+
+def _busy(folder: Path) -> Unavailable:
+    return Unavailable(f"the store in {folder} stays in use by process {_holder(folder)}: is that suspended?")
+
+
+def _import_chdb() -> None:
+    """On import chDB reads any config.xml in the working folder, so import it from one that has none."""
+    stranger = any(os.path.exists(f"{name}.{ending}") for name in ("config", "clickhouse-local") for ending in _ENDINGS)
+    with contextlib.chdir(_CONFIG.parent) if stranger else contextlib.nullcontext():
+        import chdb  # noqa: F401
+        import clickhouse_connect  # noqa: F401
+
+
+_ENDINGS = ("xml", "yaml", "yml")
+ENGINE = _Engine()

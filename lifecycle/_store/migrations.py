@@ -1,0 +1,44 @@
+"""Bringing a store up to this version's tables, from the numbered files in `schemas/`."""
+
+from __future__ import annotations
+
+import re
+from importlib import resources
+
+from .._errors import LifecycleError
+from .._sql import read_sql
+from .connection import QueryError
+from .database import SQL, Database
+
+_PACKAGE = "lifecycle.schemas"
+_UNKNOWN_TABLE = 60
+
+
+def migrate(database: Database) -> None:
+    """Apply what is missing. Refuses a store that a newer version has migrated, and a database that is not ours."""
+    files = {int(file.name[:4]): file.name for file in resources.files(_PACKAGE).iterdir() if file.name[:4].isdigit()}
+    current = _version(database)
+    if current > max(files):
+        raise LifecycleError(
+            f"{database.name} was written by a newer lifecycle (its tables are at version {current}, and this one "
+            f"knows {max(files)}): upgrade lifecycle-tracer. Nothing was changed"
+        )
+    for version in sorted(version for version in files if version > current):
+        for statement in re.split(r";$", read_sql(_PACKAGE, files[version]), flags=re.MULTILINE):
+            if statement.strip():
+                database.raw(statement)
+        database.insert("_migrations", ("version", "name"), [(version, files[version])])
+
+
+def _version(database: Database) -> int:
+    try:
+        return int(database.value(SQL["schema_version"]))
+    except QueryError as error:
+        if error.code != _UNKNOWN_TABLE:
+            raise
+    tables = database.value(SQL["table_names"])
+    taken = sorted({"events", "rejects", "attempts", "stages"}.intersection(tables))
+    if taken and "_migrations" not in tables:
+        raise LifecycleError(f"{database.name} has a table {taken[0]} that is not lifecycle's: name another database")
+    database.raw(SQL["create_migrations"])
+    return 0

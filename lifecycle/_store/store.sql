@@ -1,0 +1,22 @@
+-- The store's own statements. $entities is filled in by histories.entity_filter.
+
+-- name: schema_version
+SELECT max(version) FROM _migrations;
+
+-- name: table_names
+SELECT groupArray(name) FROM system.tables WHERE database = currentDatabase();
+
+-- name: create_migrations
+CREATE TABLE IF NOT EXISTS _migrations (version UInt32, name String, applied_at DateTime('UTC') DEFAULT now())
+ENGINE = ReplacingMergeTree ORDER BY version
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1;
+
+-- name: history
+-- Without FINAL: repeats come out side by side, and the reader skips them. Past the cap it asks for fewer entities.
+SELECT line FROM _events
+PREWHERE $entities
+ORDER BY kind, id, system, time, digest
+SETTINGS max_result_bytes = 100000000, optimize_read_in_order = 0, use_query_condition_cache = 0;
+
+-- name: large_entities
+SELECT DISTINCT system, kind, id FROM _large_entities;

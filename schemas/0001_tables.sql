@@ -1,0 +1,182 @@
+-- Names that start with an underscore are private. Programs read the views events, rejects, attempts and stages.
+-- Every statement may run twice: two processes can meet an empty store at once, and either can die half way.
+-- Inserts and merges are synced to disk, because the log and Kafka let go of an event once its insert has returned.
+
+-- The only truth: each event's canonical line. Small granules keep the history of a few random ids cheap to read.
+CREATE TABLE IF NOT EXISTS _events (
+    line String CODEC(ZSTD(1)),
+    kind LowCardinality(String) MATERIALIZED JSONExtractString(line, 'kind'),
+    id String MATERIALIZED JSONExtractString(line, 'id') CODEC(LZ4),
+    system LowCardinality(String) MATERIALIZED JSONExtractString(line, 'system'),
+    time DateTime64(6, 'UTC') MATERIALIZED parseDateTime64BestEffort(JSONExtractString(line, 'time'), 6, 'UTC') CODEC(Delta, ZSTD(1)),
+    digest UInt64 MATERIALIZED sipHash64(line) CODEC(NONE)
+)
+ENGINE = ReplacingMergeTree
+PRIMARY KEY (kind, id)
+ORDER BY (kind, id, system, time, digest)
+SETTINGS index_granularity = 256, min_compress_block_size = 16384, max_compress_block_size = 65536,
+    fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+
+CREATE TABLE IF NOT EXISTS _rejects (
+    system String,
+    origin String,
+    cause String,
+    encoded String EPHEMERAL '',
+    bytes String DEFAULT base64Decode(encoded) CODEC(ZSTD(1)),
+    received_at DateTime64(6, 'UTC') DEFAULT now64(6),
+    digest UInt64 MATERIALIZED sipHash64(bytes)
+)
+ENGINE = ReplacingMergeTree
+ORDER BY (system, origin, digest)
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+
+-- One row per attempt, replaced whole. version is the fold's revision * 2^32 + the entity's number of distinct events,
+-- so the writer that saw the most wins. A stage ends where the next one starts, and the last one at end_time.
+CREATE TABLE IF NOT EXISTS _attempts (
+    system LowCardinality(String),
+    kind LowCardinality(String),
+    id String,
+    attempt UInt32,
+    version UInt64,
+    name String,
+    pool LowCardinality(String),
+    group_id String,
+    host String,
+    slots UInt32,
+    state LowCardinality(String),
+    outcome LowCardinality(String),
+    reason String,
+    start_time DateTime64(6, 'UTC'),
+    end_time Nullable(DateTime64(6, 'UTC')),
+    approximate Bool,
+    flags Array(LowCardinality(String)),
+    deadline Nullable(DateTime64(6, 'UTC')),
+    needs Array(String),
+    parent String,
+    runs_as Tuple(system String, id String, attempt Nullable(UInt32)),
+    url String,
+    attrs Map(LowCardinality(String), String),
+    stage_names Array(LowCardinality(String)),
+    stage_steps Array(LowCardinality(String)),
+    stage_starts Array(DateTime64(6, 'UTC')),
+    folded_at DateTime64(6, 'UTC') DEFAULT now64(6),
+    there_until DateTime64(6, 'UTC') MATERIALIZED ifNull(end_time, toDateTime64('2200-01-01', 6, 'UTC')),
+    INDEX by_there_until there_until TYPE minmax GRANULARITY 1,
+    INDEX by_folded_at folded_at TYPE minmax GRANULARITY 16
+)
+ENGINE = ReplacingMergeTree(version)
+PRIMARY KEY (kind, id)
+ORDER BY (kind, id, system, attempt)
+SETTINGS index_granularity = 256, min_compress_block_size = 16384,
+    fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+
+-- The attempts whose spans a collector has accepted. Losing a row only sends them again.
+CREATE TABLE IF NOT EXISTS _exported (
+    system LowCardinality(String),
+    kind LowCardinality(String),
+    id String,
+    attempt UInt32
+)
+ENGINE = ReplacingMergeTree
+ORDER BY (kind, id, system, attempt)
+SETTINGS index_granularity = 1024, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+
+-- Entities past half of the limit on a history's size. Only their new events are checked against that limit.
+CREATE TABLE IF NOT EXISTS _large_entities (
+    system String,
+    kind String,
+    id String
+)
+ENGINE = ReplacingMergeTree
+ORDER BY (kind, id, system)
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+
+-- Each system's first and newest event in each hour. Unlike a count, these do not change when an event is repeated.
+CREATE TABLE IF NOT EXISTS _activity (
+    system String,
+    hour DateTime('UTC'),
+    first SimpleAggregateFunction(min, DateTime64(6, 'UTC')),
+    newest SimpleAggregateFunction(max, DateTime64(6, 'UTC'))
+)
+ENGINE = AggregatingMergeTree
+ORDER BY (system, hour)
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+
+CREATE MATERIALIZED VIEW IF NOT EXISTS _activity_feed TO _activity AS
+SELECT system, toStartOfHour(time) AS hour, min(time) AS first, max(time) AS newest
+FROM _events
+GROUP BY system, hour;
+
+CREATE VIEW IF NOT EXISTS events AS
+SELECT
+    time,
+    system,
+    kind,
+    id,
+    JSONExtract(line, 'attempt', 'UInt32') AS attempt,
+    JSONExtractString(line, 'state') AS state,
+    JSONExtractString(line, 'step') AS step,
+    JSONExtractInt(line, 'seq') AS seq,
+    JSONExtract(line, 'approximate', 'Bool') AS approximate,
+    JSONExtractString(line, 'outcome') AS outcome,
+    JSONExtractString(line, 'reason') AS reason,
+    JSONExtractString(line, 'name') AS name,
+    JSONExtractString(line, 'pool') AS pool,
+    JSONExtractString(line, 'group_id') AS group_id,
+    JSONExtractString(line, 'host') AS host,
+    JSONExtractString(line, 'url') AS url,
+    JSONExtract(line, 'slots', 'Nullable(UInt32)') AS slots,
+    parseDateTime64BestEffortOrNull(JSONExtractString(line, 'deadline'), 6, 'UTC') AS deadline,
+    JSONExtract(line, 'needs', 'Array(String)') AS needs,
+    JSONExtractString(line, 'parent') AS parent,
+    JSONExtract(line, 'runs_as', 'Tuple(system String, id String, attempt Nullable(UInt32))') AS runs_as,
+    JSONExtractString(line, 'source') AS source,
+    JSONExtract(line, 'attrs', 'Map(String, String)') AS attrs,
+    JSONExtractString(line, 'note') AS note,
+    JSONExtract(line, 'value', 'Nullable(Float64)') AS value,
+    JSONExtract(line, 'v', 'UInt8') AS v,
+    line
+FROM _events FINAL;
+
+CREATE VIEW IF NOT EXISTS rejects AS
+SELECT system, origin, cause, bytes, received_at FROM _rejects FINAL;
+
+-- attempts, with each attempt's stages as arrays.
+CREATE VIEW IF NOT EXISTS _attempts_with_stages AS
+SELECT
+    system, kind, id, attempt, name, pool, group_id, host, slots, state, outcome, reason, start_time, end_time,
+    (toUnixTimestamp64Micro(end_time) - toUnixTimestamp64Micro(start_time)) / 1e6 AS seconds,
+    approximate, flags, deadline, needs, parent, runs_as, url, attrs,
+    lower(hex(substring(SHA256(concat(system, char(0), kind, char(0), id)), 1, 16))) AS trace_id,
+    stage_names, stage_steps, stage_starts,
+    arrayPopFront(arrayPushBack(stage_starts, end_time)) AS stage_ends
+FROM _attempts FINAL;
+
+CREATE VIEW IF NOT EXISTS attempts AS
+SELECT * EXCEPT (stage_names, stage_steps, stage_starts, stage_ends) FROM _attempts_with_stages;
+
+CREATE VIEW IF NOT EXISTS stages AS
+SELECT
+    system, kind, id, attempt, position, stage, step, entered AS start_time, left_at AS end_time,
+    (toUnixTimestamp64Micro(left_at) - toUnixTimestamp64Micro(entered)) / 1e6 AS seconds,
+    name, pool, group_id, host, slots, state, outcome, reason, approximate, flags, deadline, needs, parent, runs_as,
+    url, attrs, trace_id
+FROM _attempts_with_stages
+ARRAY JOIN
+    arrayEnumerate(stage_names) AS position, stage_names AS stage, stage_steps AS step,
+    stage_starts AS entered, stage_ends AS left_at;
+
+-- The attempts of one kind that were there at some time from since to until, both included. An empty system or pool
+-- means any. Its cost follows their number and not the table's: any version of a row can make its id a candidate, which
+-- needs no FINAL, and only the candidates are then read whole.
+CREATE VIEW IF NOT EXISTS _attempts_during AS
+SELECT * FROM _attempts_with_stages
+WHERE kind = {kind:String}
+    AND id IN (
+        SELECT id FROM _attempts
+        WHERE kind = {kind:String}
+            AND there_until >= {since:DateTime64(6, 'UTC')} AND start_time <= {until:DateTime64(6, 'UTC')}
+            AND ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR pool = {pool:String})
+    )
+    AND (end_time IS NULL OR end_time >= {since:DateTime64(6, 'UTC')}) AND start_time <= {until:DateTime64(6, 'UTC')}
+    AND ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR pool = {pool:String});

@@ -1,0 +1,100 @@
+import os
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+import pytest
+
+from lifecycle._settings import load_settings
+from lifecycle._store import open_store
+from tests.servers.fixtures import clickhouse, jaeger, kafka  # noqa: F401
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Every test has a home of its own, and none of the developer's settings."""
+    for name in list(os.environ):
+        if name.startswith(("LIFECYCLE_", "OTEL_", "TRACEPARENT")) and not name.startswith("LIFECYCLE_TEST_"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("LIFECYCLE_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def use_clickhouse(clickhouse, monkeypatch):  # noqa: F811
+    """Sets the ClickHouse server, with a new database, for this process and its children. Gives the URL."""
+    monkeypatch.setenv("LIFECYCLE_CLICKHOUSE", clickhouse.url(f"test_{uuid.uuid4().hex}"))
+    return os.environ["LIFECYCLE_CLICKHOUSE"]
+
+
+@pytest.fixture
+def use_kafka(kafka, monkeypatch):  # noqa: F811
+    """Sets Kafka, with a new topic, for this process and its children. Gives the topic."""
+    monkeypatch.setenv("LIFECYCLE_KAFKA", kafka.bootstrap)
+    monkeypatch.setenv("LIFECYCLE_TOPIC", f"test-{uuid.uuid4().hex}")
+    return os.environ["LIFECYCLE_TOPIC"]
+
+
+@pytest.fixture(params=["embedded", "server"])
+def store(request, home):
+    """An empty store of each kind. Commands that the test runs use the same one."""
+    if request.param == "server":
+        request.getfixturevalue("use_clickhouse")
+    with open_store(load_settings()) as opened:
+        yield opened
+
+
+@pytest.fixture
+def embedded(home):
+    """An empty embedded store, for tests whose subject is not the store."""
+    with open_store(load_settings()) as opened:
+        yield opened
+
+
+@pytest.fixture
+def cli(home):
+    """Runs `lifecycle` as a process, and checks its exit status (0, unless `status` says otherwise or is None)."""
+
+    def run(*arguments, status=0, input=None, env=None, cwd=None, timeout=300):
+        done = subprocess.run(
+            [sys.executable, "-m", "lifecycle", *map(str, arguments)],
+            input=input.encode() if isinstance(input, str) else input or b"",
+            capture_output=True,
+            env=os.environ | (env or {}),
+            cwd=cwd,
+            timeout=timeout,
+        )
+        done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+        assert "Traceback" not in done.stderr, done.stderr
+        assert status in (None, done.returncode), f"exit status {done.returncode}\n{done.stdout}\n{done.stderr}"
+        return done
+
+    return run
+
+
+@pytest.fixture
+def quick_cli(home):
+    """Like `cli`, but in this process, which saves the second or two of start-up. Not for daemons or signals."""
+    from click.testing import CliRunner
+
+    from lifecycle._cli import main
+
+    def run(*arguments, status=0, input=None, env=None):
+        done = CliRunner().invoke(main, list(map(str, arguments)), input=input, env=env, catch_exceptions=False)
+        done.returncode = done.exit_code
+        assert status in (None, done.returncode), f"exit status {done.returncode}\n{done.stdout}\n{done.stderr}"
+        return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """A folder of real scheduler records, which the project may not redistribute."""
+    folder = Path(os.environ.get("LIFECYCLE_TEST_DATA") or ROOT.parent / "shared" / "data")
+    if not folder.is_dir():
+        pytest.skip("no real scheduler records here: set LIFECYCLE_TEST_DATA to their folder")
+    return folder
