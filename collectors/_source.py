@@ -46,7 +46,6 @@ class Source:
         self._place = str(self.path or self.name)
         self._pipe: Iterator[bytes] | None = None
         self._spooled: IO[bytes] | None = None
-        self._read_bytes = 0
         self._line_number = 0
 
     def __repr__(self) -> str:
@@ -152,17 +151,15 @@ class Source:
         return _bytes.as_utf8(self._as_saved())
 
     def _as_saved(self) -> Iterator[bytes]:
-        self._read_bytes = 0
         try:
             if self.path is not None:
                 with self.path.open("rb", buffering=0) as file:
-                    yield from self._counted(file)
+                    yield from _chunks_of(file)
             else:
-                yield from self._counted(sys.stdin.buffer if self._data is None else io.BytesIO(self._data))
+                yield from _chunks_of(sys.stdin.buffer if self._data is None else io.BytesIO(self._data))
         except OSError as error:
             raise Refused(f"it cannot be read: {error.strerror or error}") from None
 
-    def _counted(self, file: IO[bytes]) -> Iterator[bytes]:
-        while chunk := file.read(_bytes.CHUNK_BYTES):
-            self._read_bytes += len(chunk)
-            yield chunk
+
+def _chunks_of(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(lambda: file.read(_bytes.CHUNK_BYTES), b"")

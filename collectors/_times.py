@@ -66,6 +66,10 @@ class TimeReader:
         self._seen_order: str | None = None
         self._remark = remark
 
+    @property
+    def zone_name(self) -> str:
+        return str(self.zone) if isinstance(self.zone, ZoneInfo) else datetime.now(self.zone).tzname() or "local time"
+
     def next_file(self) -> None:
         """One file's order of day and month says nothing about the next one's."""
         self._seen_order = None
@@ -75,7 +79,7 @@ class TimeReader:
     ) -> datetime | None:
         if value is None:
             return None
-        time = value if isinstance(value, datetime) else self._parse(str(value).strip())
+        time = value if isinstance(value, datetime) else self._parse(str(value).strip(), zone or self.zone)
         if time is None:
             return None
         if not 1971 <= time.year < 2100:
@@ -106,7 +110,7 @@ class TimeReader:
         )
         return first
 
-    def _parse(self, text: str) -> datetime | None:
+    def _parse(self, text: str, zone: tzinfo) -> datetime | None:
         if text.startswith(_UNKNOWN_DAYS) or text.lower() in _UNKNOWN:
             return None
         try:
@@ -120,9 +124,9 @@ class TimeReader:
             return _unix_time(text)
         if len(text) > 80 or not _CLOCK.search(text):
             raise ValueError(f"{text!r:.60} is not a date with a time of day, such as 2026-03-02 10:03:00")
-        return self._spelled_out(text)
+        return self._spelled_out(text, zone)
 
-    def _spelled_out(self, text: str) -> datetime:
+    def _spelled_out(self, text: str, zone: tzinfo) -> datetime:
         plain = _NAMED_OFFSET.sub("", " ".join(text.split()))
         if numeric := _NUMERIC_DATE.search(plain):
             plain = plain.replace(numeric[0], self._date(numeric, text).isoformat(), 1)
@@ -143,14 +147,7 @@ class TimeReader:
             raise ValueError(f"{text!r:.60} is not a time such as 2026-03-02 10:03:00") from None
         if time != other:
             raise ValueError(f"{text!r:.60} is not a time with a full date, such as 2026-03-02 10:03:00")
-        return self._in_named_zone(time, names[0], text) if names else time
-
-    def _in_named_zone(self, time: datetime, name: str, text: str) -> datetime:
-        """CST and IST each name several zones, so an abbreviation counts only where it is that of `--tz`."""
-        for fold in (0, 1):
-            if (local := time.replace(tzinfo=self.zone, fold=fold)).tzname() == name:
-                return local
-        raise ValueError(f"{text!r:.60} names the zone {name}, which is not {self.zone}; give its full name with --tz")
+        return _in_named_zone(time, names[0], zone, text) if names else time
 
     def _date(self, match: re.Match[str], text: str) -> date:
         parts, mark = (match[1], match[3], match[4]), match[2]
@@ -179,6 +176,14 @@ class TimeReader:
         if not days:
             raise ValueError(f"{text!r:.60} holds no valid date in the order {' or '.join(orders)}")
         return days[0]
+
+
+def _in_named_zone(time: datetime, name: str, zone: tzinfo, text: str) -> datetime:
+    """CST and IST each name several zones, so an abbreviation counts only where it is that of `zone`."""
+    for fold in (0, 1):
+        if (local := time.replace(tzinfo=zone, fold=fold)).tzname() == name:
+            return local
+    raise ValueError(f"{text!r:.60} names the zone {name}, which is not {zone}; give its full name with --tz")
 
 
 def _in_order(parts: tuple[str, str, str], order: str) -> date | None:

@@ -1,0 +1,84 @@
+"""Any scheduler's table: long, with a row per change of state, or wide, with a column per state's time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+
+from lifecycle.events import Event
+
+from .. import Collector, Context, Option, Refused, Reject, Source
+from . import layout, words
+from .attempts import Numbering
+from .rows import RowReader
+
+
+def _recognise(source: Source) -> bool:
+    if source.head.lstrip().startswith(("{", "[")):
+        return False
+    try:
+        layout.find(source, COLLECTOR.context(tz="UTC"))
+    except Refused:
+        return False
+    return True
+
+
+def _read(sources: Sequence[Source], context: Context) -> Iterator[Event | Reject]:
+    words.check_options(context.options)
+    with closing(Numbering(context)) as numbering:
+        for source in sources:
+            try:
+                with numbering.one_file():
+                    yield from _table(source, context, numbering)
+            except Refused as refusal:
+                context.refuse(source, str(refusal))
+        yield from numbering.events()
+
+
+def _table(source: Source, context: Context, numbering: Numbering) -> Iterator[Event | Reject]:
+    columns = layout.find(source, context)
+    for sentence in columns.describe():
+        context.remark(sentence)
+    context._times.next_file()
+    reader = RowReader(columns, context)
+    for row in source.rows(columns.header, delimiter=context.options["delimiter"]):
+        try:
+            events = reader.events(row.value)
+        except ValueError as error:
+            yield context.reject(row, str(error))
+            continue
+        # A worker or resource that comes back is still the same attempt.
+        if events[0].kind in ("job", "loop") and "attempt" not in events[0].model_fields_set:
+            numbering.add(events, whole_attempt=columns.wide)
+        else:
+            yield from events
+
+
+COLLECTOR = Collector(
+    name="csv",
+    summary="Any table of states and times, long or wide",
+    help="""\
+Long, a row per change:   id,state,time
+Wide, a row per job:      id,submitted,started,ended,status
+
+Columns and states with plain names are found by themselves; the summary says how each was read. Map the others:
+
+  lifecycle import csv jobs.csv --column id=Ticket --column queued=Opened --state BUSY=running
+  lifecycle import csv nics.csv --kind resource --column parent=VM --set name=nic
+
+FIELD is a state, for the column with its time, or one of:
+  id state time duration attempt step outcome reason name pool group_id host url slots
+  deadline needs parent cluster""",
+    cannot_show=("any stage for which the table has no time; it counts as part of the stage before",),
+    options=(
+        Option("kind", "What a row is about", default="job", choices=("job", "worker", "resource", "loop")),
+        Option("column", "Read a field from this column", "FIELD=COLUMN", parse=words.field_pair, multiple=True),
+        Option("state", "What a word of the table means", "WORD=STATE[:OUTCOME]", parse=words.meaning, multiple=True),
+        Option("attr", "Keep a column as an attribute", "[KEY=]COLUMN", parse=words.attr_pair, multiple=True),
+        Option("set", "Give every row this value", "FIELD=VALUE", parse=words.field_pair, multiple=True),
+        Option("delimiter", "By default a comma, semicolon, tab or |", "CHARACTER", parse=words.delimiter),
+    ),
+    together=True,
+    recognise=_recognise,
+    read=_read,
+)
