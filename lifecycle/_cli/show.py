@@ -1,0 +1,40 @@
+"""`lifecycle show`."""
+
+from __future__ import annotations
+
+import click
+
+from .._lookup import KINDS
+from .._output import print_table, to_json
+from .._store import open_store
+from .._timeline import load_timeline
+from .._timeline_text import print_lines, timeline_lines
+from .options import current_settings, format_option, settings_options
+
+
+@click.command("show")
+@click.argument("id_", metavar="ID")
+@click.option("--system", metavar="NAME", help="Needed where several systems have the id")
+@click.option("--kind", type=click.Choice(KINDS), help="By default a job, else whatever has the id")
+@click.option("--events", is_flag=True, help="List the stored events instead")
+@format_option
+@settings_options
+def show_command(id_: str, system: str | None, kind: str | None, events: bool, format_: str) -> None:
+    """Show the timeline of one job, worker, resource, loop pass or pool.
+
+    All its attempts share one time axis, in UTC, with the jobs that they run as. JSON has an object per attempt; CSV
+    and Markdown have a row per stage.
+    """
+    with open_store(current_settings()) as store:
+        timeline = load_timeline(store, id_, system, kind)
+    if format_ == "table" and not events:
+        print_lines(timeline_lines(timeline))
+    elif events or not timeline.attempts:
+        if format_ == "json":
+            click.echo(to_json([event.model_dump(exclude_none=True) for event in timeline.events]))
+        else:
+            print_table(timeline.event_table(), format_)
+    elif format_ == "json":
+        click.echo(to_json(timeline.as_json()))
+    else:
+        print_table(timeline.stage_table(), format_)

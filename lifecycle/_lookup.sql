@@ -1,0 +1,41 @@
+-- Finding entities by id. An empty system means any.
+
+-- name: exact
+SELECT DISTINCT system, kind FROM _events
+WHERE kind IN {kinds:Array(String)} AND id = {id:String} AND ({system:String} = '' OR system = {system:String})
+ORDER BY system, kind;
+
+-- name: near
+-- The id in another case, then ids a slip or two away, then ids that hold the text, then entities with it as their name.
+WITH lowerUTF8({text:String}) AS wanted, lowerUTF8(id) AS lowered, if(length(wanted) < 6, 1, 2) AS slips
+SELECT system, kind, id, min(distance) AS best
+FROM (
+    SELECT system, kind, id, start_time,
+        if(abs(length(id) - length(wanted)) <= slips, damerauLevenshteinDistance(lowered, wanted), 9) AS edits,
+        multiIf(edits <= slips, edits, position(lowered, wanted) > 0, 3, name = {text:String}, 4, 9) AS distance
+    FROM _attempts
+    WHERE kind IN {kinds:Array(String)} AND ({system:String} = '' OR system = {system:String}) AND distance < 9
+    ORDER BY distance, start_time DESC, id, system
+    LIMIT 20 * {limit:UInt32}
+)
+GROUP BY system, kind, id
+ORDER BY best, max(start_time) DESC, id, system
+LIMIT {limit:UInt32};
+
+-- name: newest_attempts
+SELECT system, kind, id, attempt, name, pool, state, outcome, start_time, seconds FROM attempts
+WHERE kind IN {kinds:Array(String)} AND id IN {ids:Array(String)}
+ORDER BY attempt DESC
+LIMIT 1 BY system, kind, id;
+
+-- name: systems
+SELECT system, max(newest) AS newest_event FROM _activity GROUP BY system ORDER BY system;
+
+-- name: pools
+SELECT DISTINCT system, pool FROM (
+    SELECT DISTINCT system, toString(pool) AS pool FROM _attempts FINAL WHERE kind IN ('job', 'worker')
+    UNION ALL
+    SELECT DISTINCT system, id AS pool FROM _events WHERE kind = 'pool'
+)
+WHERE {system:String} = '' OR system = {system:String}
+ORDER BY system, pool;
