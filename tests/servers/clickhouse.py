@@ -8,11 +8,11 @@ from .process import HOST, Server, answers, free_port
 
 # chDB's public interface has no way to listen. The engine serves for as long as this query sleeps.
 _SERVE = """
-import chdb
+import os, chdb
 chdb._chdb.query(
     "SYSTEM START LISTEN HTTP; SELECT sum(sleepEachRow(1)) FROM numbers(1000000) SETTINGS max_block_size = 1",
     "TabSeparated",
-    path="data",
+    path=os.path.abspath("data"),  # With a relative path, inserts that sync to disk fail.
 )
 """
 _CONFIG = """<clickhouse>
