@@ -124,7 +124,9 @@ def _as_csv(table: Table) -> str:
         if isinstance(value, str):
             # The apostrophe keeps a spreadsheet from running the text as a formula.
             lead = "'" if value.startswith(_FORMULA_STARTS) else ""
-            return lead + "".join(part if part in "\t\r\n" else printable(part) for part in re.split("([\t\r\n])", value))
+            return lead + "".join(
+                part if part in "\t\r\n" else printable(part) for part in re.split("([\t\r\n])", value)
+            )
         return value
 
     text = io.StringIO()

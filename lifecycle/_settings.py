@@ -35,13 +35,13 @@ def load_settings(faults: list[UsageError] | None = None, **given: Any) -> Setti
 
     A bad value raises UsageError, unless `faults` is given: then it goes there, and the default stands in for it.
     """
-    values: dict[str, Any] = {"home": user_data_path("lifecycle", appauthor=False)}
+    values: dict[str, Any] = {"home": Path(os.devnull)}  # With no usable home, every write fails and is counted.
     for name in NAMES:
         variable = f"LIFECYCLE_{name.upper()}"
         value = given.get(name)
         if value is None:
             value = os.environ.get(variable, "")
-        if value == "":
+        if value == "" and name != "home":
             continue
         try:
             values[name] = _READERS[name](value)
@@ -55,7 +55,7 @@ def load_settings(faults: list[UsageError] | None = None, **given: Any) -> Setti
 
 def _home(value: str | os.PathLike[str]) -> Path:
     # Absolute, because the host may change its working folder later.
-    return Path(value).expanduser().absolute()
+    return Path(value or user_data_path("lifecycle", appauthor=False)).expanduser().absolute()
 
 
 def _servers(value: str | list[str]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import signal
 import threading
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from typing import Any, TypeVar
 import click
 
 from .._settings import DEFAULT_TOPIC, Settings, load_settings
-from .._text import parse_duration_s, parse_time, printable
+from .._text import clock, parse_duration_s, parse_time, printable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -97,3 +98,17 @@ def stop_on_signals() -> threading.Event:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, handle)
     return stop
+
+
+def log_to_stderr() -> None:
+    """For a daemon: our own log lines, with their time in UTC."""
+
+    class Formatter(logging.Formatter):
+        def format(self, record: logging.LogRecord) -> str:
+            return f"{clock(datetime.now(UTC))} {printable(record.getMessage())}"
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(Formatter())
+    logger = logging.getLogger("lifecycle")
+    logger.handlers, logger.propagate = [handler], False
+    logger.setLevel(logging.INFO)

@@ -1,0 +1,1 @@
+"""Kafka. A record's value is one or more event lines; its key, partition and timestamp mean nothing."""

@@ -1,9 +1,9 @@
 """The log's layout on disk, which is a stored format.
 
-    log/store/, log/kafka/TOPIC/    one folder per destination, holding for each writer's file:
-        STEM.open, then STEM.sealed     event lines
-        STEM.ack                        how many of its bytes the destination has acknowledged, in decimal
-    log/dropped/WRITER.COUNT        an empty file whose name counts a writer's dropped events, so it needs no disk space
+log/store/, log/kafka/TOPIC/    one folder per destination, holding for each writer's file:
+    STEM.open, then STEM.sealed     event lines
+    STEM.ack                        how many of its bytes the destination has acknowledged, in decimal
+log/dropped/WRITER.COUNT        an empty file whose name counts a writer's dropped events, so it needs no disk space
 """
 
 from __future__ import annotations
@@ -44,6 +44,11 @@ def dropped_events(home: Path) -> int:
         if count.isdecimal():
             counts[writer] = max(counts.get(writer, 0), int(count))
     return sum(counts.values())
+
+
+def reset_drops(home: Path) -> None:
+    for name in names_in(drops_folder(home)):
+        (drops_folder(home) / name).unlink(missing_ok=True)
 
 
 def names_in(folder: Path) -> list[str]:

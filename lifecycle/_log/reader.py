@@ -58,21 +58,21 @@ class LogReader:
         self,
         deliver: Callable[[list[Chunk]], object],
         *,
-        patience_s: float | None = 5.0,
+        patience_s: float = 5.0,
         stop: threading.Event | None = None,
         batch_bytes: int = _BATCH_BYTES,
     ) -> int:
         """Deliver all that was in the log at the call, in batches. Returns the number of lines.
 
         An exception from `deliver` passes through, and that batch stays in the log. While another process has its turn,
-        this waits for `patience_s` and then reads beside it; with None it returns at once.
+        this waits for `patience_s` and then reads beside it, in case that one is stuck.
         """
         with self._turn:
             if not any(size > self._acked.get(stem, 0) or done for stem, size, done in self._files()):
                 return 0
-            with self._process_turn(patience_s) as may_read:
+            with self._process_turn(patience_s):
                 lines = 0
-                for batch in self._batches(batch_bytes) if may_read else ():
+                for batch in self._batches(batch_bytes):
                     if chunks := [chunk for chunk in batch if chunk.data]:
                         deliver(chunks)
                     for chunk in batch:
@@ -153,16 +153,15 @@ class LogReader:
                     os.close(fd)
 
     @contextlib.contextmanager
-    def _process_turn(self, patience_s: float | None) -> Iterator[bool]:
+    def _process_turn(self, patience_s: float) -> Iterator[None]:
         """A POSIX lock, since a forked child does not inherit one. Where locks do not work, readers overlap."""
-        deadline = time.monotonic() + (patience_s or 0)
+        deadline = time.monotonic() + patience_s
         with contextlib.ExitStack() as stack:
-            busy = False
             with contextlib.suppress(OSError):
                 lock = stack.enter_context(open(self._folder / "reader.lock", "ab"))
-                while (busy := _is_locked_by_another(lock)) and time.monotonic() < deadline:
+                while _is_locked_by_another(lock) and time.monotonic() < deadline:
                     time.sleep(0.02)
-            yield not busy or patience_s is not None
+            yield
 
 
 def _is_locked_by_another(lock: BinaryIO) -> bool:

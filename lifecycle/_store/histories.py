@@ -30,10 +30,8 @@ class History(NamedTuple):
     size_bytes: int
 
 
-def read_histories(
-    database: Database, entities: Collection[Entity], parsed: Mapping[bytes, Event]
-) -> Iterator[History]:
-    """The history of each entity that has one. `parsed` spares the parsing of lines that the caller has in hand."""
+def read_lines(database: Database, entities: Collection[Entity]) -> Iterator[bytes]:
+    """The distinct lines that `entity_filter` matches, an entity at a time, in bounded memory."""
     if not entities:
         return
     try:
@@ -41,18 +39,24 @@ def read_histories(
     except QueryError as error:
         if error.code != _TOO_MUCH or len(entities) == 1:
             raise
-        ordered = list(entities)
-        for half in (ordered[: len(ordered) // 2], ordered[len(ordered) // 2 :]):
-            yield from read_histories(database, set(half), parsed)
-        return
+        # Cut along whole systems, kinds or ids, so that no line is matched by both halves.
+        part = next(part for part in (2, 0, 1) if len({entity[part] for entity in entities}) > 1)
+        values = sorted({entity[part] for entity in entities})
+        middle = values[len(values) // 2]
+        yield from read_lines(database, [entity for entity in entities if entity[part] < middle])
+        yield from read_lines(database, [entity for entity in entities if entity[part] >= middle])
+    else:
+        yield from dict.fromkeys(output.split(b"\n")[:-1])
 
+
+def read_histories(
+    database: Database, entities: Collection[Entity], parsed: Mapping[bytes, Event]
+) -> Iterator[History]:
+    """The history of each entity that has one. `parsed` spares the parsing of lines that the caller has in hand."""
     current: Entity | None = None
     events: list[Event] = []
-    size_bytes, previous = 0, b""
-    for line in output.split(b"\n"):
-        if line == previous or not line:
-            continue
-        previous = line
+    size_bytes = 0
+    for line in read_lines(database, entities):
         event = parsed.get(line) or _parse_stored(line, database)
         entity = (event.system, event.kind, event.id)
         if entity != current:

@@ -7,7 +7,7 @@ from collections import Counter
 from .._rejects import Reject
 from ..events import _ENDS, Event
 from .database import SQL, Database
-from .histories import Entity, entity_filter
+from .histories import Entity, read_lines
 
 MAX_EVENTS = 50_000
 MAX_BYTES = 32 * 2**20
@@ -30,7 +30,7 @@ def turn_away(database: Database, lines: dict[bytes, Event], entities: Counter[E
     rejects = []
     for entity in suspects.intersection(entities):
         system, kind, id_ = entity
-        stored = set(database.raw(entity_filter(SQL["history"], [entity]), format_="TabSeparatedRaw").splitlines())
+        stored = set(read_lines(database, [entity]))
         count, size_bytes, admitted = len(stored), sum(map(len, stored)), False
         cause = f"its {kind} has reached the limit of {MAX_EVENTS:,} events or {MAX_BYTES // 2**20} MiB of them"
         for line, event in list(lines.items()):

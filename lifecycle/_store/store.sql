@@ -12,7 +12,7 @@ ENGINE = ReplacingMergeTree ORDER BY version
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1;
 
 -- name: history
--- Without FINAL: repeats come out side by side, and the reader skips them. Past the cap it asks for fewer entities.
+-- Without FINAL: the reader skips repeats. Past the cap it asks for fewer entities.
 SELECT line FROM _events
 PREWHERE $entities
 ORDER BY kind, id, system, time, digest
@@ -20,3 +20,6 @@ SETTINGS max_result_bytes = 100000000, optimize_read_in_order = 0, use_query_con
 
 -- name: large_entities
 SELECT DISTINCT system, kind, id FROM _large_entities;
+
+-- name: identity
+SELECT toString(uuid) FROM system.tables WHERE database = currentDatabase() AND name = '_events';

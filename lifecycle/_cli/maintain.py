@@ -1,0 +1,117 @@
+"""`dump`, `rebuild` and `forget`."""
+
+from __future__ import annotations
+
+import contextlib
+import gzip
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO
+
+import click
+
+from .._errors import LifecycleError, NotFound, UsageError
+from .._rejects import to_line
+from .._store import Store, maintenance, open_store
+from .._text import count, printable
+from ..collectors._memory import system_folder
+from .options import TIME, current_settings, say, settings_options
+from .progress import progress
+
+
+@click.command("dump")
+@click.option("--system", default="", help="Only this system")
+@click.option("--since", type=TIME, help="Only the entities that are open, or have an event from then on; each whole")
+@click.option("--until", type=TIME, help="Only the others: those that had ended by then")
+@click.option("--rejects", is_flag=True, help="Also the rejects, in a form that `import events` restores")
+@click.option("--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="A file; .gz compresses it")
+@settings_options
+def dump_command(
+    system: str, since: datetime | None, until: datetime | None, rejects: bool, output: Path | None
+) -> None:
+    """Write the events as lines, which `lifecycle import events` reads back."""
+    written = 0
+    with open_store(current_settings()) as store:
+        if system:
+            _totals_of_known(store, system)
+        lines = maintenance.dump_events(store, system, since, until)
+        if rejects:
+            lines = chain(lines, (to_line(reject) for _, reject in maintenance.stored_rejects(store, system)))
+        with _opened(output) as file, progress("Dumping", "lines") as advance:
+            while batch := list(islice(lines, 1000)):
+                file.write(b"\n".join(batch) + b"\n")
+                written += len(batch)
+                advance(len(batch))
+    say(f"Wrote {count(written, 'line')}" + (f" to {output}" if output else ""))
+
+
+@click.command("rebuild")
+@settings_options
+def rebuild_command() -> None:
+    """Try the rejects again, and fold every entity anew from its events. Other commands keep working meanwhile."""
+    with open_store(current_settings()) as store, progress("Folding", "entities") as advance:
+        rebuilt = maintenance.rebuild(store, advance)
+    say(f"Folded {count(rebuilt.entities, 'entity', 'entities')}; {count(rebuilt.recovered, 'reject')} became events")
+
+
+@click.command("forget")
+@click.option("--system", required=True, help="The system to remove")
+@click.option("--yes", is_flag=True, help="Do not ask")
+@settings_options
+def forget_command(system: str, yes: bool) -> None:
+    """Remove one system's events, attempts and rejects from the store, and what its watchers remember.
+
+    Stop its emitters and watchers first. Spans already sent, and records still in Kafka, stay where they are.
+    """
+    settings = current_settings()
+    if not system:
+        raise UsageError("--system needs a name")
+    with open_store(settings) as store:
+        totals = _totals_of_known(store, system)
+        events, attempts, rejects = (count(totals[noun + "s"], noun) for noun in ("event", "attempt", "reject"))
+        what = f"the system {system!r} ({events}, {attempts}, {rejects}) from {store.name}"
+        if not yes:
+            try:
+                yes = click.confirm(printable(f"Remove {what}? This cannot be undone"), err=True)
+            except click.Abort:
+                say("")
+        if not yes:
+            raise LifecycleError("nothing was removed. To remove it without being asked, add --yes")
+        maintenance.forget(store, system)
+    shutil.rmtree(system_folder(settings.home, system), ignore_errors=True)
+    say(f"Removed {what}")
+
+
+def _totals_of_known(store: Store, system: str) -> dict[str, int]:
+    totals = maintenance.totals(store, system)
+    known = [row["system"] for row in maintenance.systems(store)]
+    if system not in known and not any(totals.values()):
+        raise NotFound(f"there is no system {system!r}. The store has: {', '.join(known) or 'none'}")
+    return totals
+
+
+@contextlib.contextmanager
+def _opened(output: Path | None) -> Iterator[IO[bytes] | gzip.GzipFile]:
+    """A file takes its name only once it is whole, so a failed dump never replaces a good one."""
+    if output is None:
+        yield sys.stdout.buffer
+    elif output.exists() and not output.is_file():
+        with output.open("wb") as file:
+            yield file
+    else:
+        partial = output.with_name(f"{output.name}.partial")
+        try:
+            with partial.open("wb") as file:
+                packed = output.suffix == ".gz"
+                with gzip.GzipFile("", "wb", 4, file) if packed else contextlib.nullcontext(file) as stream:
+                    yield stream
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(output)
+        finally:
+            partial.unlink(missing_ok=True)

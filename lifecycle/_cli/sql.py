@@ -1,0 +1,33 @@
+"""`sql`."""
+
+from __future__ import annotations
+
+import click
+
+from .._errors import UsageError
+from .._output import print_table
+from .._store import open_store
+from .options import PAIR, current_settings, format_option, say, settings_options
+
+
+@click.command("sql")
+@click.argument("query")
+@click.option("--param", "params", type=PAIR, multiple=True, help="A value for {KEY:Type} in the query")
+@format_option
+@settings_options
+def sql_command(query: str, params: tuple[tuple[str, str], ...], format_: str) -> None:
+    """Run a read-only ClickHouse query on the tables events, rejects, attempts and stages. `-` reads standard input.
+
+    \b
+    lifecycle sql "SELECT stage, avg(seconds) FROM stages GROUP BY stage"
+    lifecycle sql "DESCRIBE attempts"
+    """
+    if query == "-":
+        query = click.get_text_stream("stdin", errors="replace").read()
+    if not query.strip():
+        raise UsageError("the query is empty")
+    with open_store(current_settings()) as store:
+        table = store.read_only().query(query.encode(errors="replace").decode(), dict(params))
+    print_table(table, format_)
+    if not table.rows:
+        say("The query gave no rows")

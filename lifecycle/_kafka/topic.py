@@ -1,0 +1,66 @@
+"""The topic: creating it, and how far a consumer group has read it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from kafka import KafkaAdminClient, OffsetSpec, TopicPartition
+from kafka import errors as kafka_errors
+
+from .._settings import Settings
+from .clients import make_client, translated
+
+_PARTITIONS = 6
+_RETENTION_MS = 30 * 86_400_000
+
+
+class Extent(NamedTuple):
+    """One partition's offsets. `committed` is None until the group has read from it."""
+
+    partition: int
+    first: int
+    committed: int | None
+    end: int
+
+    @property
+    def lag(self) -> int:
+        return max(0, self.end - max(self.first, self.committed or 0))
+
+
+def ensure_topic(settings: Settings) -> None:
+    """Create the topic unless it exists, with the cluster's own replication factor."""
+    with _admin(settings) as admin:
+        if not _partitions(admin, settings.topic):
+            options = {"num_partitions": _PARTITIONS, "configs": {"retention.ms": str(_RETENTION_MS)}}
+            with contextlib.suppress(kafka_errors.TopicAlreadyExistsError):
+                admin.create_topics({settings.topic: options})
+            admin.wait_for_topics([settings.topic])
+
+
+def extents(settings: Settings, group: str) -> list[Extent]:
+    with _admin(settings) as admin:
+        partitions = [TopicPartition(settings.topic, number) for number in _partitions(admin, settings.topic)]
+        if not partitions:
+            return []
+        committed = _committed(admin, group)
+        firsts = admin.list_partition_offsets(dict.fromkeys(partitions, OffsetSpec.EARLIEST))
+        ends = admin.list_partition_offsets(dict.fromkeys(partitions, OffsetSpec.LATEST))
+        return [Extent(p.partition, firsts[p].offset, committed.get(p), ends[p].offset) for p in partitions]
+
+
+def _committed(admin: Any, group: str) -> dict[Any, int]:
+    return {p: found.offset for p, found in admin.list_group_offsets(group)[group].items() if found.offset >= 0}
+
+
+def _partitions(admin: Any, topic: str) -> list[int]:
+    # Asking for all topics, since asking for one by name may make the broker create it with its own defaults.
+    found = [entry for entry in admin.describe_topics() if entry["name"] == topic]
+    return sorted(partition["partition_index"] for entry in found for partition in entry["partitions"])
+
+
+@contextlib.contextmanager
+def _admin(settings: Settings) -> Iterator[Any]:
+    with translated(settings), make_client(KafkaAdminClient, settings, request_timeout_ms=15_000) as admin:
+        yield admin

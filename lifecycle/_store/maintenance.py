@@ -1,0 +1,141 @@
+"""Work on the whole store: dump, rebuild and forget. Each goes a page at a time, and is safe to run again."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from .._rejects import Reject, from_line
+from .._sql import named_queries
+from ..events import Event
+from .histories import Entity, entity_filter, read_lines
+from .store import Store
+
+SQL = named_queries(__package__, "maintenance.sql")
+
+# The truth first, so that what an interrupted run leaves behind can never be folded into rows again.
+_TABLES = ("_events", "_attempts", "_exported", "_large_entities", "_rejects", "_activity")
+_PAGE_BYTES = 32 * 2**20
+_PER_MUTATION = 100
+
+
+class Rebuilt(NamedTuple):
+    entities: int
+    recovered: int
+    """Rejects that are valid events now."""
+
+
+def systems(store: Store) -> list[dict[str, Any]]:
+    """Each system, with the times of its first and newest event."""
+    return store.query(SQL["systems"]).rows
+
+
+def totals(store: Store, system: str = "") -> dict[str, int]:
+    return store.query(SQL["totals"], {"system": system}).rows[0]
+
+
+def dump_events(store: Store, system: str, since: datetime | None, until: datetime | None) -> Iterator[bytes]:
+    """Canonical lines. A period selects whole entities, since half a history would fold into wrong numbers.
+
+    `since` keeps those that are open or have an event from then on; `until` keeps the others.
+    """
+    for page in _entity_pages(store, system):
+        if page[0][1] == "pool":
+            for pool in page:
+                yield from _pool_notes(store, pool, since, until)
+            continue
+        for time, wanted in ((since, True), (until, False)):
+            if time is not None and page:
+                current = {
+                    row["id"] for row in store.query(entity_filter(SQL["current_ids"], page), {"time": time}).rows
+                }
+                page = [entity for entity in page if (entity[2] in current) == wanted]
+        yield from read_lines(store, page)
+
+
+def stored_rejects(store: Store, system: str = "") -> Iterator[tuple[int, Reject]]:
+    """Each reject, after the digest of its bytes."""
+    limit = max(1, min(20_000, _PAGE_BYTES // (store.value(SQL["largest_reject"]) + 1)))
+    after: dict[str, Any] = {"after_system": "", "after_origin": "", "after_digest": 0}
+    while rows := store.query(SQL["next_rejects"], {"system": system, "limit": limit, **after}).rows:
+        for row in rows:
+            yield row["digest"], Reject(base64.b64decode(row["data"]), row["origin"], row["cause"], row["system"])
+        after = {f"after_{name}": rows[-1][name] for name in ("system", "origin", "digest")}
+
+
+def rebuild(store: Store, advance: Callable[[int], None] = lambda _: None) -> Rebuilt:
+    """Try the rejects again, and fold every entity anew. The tables stay whole and readable meanwhile."""
+    recovered = _retry_rejects(store)
+    started = store.value(SQL["now"])
+    entities = 0
+    for page in _entity_pages(store, ""):
+        if page[0][1] != "pool":
+            entities += store.refold(set(page))
+            advance(len(page))
+    # Rows that the fold did not replace have no events behind them, or claim more than there are.
+    stale = sorted(tuple(row.values()) for row in store.query(SQL["not_refolded"], {"time": started}).rows)
+    for (system, kind), group in groupby(stale, key=lambda entity: entity[:2]):
+        for part in _slices(list(group), _PER_MUTATION):
+            store.raw(SQL["delete_attempts"], {"system": system, "kind": kind, "ids": [entity[2] for entity in part]})
+            store.refold(set(part))
+    store.raw(SQL["restore_activity"])
+    return Rebuilt(entities, recovered)
+
+
+def forget(store: Store, system: str) -> None:
+    for table in _TABLES:
+        store.raw(SQL["delete_system"], {"table": table, "system": system})
+
+
+def _entity_pages(store: Store, system: str) -> Iterator[list[Entity]]:
+    """Each page is of one system and one kind."""
+    for group in store.query(SQL["systems_and_kinds"], {"system": system}).rows:
+        after = ""
+        while rows := store.query(SQL["next_ids"], {**group, "after": after}).rows:
+            yield [(group["system"], group["kind"], row["id"]) for row in rows]
+            after = rows[-1]["id"]
+
+
+def _pool_notes(store: Store, pool: Entity, since: datetime | None, until: datetime | None) -> Iterator[bytes]:
+    params = {"system": pool[0], "id": pool[2], "time": since or datetime.fromtimestamp(0, UTC), "digest": 0}
+    if since is not None:
+        yield from (row["line"].encode() for row in store.query(SQL["standing_pool_notes"], params).rows)
+    while rows := store.query(SQL["next_pool_notes"], params).rows:
+        yield from (row["line"].encode() for row in rows if until is None or row["time"] < until)
+        params |= {"time": rows[-1]["time"], "digest": rows[-1]["digest"]}
+
+
+def _retry_rejects(store: Store) -> int:
+    valid: dict[int, Event] = {}
+    recovered: list[int] = []
+
+    def store_valid() -> None:
+        again = {reject.data for reject in store.ingest(valid.values()).rejects}
+        recovered.extend(digest for digest, event in valid.items() if event.canonical() not in again)
+        valid.clear()
+
+    for digest, reject in stored_rejects(store):
+        item = from_line(reject.data, reject.origin)
+        if isinstance(item, Event) and _fits(item):
+            valid[digest] = item
+        if len(valid) >= 20_000:
+            store_valid()
+    store_valid()
+    for part in _slices(recovered, 50 * _PER_MUTATION):
+        store.raw(SQL["delete_rejects"], {"digests": part})
+    return len(recovered)
+
+
+def _fits(event: Event) -> bool:
+    try:
+        event.canonical()
+    except ValueError:
+        return False
+    return True
+
+
+def _slices(items: list[Any], size: int) -> Iterator[list[Any]]:
+    return (items[start : start + size] for start in range(0, len(items), size))

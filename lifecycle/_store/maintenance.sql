@@ -1,0 +1,71 @@
+-- name: systems
+SELECT system, min(first) AS first, max(newest) AS newest FROM _activity GROUP BY system ORDER BY system;
+
+-- name: totals
+SELECT
+    (SELECT count() FROM events WHERE {system:String} IN ('', system)) AS events,
+    (SELECT count() FROM attempts WHERE {system:String} IN ('', system)) AS attempts,
+    (SELECT count() FROM attempts WHERE {system:String} IN ('', system) AND end_time IS NULL) AS open_attempts,
+    (SELECT count() FROM rejects WHERE {system:String} IN ('', system)) AS rejects;
+
+-- name: systems_and_kinds
+SELECT DISTINCT system, kind FROM _events WHERE {system:String} IN ('', system) ORDER BY system, kind;
+
+-- name: next_ids
+-- Reading in key order with a limit on rows, not ids, makes a page cost the same anywhere in the table.
+SELECT DISTINCT id FROM (
+    SELECT id FROM _events
+    WHERE kind = {kind:String} AND id > {after:String} AND system = {system:String}
+    ORDER BY kind, id LIMIT 50000
+)
+ORDER BY id;
+
+-- name: current_ids
+-- The entities that have an event at or after a time, or an attempt that is still open.
+SELECT id FROM _events WHERE $entities AND time >= {time:DateTime64(6, 'UTC')}
+UNION DISTINCT
+SELECT id FROM attempts WHERE $entities AND end_time IS NULL;
+
+-- name: next_pool_notes
+SELECT DISTINCT time, digest, line FROM _events
+WHERE kind = 'pool' AND id = {id:String} AND system = {system:String}
+    AND (time, digest) > ({time:DateTime64(6, 'UTC')}, {digest:UInt64})
+ORDER BY time, digest LIMIT 20000;
+
+-- name: standing_pool_notes
+-- A pool's figures hold until they are stated again, so the last ones before a time still count after it.
+SELECT line FROM (
+    SELECT line, rank() OVER (PARTITION BY note ORDER BY time DESC) AS place FROM events
+    WHERE kind = 'pool' AND id = {id:String} AND system = {system:String}
+        AND note IN ('max_slots', 'reported_pending') AND time < {time:DateTime64(6, 'UTC')}
+)
+WHERE place = 1;
+
+-- name: next_rejects
+SELECT system, origin, cause, base64Encode(bytes) AS data, digest FROM _rejects FINAL
+WHERE {system:String} IN ('', system)
+    AND (system, origin, digest) > ({after_system:String}, {after_origin:String}, {after_digest:UInt64})
+ORDER BY system, origin, digest LIMIT {limit:UInt32};
+
+-- name: largest_reject
+SELECT max(length(bytes)) FROM _rejects;
+
+-- name: delete_rejects
+ALTER TABLE _rejects DELETE WHERE has({digests:Array(UInt64)}, digest) SETTINGS mutations_sync = 2;
+
+-- name: now
+SELECT now64(6, 'UTC');
+
+-- name: not_refolded
+SELECT DISTINCT system, kind, id FROM _attempts FINAL WHERE folded_at < {time:DateTime64(6, 'UTC')};
+
+-- name: delete_attempts
+ALTER TABLE _attempts DELETE WHERE system = {system:String} AND kind = {kind:String} AND has({ids:Array(String)}, id)
+SETTINGS mutations_sync = 2;
+
+-- name: restore_activity
+INSERT INTO _activity
+SELECT system, toStartOfHour(time) AS hour, min(time), max(time) FROM _events GROUP BY system, hour;
+
+-- name: delete_system
+ALTER TABLE {table:Identifier} DELETE WHERE system = {system:String} SETTINGS mutations_sync = 2;
