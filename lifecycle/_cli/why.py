@@ -1,0 +1,57 @@
+"""`lifecycle why`."""
+
+from __future__ import annotations
+
+from datetime import datetime
+
+import click
+
+from .._errors import UsageError
+from .._output import render, to_json
+from .._store import open_store
+from .._why import Wait, as_json, as_text, cause_table, explain_job, explain_pool, sentence
+from .options import TIME, current_settings, format_option, say, settings_options
+
+
+@click.command("why")
+@click.argument("id_", metavar="[ID]", required=False)
+@click.option("--attempt", type=click.IntRange(min=1), metavar="N", help="By default the last")
+@click.option("--pool", metavar="NAME", help="Instead of one job, all that waited in this pool")
+@click.option("--since", type=TIME, help="With --pool: a time, or how long ago, such as 7d")
+@click.option("--until", type=TIME, help="With --pool: by default now")
+@click.option("--system", metavar="NAME", help="Needed where several systems have the id or the pool")
+@format_option
+@settings_options
+def why_command(
+    id_: str | None,
+    attempt: int | None,
+    pool: str | None,
+    since: datetime | None,
+    until: datetime | None,
+    system: str | None,
+    format_: str,
+) -> None:
+    """Explain why a job waited, or still waits, and who was served meanwhile.
+
+    The time queued is split into causes that add up to it: idle, too_few, booting, unrequested, stopping, busy,
+    no_workers, unknown and expired. JSON is one object; CSV has a row per cause.
+    """
+    if (id_ is None) == (pool is None):
+        raise UsageError("give a job's ID or --pool NAME, and not both")
+    if pool is None and (since or until):
+        raise UsageError("--since and --until go with --pool: a job's wait is always explained whole")
+    if pool is not None and attempt:
+        raise UsageError("--attempt goes with a job's ID")
+    with open_store(current_settings()) as store:
+        wait: Wait = (
+            explain_job(store, id_ or "", system, attempt)
+            if pool is None
+            else explain_pool(store, pool, system, since, until)
+        )
+    if format_ == "json":
+        click.echo(to_json(as_json(wait)))
+    elif format_ == "csv":
+        click.echo(render(cause_table(wait), "csv"), nl=False)
+        say(sentence(wait))
+    else:
+        click.echo(as_text(wait, format_), nl=False)

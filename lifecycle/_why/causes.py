@@ -1,0 +1,162 @@
+"""Splitting waits into causes. Between two changes in a pool nothing moves, so each such interval is one instant."""
+
+from __future__ import annotations
+
+import bisect
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .spans import Integers, PoolSpans, Spans, Waits, integers
+
+CAUSES = {
+    "idle": "workers were free and did not take it",
+    "too_few": "too few slots were free at once",
+    "booting": "workers were still starting",
+    "unrequested": "the pool had room and did not grow",
+    "stopping": "workers on their way out held the room",
+    "busy": "the pool was full",
+    "no_workers": "the pool had no workers and no known room to grow",
+    "unknown": "the pool had reported neither a worker nor max_slots",
+    "expired": "it was past its deadline",
+}
+
+_Levels = NDArray[np.float64]
+
+
+@dataclass
+class Split:
+    """Each array has a value per interval, and `times_us` holds the intervals' bounds."""
+
+    times_us: Integers
+    seconds: dict[str, _Levels]
+    """The time waited, by cause, summed over the waits."""
+    slots: dict[str, _Levels]
+    """wanted, booting, busy, idle and stopping."""
+
+    def causes(self, since_us: int | None = None, until_us: int | None = None) -> dict[str, float]:
+        """The seconds of each cause that has any, largest first; of all the period, or of a part of it."""
+        since_us = int(self.times_us[0]) if since_us is None else since_us
+        until_us = int(self.times_us[-1]) if until_us is None else until_us
+        first = max(int(np.searchsorted(self.times_us, since_us, "right")) - 1, 0)
+        bounds = self.times_us[first : np.searchsorted(self.times_us, until_us) + 1]
+        inside = np.diff(np.clip(bounds, since_us, until_us)) / np.diff(bounds)
+        totals = {
+            cause: round(float((seconds[first : first + len(inside)] * inside).sum()), 6)
+            for cause, seconds in self.seconds.items()
+        }
+        return {cause: totals[cause] for cause in sorted(totals, key=lambda cause: -totals[cause]) if totals[cause]}
+
+    def mean_slots(self) -> dict[str, float]:
+        """The pool as the pending jobs met it on average, while anything was known of it."""
+        weights = sum(seconds for cause, seconds in self.seconds.items() if cause not in ("unknown", "expired"))
+        if not np.any(weights):
+            return {}
+        return {name: round(float(np.average(level, weights=weights)), 3) for name, level in self.slots.items()}
+
+
+def split(pool: PoolSpans, waits: Waits) -> Split:
+    """The causes of `waits`, which are some or all of the pool's own."""
+    times = _changes(pool, waits)
+    slots, room, known = _capacity(pool, times)
+    slots = {"wanted": _level(times, pool.waits.pending), **slots}
+
+    # Jobs of no slots still wait for something, so they ask for one.
+    left = np.maximum(slots["wanted"], 1)
+    got = {}
+    for cause in ("idle", "booting", "unrequested", "stopping", "busy"):
+        got[cause] = np.minimum(left, room if cause == "unrequested" else slots[cause])
+        left = left - got[cause]
+    handed_out = sum(got.values())
+
+    waiting = _level(times, waits.pending, by_slots=False)
+    explained = waiting * known
+    held_up = _held_up(pool.waits, waits, times, slots["idle"], (explained * slots["idle"] * slots["busy"]) > 0)
+    share = {cause: np.divide(part, handed_out, out=np.zeros_like(part), where=part > 0) for cause, part in got.items()}
+    jobs = {cause: explained * part for cause, part in share.items()} | {
+        "idle": (explained - held_up) * share["idle"],
+        "too_few": held_up * share["idle"],
+        "no_workers": explained * (handed_out == 0),
+        "unknown": waiting - explained,
+        "expired": _level(times, waits.expired, by_slots=False),
+    }
+    return Split(times, {cause: jobs[cause] * np.diff(times) / 1e6 for cause in CAUSES}, slots)
+
+
+def _changes(pool: PoolSpans, waits: Waits) -> Integers:
+    spans = [pool.waits.pending, waits.pending, waits.expired, pool.held, *pool.workers.values()]
+    others = [pool.since_us, pool.until_us, pool.first_worker_us or 0, *(time for time, _ in pool.max_slots)]
+    times = np.concatenate([integers(others), *(bound for span in spans for bound in span[:2])])
+    return np.unique(np.clip(times, pool.since_us, pool.until_us))
+
+
+def _level(times: Integers, spans: Spans, *, by_slots: bool = True) -> _Levels:
+    """The slots, or the number, of the spans that cover each interval."""
+    first, last = _intervals(times, spans)
+    weights = (spans.slots if by_slots else 1.0) * (first < last)
+    steps = np.bincount(first, weights, len(times)) - np.bincount(last, weights, len(times))
+    return np.cumsum(steps, dtype=np.float64)[:-1]
+
+
+def _intervals(times: Integers, spans: Spans) -> tuple[Integers, Integers]:
+    """The first interval that each span covers, and the one after its last."""
+    first, last = (np.minimum(np.searchsorted(times, bound), len(times) - 1) for bound in spans[:2])
+    return first, last
+
+
+def _capacity(pool: PoolSpans, times: Integers) -> tuple[dict[str, _Levels], _Levels, NDArray[np.bool_]]:
+    """The slots in each state, the room below `max_slots`, and whether anything is known of the pool yet."""
+    starts = times[:-1]
+    stated = np.searchsorted(integers([time for time, _ in pool.max_slots]), starts, "right")
+    max_slots = np.array([0, *(value for _, value in pool.max_slots)], dtype=np.float64)[stated]
+    has_workers = starts >= (pool.until_us if pool.first_worker_us is None else pool.first_worker_us)
+
+    booting, stopping = _level(times, pool.workers["booting"]), _level(times, pool.workers["stopping"])
+    running = np.where(has_workers, _level(times, pool.workers["running"]), max_slots)
+    busy = np.minimum(_level(times, pool.held), running)
+    room = np.maximum(max_slots - booting - running - stopping, 0)
+    slots = {"booting": booting, "busy": busy, "idle": running - busy, "stopping": stopping}
+    return slots, room, has_workers | (stated > 0)
+
+
+def _held_up(everyone: Waits, waits: Waits, times: Integers, idle: _Levels, matters: NDArray[np.bool_]) -> _Levels:
+    """In each interval that matters, how many of `waits` began no earlier than a pending job too large for `idle`."""
+    held_up = np.zeros_like(idle)
+    intervals = np.flatnonzero(matters & (idle < everyone.slots.max(initial=0)))
+    if not len(intervals):
+        return held_up
+
+    # When the pending jobs began, in order: by their size, and under None for `waits`.
+    began: dict[int | None, list[int]] = {}
+    large = Waits(*(column[everyone.slots > idle[intervals].min()] for column in everyone))
+    changes = _comings_and_goings(times, large, large.slots.tolist())
+    changes += _comings_and_goings(times, waits, [None] * len(waits.slots))
+    changes.sort(key=lambda change: change[0], reverse=True)
+    for interval, free in zip(intervals.tolist(), idle[intervals].tolist(), strict=True):
+        while changes and changes[-1][0] <= interval:
+            _, comes, size, began_us = changes.pop()
+            if comes:
+                bisect.insort(began.setdefault(size, []), began_us)
+            elif len(began[size]) == 1:
+                del began[size]
+            else:
+                del began[size][bisect.bisect_left(began[size], began_us)]
+        firsts = [ordered[0] for size, ordered in began.items() if size is not None and size > free]
+        if firsts:
+            held_up[interval] = len(began[None]) - bisect.bisect_left(began[None], min(firsts))
+    return held_up
+
+
+def _comings_and_goings(
+    times: Integers, waits: Waits, sizes: list[int] | list[None]
+) -> list[tuple[int, bool, int | None, int]]:
+    firsts, lasts = _intervals(times, waits.pending)
+    return [
+        change
+        for first, last, size, began in zip(
+            firsts.tolist(), lasts.tolist(), sizes, waits.began_us.tolist(), strict=True
+        )
+        if first < last
+        for change in ((first, True, size, began), (last, False, size, began))
+    ]
