@@ -1,0 +1,206 @@
+"""`import slurm`: tell each file's form, bring the records of each job together, and number its runs."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from lifecycle.events import Event
+
+from .. import Context, Record, Refused, Reject, Source
+from . import documents, sinfo, tables
+from .attempts import Known, known_attempts, number
+from .rows import STEP, RowReader
+from .runs import ENDS, Run, given_up, recorded, to_events
+from .spool import open_spool
+
+COMMAND = (
+    "SLURM_TIME_FORMAT=%s SLURM_BITSTR_LEN=0 sacct --allusers --duplicates --parsable2 --starttime=now-7days "
+    "--format=JobID,Cluster,Partition,User,Account,QOS,State,Reason,ExitCode,"
+    "Submit,Eligible,Start,End,Suspended,NCPUS,NodeList,JobName > jobs.txt"
+)
+_COLUMNS = (
+    *("JobID", "JobIDRaw", "JobName", "State", "Submit", "Eligible", "Start", "End", "Elapsed", "ElapsedRaw"),
+    *("Partition", "NodeList", "NCPUS", "AllocCPUS", "ReqCPUS", "User", "Account", "QOS", "Cluster", "ExitCode"),
+)
+_ONLY_IN_SACCT = frozenset(
+    {"jobidraw", "jobname", "submit", "eligible", "partition", "nodelist", "ncpus", "alloccpus", "exitcode", "elapsed"}
+)
+_LOG_LINE = re.compile(r"^\s*JobId=\d+ UserId=", re.MULTILINE)
+_JSON_JOB = re.compile(r'"(allocation_nodes|derived_exit_code|@submit|@queue_wait)"\s*:|dbv0\.0\.|"sacct"')
+_JOBS_AT_ONCE = 10_000
+
+
+def recognise(source: Source) -> bool:
+    if _is_json(source):
+        return _JSON_JOB.search(source.head) is not None
+    if _LOG_LINE.search(source.head) or sinfo.find_layout(source.head):
+        return True
+    layout = tables.find_layout(source.head, _COLUMNS)
+    keys = set(layout.keys if layout else ())
+    # Other schedulers' tables have a job id, a start and an end too, but seldom under these very names.
+    as_slurm_spells = layout is not None and "jobid" in layout.header.lower()
+    return as_slurm_spells and bool(keys & _ONLY_IN_SACCT or (keys >= {"state", "end"} and "JobID" in source.head))
+
+
+def _is_json(source: Source) -> bool:
+    return re.match(r"\s*(\{|\[\s*[{\]])", source.head) is not None
+
+
+def read(sources: Sequence[Source], context: Context) -> Iterator[Event | Reject]:
+    """A file that is refused gives no events at all."""
+    with open_spool() as spool:
+        reader = _JobReader(context)
+        for source in sources:
+            context._times.next_file()
+            try:
+                if not _is_json(source) and (layout := sinfo.find_layout(source.head)):
+                    yield from sinfo.read(source, layout, context)
+                elif source.head.strip():
+                    spool.add(reader.runs(source))
+            except Refused as refusal:
+                context.refuse(source, str(refusal))
+        jobs = spool.jobs()
+        while batch := list(islice(jobs, _JOBS_AT_ONCE)):
+            stored = context.stored(runs[0].id for runs in batch)
+            for runs in batch:
+                known = known_attempts(stored.pop(runs[0].id)) if runs[0].id in stored else []
+                yield from _job_events(context, runs, known, reader.newest)
+        if spool.lone_steps:
+            context.remark(f"Steps left out, since their job has no usable record: {spool.lone_steps:,}.")
+
+
+def _job_events(context: Context, runs: list[Run], known: list[Known], newest: float) -> Iterator[Event | Reject]:
+    previous = None
+    for run in runs:
+        if previous is not None and previous.state == "RESIZING" and run.start in (run.submit, previous.start):
+            run.submit, run.start = None, previous.start
+        attempt = number(context, run, known)
+        # A file does not say when it was made, only that this was after all that it records.
+        marks = recorded(run, newest if run.reason == "BeginTime" else time.time())
+        attempt.last_change = max(attempt.last_change, *(mark.time for mark in marks), 0)
+        if run.state in ENDS and run.end is None and not run.lost:
+            context.remark("ended, but has no End time, and stays open until `lifecycle close-lost`", counting="job")
+        yield from to_events(context, run, attempt.number, marks)
+        previous = run
+    latest = max(attempt.first for attempt in known)
+    for attempt in known:
+        if attempt.end is None and attempt.first < latest:
+            context.remark("was requeued, but its end is not recorded; use sacct --duplicates", counting="run")
+            yield from to_events(context, Run(runs[0].id, ""), attempt.number, [given_up("", attempt.last_change)])
+
+
+class _JobReader:
+    def __init__(self, context: Context) -> None:
+        self.newest = 0.0
+        """The latest time at which something had happened to any job."""
+        self._context = context
+        self._rows = RowReader(context)
+
+    def runs(self, source: Source) -> Iterator[Run]:
+        wanted = self._context.options["cluster"]
+        job, is_wanted = "", True
+        for record, row in self._read(source):
+            id = row["jobid"] = _unclipped(row, job)
+            if "." not in id:
+                job, cluster = id, row.get("cluster") or wanted or ""
+                if is_wanted := wanted in (None, cluster):
+                    row["cluster"] = cluster
+                    self._check_cluster(cluster)
+                else:
+                    self._context.remark(f"not of the cluster {wanted}, and left out", counting="record")
+            if not is_wanted:
+                continue
+            try:
+                runs = self._rows.runs(row, record.origin)
+            except ValueError as error:
+                source._reject(record, str(error))
+                continue
+            if runs and runs[0].state != STEP:
+                self.newest = max(self.newest, runs[0].first, runs[0].start or 0, runs[0].end or 0)
+            yield from runs
+
+    def _check_cluster(self, cluster: str) -> None:
+        try:
+            self._context.cluster(cluster)
+        except Refused as refusal:
+            raise Refused(f"{refusal}, as in --cluster {cluster} --system {cluster}") from None
+
+    def _read(self, source: Source) -> Iterator[tuple[Record[object], dict[str, str]]]:
+        if _is_json(source):
+            return self._from_json(source)
+        if _LOG_LINE.search(source.head):
+            return self._from_log(source)
+        return self._from_table(source)
+
+    def _from_json(self, source: Source) -> Iterator[tuple[Record[object], dict[str, str]]]:
+        for record in source.json("jobs"):
+            value = record.value
+            if isinstance(value, dict) and not value.keys().isdisjoint(("nodes", "sinfo")) and "meta" in value:
+                raise Refused(f"sinfo --json is not read. Make the file with: {sinfo.COMMAND}")
+            if isinstance(value, dict) and not value.keys().isdisjoint(("jobs", "meta")):
+                if value.get("errors"):
+                    source._reject(record, f"sacct failed, so jobs may be missing: {str(value['errors'])!r:.200}")
+                continue
+            try:
+                yield from ((record, row) for row in documents.from_json(value))
+            except ValueError as error:
+                source._reject(record, str(error))
+
+    def _from_log(self, source: Source) -> Iterator[tuple[Record[object], dict[str, str]]]:
+        self._context.remark("A job completion log has no steps, so it does not show how long a kill took.")
+        for line in source.lines():
+            try:
+                yield line, documents.from_log_line(line.value)
+            except ValueError as error:
+                source._reject(line, str(error))
+
+    def _from_table(self, source: Source) -> Iterator[tuple[Record[object], dict[str, str]]]:
+        columns, delimiter = self._context.options["columns"], self._context.options["delimiter"]
+        layout = tables.find_layout(source.head, [*_COLUMNS, *(columns or ())], delimiter)
+        if layout is None or {"jobid", "jobidraw"}.isdisjoint(layout.keys):
+            if not columns:
+                raise Refused(
+                    "it has no header with a JobID column. Name its columns, as in --columns JobID,State,Submit,Start,"
+                    f"End, or make the file with: {COMMAND}"
+                )
+            layout = tables.layout_without_header(source.head, columns, delimiter)
+        for remark in _shortcomings(set(layout.keys)):
+            self._context.remark(remark)
+        for row in tables.rows(source.lines(), layout, source._reject):
+            if layout.spans and any(row.value.get(key, "").endswith("+") for key in ("partition", "jobname", "user")):
+                self._context.remark("Names that end in + were cut short by sacct; --parsable2 keeps them whole.")
+            yield row, row.value
+
+
+def _unclipped(row: dict[str, str], previous_job: str) -> str:
+    """Fixed-width output cuts `1234567_100.batch` to `1234567_100+`, and then only the name shows a step."""
+    id = row.get("jobid") or row.get("jobidraw") or ""
+    is_step = id.endswith("+") and row.get("jobname") in ("batch", "extern") and id[:-1] == previous_job
+    return f"{previous_job}.{row['jobname']}" if is_step else id
+
+
+def _shortcomings(keys: set[str]) -> Iterator[str]:
+    """What a table with these columns cannot show. Raises Refused if it shows no duration at all."""
+    if keys.isdisjoint(("jobid", "jobidraw")):
+        raise Refused("--columns names no JobID")
+    has_length = not keys.isdisjoint(("elapsed", "elapsedraw"))
+    if not (keys >= {"submit", "start"} or len(keys & {"start", "end"}) + has_length >= 2):
+        missing = ", ".join(name for name in ("Submit", "Start", "End") if name.lower() not in keys)
+        raise Refused(f"it has no usable times (it lacks {missing}). Make the file with: {COMMAND}")
+    if "submit" not in keys:
+        yield "With no Submit column, the wait is unknown."
+    elif "eligible" not in keys:
+        yield "With no Eligible column, `queued` includes holds and the wait for dependencies."
+    if "end" not in keys and not has_length:
+        yield "With no End column, the time spent running is unknown."
+    if "state" not in keys:
+        yield "With no State column, outcomes and kills are unknown."
+    if "jobid" not in keys:
+        yield "With no JobID column, array tasks go by their raw ids, which other imports and `watch` do not use."
+    if keys.isdisjoint(("alloccpus", "ncpus", "alloctres", "reqcpus", "reqtres")):
+        yield "With no NCPUS column, every job counts as one slot."
+    if "cluster" not in keys:
+        yield "With no Cluster column, nothing tells clusters apart: give each its own --system."

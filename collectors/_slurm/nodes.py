@@ -1,0 +1,104 @@
+"""Nodes as workers, and the size of each partition.
+
+A worker has one pool. That fits a partition whose nodes are in no other. Where partitions share nodes, a CPU that is
+busy in one is neither busy nor idle in the other, so their nodes are workers of no pool, and each of those partitions
+states as `max_slots` the CPUs that are its to use. Until a pool has a worker, reports take that for its size.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from .ids import node_names
+
+# The first of these rows that a node's state has a word of gives the worker's state. `leaving` is `stopping` while
+# the node has jobs, and then `stopped`.
+_STATES = (
+    ("requested", {"#", "^", "powering_up", "power_up", "pow_up", "reboot_issued"}),
+    ("stopped", {"~", "powered_down", "down", "drained", "fail", "future", "futr", "inval", "unknown", "unk", "error"}),
+    ("stopping", {"%", "powering_down", "draining", "drng", "failing", "failg"}),
+    ("leaving", {"*", "!", "$", "@", "drain", "maint", "maintenance", "not_responding", "invalid_reg"}),
+    ("leaving", {"reboot", "boot", "reboot_requested", "power_down", "pow_dn"}),
+    ("running", {"allocated", "alloc", "mixed", "mix", "completing", "comp", "idle", "planned", "plnd"}),
+    ("running", {"reserved", "resv", "blocked", "block", "perfctrs", "npc"}),
+)
+_HAS_JOBS = frozenset({"allocated", "alloc", "mixed", "mix", "completing", "comp"})
+_SAVING_POWER = frozenset({"idle", "~", "powered_down", "cloud", "dynamic_norm"})
+
+
+@dataclass
+class Node:
+    name: str
+    state: str
+    slurm_state: str
+    cpus: int
+    idle_cpus: int
+    can_boot: bool
+    """It is off to save power, and Slurm may start it."""
+    reason: str
+    partitions: list[str] = field(default_factory=list)
+
+
+def add_nodes(nodes: dict[str, Node], row: Mapping[str, str]) -> None:
+    """Take in a row of sinfo, keyed by `column_key`. Raises ValueError."""
+    names = node_names(row.get("nodelist") or row.get("hostnames") or "")
+    text = (row.get("statecomplete") or row.get("state", "")).lower()
+    words = set(re.findall(r"[a-z_]+|[*~#!%$@^]", text))
+    state = next((state for state, marks in _STATES if words & marks), None)
+    if state is None or not any(word in marks for word in words if word[0].isalpha() for _, marks in _STATES):
+        raise ValueError(f"{text!r:.60} is not a node state of Slurm")
+    if state == "leaving":
+        state = "stopping" if words & _HAS_JOBS else "stopped"
+    counts = re.fullmatch(r"\d+/(\d{1,9})/\d+/(\d{1,9})", row.get("cpusaiot", "")) if len(names) == 1 else None
+    cpus = row.get("cpus") or (counts[2] if counts else "")
+    if not re.fullmatch(r"[0-9]{1,9}", cpus):
+        raise ValueError(f"{cpus!r:.60} is not one node's number of CPUs; run sinfo with --Node")
+    reason = "" if row.get("reason", "none").lower() in ("none", "(null)") else row["reason"]
+    can_boot = state == "stopped" and words <= _SAVING_POWER
+    partition = row.get("partition", "").removesuffix("*")
+    for name in names:
+        node = Node(name, state, text, int(cpus), int(counts[1] if counts else cpus), can_boot, reason)
+        node = nodes.setdefault(name, node)
+        if partition and partition not in node.partitions:
+            node.partitions.append(partition)
+
+
+def shared_partitions(nodes: Iterable[Node]) -> set[str]:
+    return {partition for node in nodes if len(node.partitions) > 1 for partition in node.partitions}
+
+
+def worker_fields(node: Node, shared: set[str], cluster: str) -> dict[str, Any]:
+    """All of its event but the time. It is never approximate: the fold would drop it from a node's second life."""
+    own = bool(node.partitions) and shared.isdisjoint(node.partitions)
+    return {
+        "kind": "worker",
+        "id": node.name,
+        "state": node.state,
+        "pool": node.partitions[0] if own else None,
+        "slots": node.cpus if own else 0,
+        "reason": None if node.state == "running" else node.reason or node.slurm_state,
+        "attrs": {"cluster": cluster, "cpus": str(node.cpus), "partitions": ",".join(sorted(node.partitions))},
+    }
+
+
+def partition_sizes(nodes: Iterable[Node], shared: set[str], busy_cpus: Mapping[str, int] | None) -> dict[str, int]:
+    """`max_slots` for each partition. `busy_cpus` are those of each partition's own jobs, if they are known."""
+    members: dict[str, list[Node]] = {}
+    for node in nodes:
+        for partition in node.partitions:
+            members.setdefault(partition, []).append(node)
+    sizes = {}
+    for partition, its_nodes in members.items():
+        if partition not in shared:
+            # A node that is down is not room to grow into.
+            sizes[partition] = sum(node.cpus for node in its_nodes if node.state != "stopped" or node.can_boot)
+            continue
+        running = [node for node in its_nodes if node.state == "running"]
+        sizes[partition] = sum(node.cpus for node in running)
+        if busy_cpus is not None:
+            usable = sum(node.idle_cpus for node in running) + busy_cpus.get(partition, 0)
+            sizes[partition] = min(sizes[partition], usable)
+    return sizes

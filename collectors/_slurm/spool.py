@@ -1,0 +1,84 @@
+"""Brings each job's records together, on disk, so that memory does not grow with the file."""
+
+from __future__ import annotations
+
+import marshal
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from itertools import groupby
+from operator import attrgetter
+
+from lifecycle._errors import LifecycleError
+
+from .rows import STEP
+from .runs import Run
+
+_as_tuple = attrgetter(*(field.name for field in fields(Run)))
+
+
+class Spool:
+    """sacct lists records by their Submit time, so the runs of a requeued job may lie far apart."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+        self.lone_steps = 0
+        """Steps whose job had no record."""
+        database.execute("CREATE TABLE runs (id TEXT, run BLOB)")
+
+    def add(self, runs: Iterable[Run]) -> None:
+        """All of them or, if `runs` raises, none."""
+        with self._database:
+            packed = ((run.id, marshal.dumps(_as_tuple(run))) for run in with_steps(runs))
+            self._database.executemany("INSERT INTO runs VALUES (?, ?)", packed)
+
+    def jobs(self) -> Iterator[list[Run]]:
+        """The runs of each job, oldest first."""
+        rows = self._database.execute("SELECT run FROM runs ORDER BY id, rowid")
+        for _, records in groupby((Run(*marshal.loads(row[0])) for row in rows), attrgetter("id")):
+            found = list(records)
+            runs = sorted((run for run in found if run.state != STEP), key=attrgetter("first"))
+            for step in found:
+                if step.state == STEP and not any(_take(run, step) for run in reversed(runs)):
+                    self.lone_steps += 1
+            if runs:
+                yield runs
+
+
+@contextmanager
+def open_spool() -> Iterator[Spool]:
+    database = sqlite3.connect("")  # a temporary file, which SQLite removes
+    try:
+        yield Spool(database)
+    except sqlite3.OperationalError as error:
+        raise LifecycleError(f"cannot sort the records in a temporary file ({error}); set SQLITE_TMPDIR") from None
+    finally:
+        database.close()
+
+
+def with_steps(records: Iterable[Run]) -> Iterator[Run]:
+    """Steps nearly always follow their job, and then need no room of their own."""
+    run = None
+    for record in records:
+        if record.state != STEP:
+            if run is not None:
+                yield run
+            run = record
+        elif not (run and run.id == record.id and _began_in(run, record) and _take(run, record)):
+            yield record
+    if run is not None:
+        yield run
+
+
+def _began_in(run: Run, step: Run) -> bool:
+    return step.start is None or run.end is None or step.start <= run.end
+
+
+def _take(run: Run, step: Run) -> bool:
+    """Note the step's end, unless it belongs to an earlier run."""
+    if step.start is not None and step.start < run.first:
+        return False
+    if step.end is not None:
+        run.gone = max(run.gone or 0, step.end)
+    return True

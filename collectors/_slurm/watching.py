@@ -1,0 +1,219 @@
+"""One poll of `watch slurm`."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+from lifecycle.events import Event
+
+from .. import Context, Reject, SourceDown
+from .attempts import Known, known_attempts, number
+from .commands import Rows, Slurm
+from .nodes import Node, add_nodes, partition_sizes, shared_partitions, worker_fields
+from .rows import RowReader
+from .runs import ENDS, Run, to_events
+from .spool import with_steps
+from .tracks import Track
+
+# Accounting hears of an end late, so each question to it reaches this far back before the last one.
+_OVERLAP_S = 600
+_MAX_NEEDS = 256
+_NOT_WHOLE = "the line does not have the fields that were asked for"
+
+Key = tuple[str, float]
+"""A run: its job's id, and its Submit time."""
+
+
+def poll(context: Context, state: dict[str, Any]) -> Iterator[Event | Reject]:
+    slurm = Slurm(context)
+    settings = slurm.settings()
+    cluster = settings.get("ClusterName", "")
+    context.cluster(cluster)
+    jobs = _Jobs(context, cluster, state)
+    has_accounting = "slurmdbd" in settings.get("AccountingStorageType", "")
+    if not has_accounting:
+        context.remark("This cluster keeps no accounts, so a job that comes and goes between two polls may be missed.")
+    # Accounting goes first: whatever it calls ended, and the queue then does not list, is really gone.
+    since = state.setdefault("accounted", time.time()) - _OVERLAP_S
+    asked = time.time()
+    if has_accounting and jobs.try_accounting(lambda: slurm.ended_since(since)):
+        state["accounted"] = asked
+    now = time.time()
+    jobs.take_queue(slurm.queue(), now)
+    node_rows = slurm.nodes()
+    if has_accounting and (missing := jobs.vanished()):
+        jobs.try_accounting(lambda: slurm.records_of(missing), only_tracked=True)
+    yield from jobs.events(now)
+    state["runs"] = [asdict(track) for track in jobs.tracks.values()]
+    sees_all_jobs = not context.options["user"] and "jobs" not in settings.get("PrivateData", "").split(",")
+    yield from _node_events(context, state.setdefault("said", {}), node_rows, jobs, sees_all_jobs, now)
+
+
+class _Jobs:
+    def __init__(self, context: Context, cluster: str, state: dict[str, Any]) -> None:
+        self.cluster = cluster
+        tracks = (Track(**saved | {"run": Run(**saved["run"])}) for saved in state.get("runs", ()))
+        self.tracks = {_key(track.run): track for track in tracks}
+        self.listed: dict[Key, Run] = {}
+        self._context = context
+        self._reader = RowReader(context)
+        self._recorded: dict[Key, Run] = {}
+        self._dependencies: dict[Key, str] = {}
+        self._unreadable: set[str] = set()
+        self._rejects: list[Reject] = []
+
+    def try_accounting(self, ask: Callable[[], Rows], *, only_tracked: bool = False) -> bool:
+        """The queue is still worth watching while accounting is down."""
+        try:
+            rows = ask()
+        except SourceDown as error:
+            self._context.remark(f"Carrying on without accounting until it answers: {error}")
+            return False
+        by_start = {(track.run.id, track.run.start): key for key, track in self.tracks.items()}
+        for run in with_steps(run for _, run in self._runs(rows)):
+            # The record of a resized job no longer has the Submit time.
+            key = _key(run) if run.submit else by_start.get((run.id, run.start), _key(run))
+            if run.state in ENDS and (key in self.tracks or not only_tracked):
+                self._recorded[key] = run
+        return True
+
+    def take_queue(self, rows: Rows, now: float) -> None:
+        for row, run in self._runs(rows):
+            if run.state == "COMPLETING" and (run.end is None or run.end > now + 30):
+                # It is being requeued, and all but Submit and Eligible already describe its next run.
+                run.state, run.start, run.end = "REQUEUING", None, None
+                run.restarts = run.restarts and run.restarts - 1
+            self.listed[_key(run)] = run
+            self._dependencies[_key(run)] = row["dependency"]
+
+    def _runs(self, rows: Rows) -> Iterator[tuple[dict[str, str], Run]]:
+        for record in rows:
+            row: dict[str, str] = record.value | {"cluster": self.cluster}
+            if record.place == "squeue" and record.value:
+                row["state"] = {"REQUEUED": "PENDING", "RESIZING": "RUNNING"}.get(row["state"], row["state"])
+                if row["state"] in ENDS:
+                    row["nodelist"] = row["nodelist"] or "None assigned"
+            try:
+                if not record.value:
+                    raise ValueError(_NOT_WHOLE)
+                yield from ((row, run) for run in self._reader.runs(row, record.place))
+            except ValueError as error:
+                self._rejects.append(self._context.reject(record, str(error)))
+                if record.place == "squeue":
+                    self._unreadable.add(record.data.decode().partition("\x1f")[0].removesuffix("+0"))
+
+    def vanished(self) -> list[str]:
+        """The jobs with a run that has left the queue, and of whose end nothing is known."""
+        left = (key for key, track in self.tracks.items() if track.run.state not in ENDS and key not in self.listed)
+        return sorted({re.split(r"[_+]", key[0])[0] for key in left if key not in self._recorded})
+
+    def events(self, now: float) -> Iterator[Event | Reject]:
+        yield from self._rejects
+        self._start_tracks()
+        newest = dict(sorted(self.listed))
+        for key, track in list(self.tracks.items()):
+            # A job that is listed in a state unknown to us has not left the queue.
+            if key[0] in self._unreadable:
+                continue
+            listed, record = self.listed.get(key), self._recorded.get(key)
+            phase = _update(track, listed, record)
+            if listed is None and track.run.state not in ENDS and newest.get(key[0], 0) > key[1]:
+                track.run.state = "REQUEUED"
+            yield from to_events(self._context, track.run, track.attempt, track.advance(phase, now))
+            track.run.about.pop("needs", None)
+            if listed is None and record is None:
+                del self.tracks[key]
+
+    def _start_tracks(self) -> None:
+        fresh = {key: run for key, run in (self._recorded | self.listed).items() if key not in self.tracks}
+        stored = self._context.stored(id for id, _ in fresh)
+        known = {id: known_attempts(stored.get(id, ())) for id, _ in fresh}
+        tasks: dict[str, list[str]] = {}
+        for run in self.listed.values():
+            tasks.setdefault(run.about["group_id"], []).append(run.id)
+        # The store may lag behind, or be out of reach beyond Kafka.
+        for (id, first), track in self.tracks.items():
+            if id in known and all(attempt.number != track.attempt for attempt in known[id]):
+                known[id].append(Known(track.attempt, track.run.submit, first, track.changed, track.run.end))
+        for key, run in sorted(fresh.items()):
+            run.about["needs"] = _needs(run.id, self._dependencies.get(key, ""), tasks)
+            self.tracks[key] = Track(number(self._context, run, known[run.id]).number, run)
+
+
+def _key(run: Run) -> Key:
+    return run.id, run.first
+
+
+def _update(track: Track, listed: Run | None, record: Run | None) -> str:
+    """Bring the track's run up to date. Returns its phase: empty unless it is still in the queue."""
+    old = track.run
+    phase = "" if listed is None or listed.state in ENDS else listed.state.replace("REQUEUING", "COMPLETING")
+    if record is not None and phase in ("", "COMPLETING"):
+        run = record
+    elif listed is not None and listed.state == "REQUEUING":
+        run = old
+        run.state = "REQUEUED"
+    else:
+        run = listed or old
+    if phase == "COMPLETING" and run.state not in ENDS and old.state in ENDS:
+        run.state = old.state
+    run.gone = max(run.gone or 0, old.gone or 0) or None
+    run.about["needs"] = old.about.get("needs")
+    track.run = run
+    return phase
+
+
+def _needs(id: str, dependency: str, tasks: dict[str, list[str]]) -> list[str] | None:
+    """From `afterok:7(unfulfilled),afterany:8_*(unfulfilled)`. A small array stands as its tasks."""
+    needs: list[str] = []
+    for kind, job, task in re.findall(r"(after[a-z]*):(\d+)(?:_(\d+|\*))?", dependency):
+        if kind == "aftercorr" and "_" in id:
+            needs.append(f"{job}_{id.partition('_')[2]}")
+        elif task.isdigit():
+            needs.append(f"{job}_{task}")
+        else:
+            needs += tasks[job] if 0 < len(tasks.get(job, ())) <= _MAX_NEEDS else [job]
+    return needs or None
+
+
+def _node_events(
+    context: Context, said: dict[str, Any], rows: Rows, jobs: _Jobs, sees_all_jobs: bool, now: float
+) -> Iterator[Event | Reject]:
+    """`said` holds the last fact given of each node and partition."""
+    nodes: dict[str, Node] = {}
+    unreadable = False
+    for row in rows:
+        try:
+            add_nodes(nodes, row.value)
+        except ValueError as error:
+            unreadable = True
+            yield context.reject(row, str(error) if row.value else _NOT_WHOLE)
+    partitions = {partition for node in nodes.values() for partition in node.partitions}
+    # The CPUs of jobs that we cannot see are as good as another partition's.
+    shared = shared_partitions(nodes.values()) if sees_all_jobs else partitions
+    sizes = partition_sizes(nodes.values(), shared, _busy_cpus(jobs.listed.values(), nodes))
+    facts = {f"node {name}": worker_fields(node, shared, jobs.cluster) for name, node in nodes.items()}
+    facts |= {f"pool {id}": {"kind": "pool", "id": id, "note": "max_slots", "value": n} for id, n in sizes.items()}
+    for key in () if unreadable else said.keys() - facts.keys():
+        removed = {"state": "stopped", "reason": "no longer listed"} if key.startswith("node") else {"value": 0}
+        facts[key] = said[key] | removed
+    for key, fact in facts.items():
+        if said.get(key) != fact:
+            said[key] = fact
+            yield context.event(time=datetime.fromtimestamp(now, UTC), **fact)
+
+
+def _busy_cpus(listed: Iterable[Run], nodes: dict[str, Node]) -> Counter[str]:
+    """By partition, as `capacity` counts them: a job on one node counts only while that node is running."""
+    busy: Counter[str] = Counter()
+    for run in listed:
+        node = nodes.get(run.about["host"])
+        if run.state != "PENDING" and run.state not in ENDS and (node is None or node.state == "running"):
+            busy[run.about["pool"]] += run.about["slots"] or 1
+    return busy
