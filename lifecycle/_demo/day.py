@@ -1,0 +1,68 @@
+"""The simulated day: its clock, its dice, and which causes of trouble are switched on."""
+
+from __future__ import annotations
+
+import enum
+import math
+import random
+from collections.abc import Callable, Collection, Generator
+from datetime import datetime, timedelta
+from typing import Any
+
+import simpy
+
+from .._tracer import Tracer
+
+MINUTE_S = 60
+HOUR_S = 3600
+DAY_S = 24 * HOUR_S
+
+Process = Generator[simpy.Event, Any, None]
+
+
+class Cause(enum.Enum):
+    """What is planted. The incidents follow from these, and no report is told of them."""
+
+    SLOW_IMAGING = enum.auto()
+    BROKEN_WORKERS = enum.auto()
+    SLOW_SCANNER = enum.auto()
+    FAILING_REQUESTS = enum.auto()
+    SLOW_SCALING = enum.auto()
+    SLOW_KILL = enum.auto()
+
+
+class Day:
+    """Simulated time runs in seconds, from 0 to DAY_S, which is `end`."""
+
+    def __init__(self, end: datetime, seed: int, causes: Collection[Cause], tracer: Callable[[str], Tracer]) -> None:
+        self.env = simpy.Environment()
+        self.causes = causes
+        self.tracer = tracer
+        self._start = end - timedelta(seconds=DAY_S)
+        self._seed = seed
+
+    @property
+    def now(self) -> datetime:
+        return self._start + timedelta(seconds=round(self.env.now, 3))
+
+    def dice(self, purpose: str) -> Dice:
+        """A stream of its own for each purpose, so that switching one cause off leaves the other incidents alone."""
+        return Dice(f"{self._seed}/{purpose}")
+
+    def start(self, process: Process) -> simpy.Process:
+        return self.env.process(process)
+
+    def sleep(self, length_s: float) -> simpy.Event:
+        return self.env.timeout(length_s)
+
+    def until(self, hour: float) -> simpy.Event:
+        return self.env.timeout(max(0.0, hour * HOUR_S - self.env.now))
+
+
+class Dice(random.Random):
+    def about(self, median: float, spread: float = 0.25) -> float:
+        """A length of time: log-normal, so never negative and sometimes long."""
+        return self.lognormvariate(math.log(median), spread)
+
+    def chance(self, probability: float) -> bool:
+        return self.random() < probability
