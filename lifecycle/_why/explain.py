@@ -132,6 +132,21 @@ def explain_pool(
     return answer
 
 
+def main_causes(
+    store: Store, system: str, pool: str, periods: list[tuple[datetime, datetime]]
+) -> list[tuple[str | None, float | None]]:
+    """For each period, the largest cause of the pending jobs' waiting, and its share."""
+    spans = load_spans(store, system, pool, min(since for since, _ in periods), max(until for _, until in periods))
+    parts = split(spans, spans.waits)
+    found: list[tuple[str | None, float | None]] = []
+    for since, until in periods:
+        causes = parts.causes(microseconds(since), microseconds(until))
+        causes.pop("expired", None)
+        main = next(iter(causes), None)
+        found.append((main, causes[main] / sum(causes.values()) if main else None))
+    return found
+
+
 def _periods(job: Attempt, stage: str, now: datetime) -> list[tuple[datetime, datetime]]:
     return [(one.start_time, one.end_time or max(now, one.start_time)) for one in job.stages if one.stage == stage]
 
