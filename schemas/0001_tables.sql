@@ -180,3 +180,48 @@ WHERE kind = {kind:String}
     )
     AND (end_time IS NULL OR end_time >= {since:DateTime64(6, 'UTC')}) AND start_time <= {until:DateTime64(6, 'UTC')}
     AND ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR pool = {pool:String});
+
+-- The attempts of some kinds that were there at an instant, with their stage and step then. entered is when they came
+-- into that stage, whatever its steps. A stage holds its start and not its end, and a worker that is down is not there.
+CREATE VIEW IF NOT EXISTS _attempts_at AS
+WITH arrayLastIndex(start -> start <= {at:DateTime64(6, 'UTC')}, stage_starts) AS position
+SELECT
+    system, kind, id, attempt, name, pool, group_id, host, slots, start_time, deadline, parent, attrs,
+    stage_names[position] AS stage,
+    stage_steps[position] AS step,
+    stage_starts[arrayLastIndex(other -> other != stage, arraySlice(stage_names, 1, position)) + 1] AS entered,
+    dateDiff('microsecond', entered, {at:DateTime64(6, 'UTC')}) / 1e6 AS age
+FROM _attempts FINAL
+WHERE (kind, id) IN (
+        SELECT kind, id FROM _attempts
+        WHERE kind IN {kinds:Array(String)}
+            AND there_until > {at:DateTime64(6, 'UTC')} AND start_time <= {at:DateTime64(6, 'UTC')}
+            AND ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR pool = {pool:String})
+    )
+    AND there_until > {at:DateTime64(6, 'UTC')} AND position > 0 AND stage != 'down'
+    AND ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR pool = {pool:String});
+
+-- The pools' notes max_slots and reported_pending. A note can come out twice, and the highest turn is the latest.
+CREATE VIEW IF NOT EXISTS _pool_figures AS
+SELECT
+    system, id AS pool, time, JSONExtractString(line, 'note') AS note, JSONExtractFloat(line, 'value') AS value,
+    (time, JSONExtractInt(line, 'seq'), line) AS turn
+FROM _events
+WHERE kind = 'pool' AND note IN ('max_slots', 'reported_pending')
+    AND ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR id = {pool:String});
+
+-- The part of a period that each system's events speak for, in microseconds. It begins no earlier than the first of
+-- them. An until in the year 2200 states no end: then it is now, or the newest event of a system silent for a day.
+CREATE VIEW IF NOT EXISTS _periods AS
+SELECT
+    system,
+    toUnixTimestamp64Micro(greatest(min(first), {since:DateTime64(6, 'UTC')})) AS from_us,
+    toUnixTimestamp64Micro(multiIf(
+        {until:DateTime64(6, 'UTC')} < '2200-01-01', {until:DateTime64(6, 'UTC')},
+        max(newest) < {now:DateTime64(6, 'UTC')} - INTERVAL 1 DAY, max(newest),
+        {now:DateTime64(6, 'UTC')}
+    )) AS to_us
+FROM _activity
+WHERE {system:String} = '' OR system = {system:String}
+GROUP BY system
+HAVING from_us < to_us;

@@ -1,0 +1,56 @@
+"""What is really waiting, beside what the queue says."""
+
+from __future__ import annotations
+
+from .._errors import UsageError
+from .._table import Table
+from .._text import clock
+from . import options, timing
+from .explain import note_silence
+from .model import Option, Report, Request, seconds
+
+_BY = ("system", "pool", "name", "group_id", "slots", "attempt", "step")
+_STALE_S = 3600
+
+
+def _prepare(request: Request) -> None:
+    params = request.params
+    given = [flag for flag, name in (("--by", "by"), ("--list", "list"), ("--every", "every_s")) if params[name]]
+    if len(given) > 1:
+        raise UsageError(f"{given[0]} and {given[1]} do not go together")
+    if params["every_s"]:
+        request.file = "pending-over-time"
+        timing.period(request)
+    else:
+        request.file = "pending-list" if params["list"] else "pending"
+        timing.instant(request)
+
+
+def _finish(request: Request, table: Table) -> None:
+    if request.params["every_s"]:
+        table.notes += ["Figures are means over each bucket; peak is the most pending at once."] if table.rows else []
+        return
+    if not request.params["list"]:
+        for row in table.rows:
+            if row["reported"] is not None and (request.params["at"] - row["_reported_at"]).total_seconds() > _STALE_S:
+                table.notes.append(f"The queue's own figure for {row['pool']} dates from {clock(row['_reported_at'])}.")
+        del table.notes[5:]
+    waiting = [row for row in table.rows if request.params["list"] or row["pending"] + row["blocked"] + row["expired"]]
+    note_silence(request, {row["system"] for row in waiting})
+
+
+REPORT = Report(
+    "pending",
+    "How many jobs are really waiting?",
+    "No job was waiting",
+    (
+        options.AT,
+        options.by(_BY, "Split each pool by"),
+        Option("list", None, "One row for each waiting job", options.switch, False),
+        options.every("Over time: one row for each pool and bucket of this length"),
+    ),
+    seconds("oldest", "age"),
+    by_columns=_BY,
+    prepare=_prepare,
+    finish=_finish,
+)

@@ -1,0 +1,44 @@
+"""Settling the instant or the period that a report is about."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime, timedelta
+
+from .._errors import UsageError
+from .._text import clock, duration
+from .explain import SQL
+from .model import Request
+
+_MOST_BUCKETS = 20_000
+
+
+def instant(request: Request) -> None:
+    """It is `--at`, else `--until`, else now."""
+    params = request.params
+    params["at"] = params.get("at") or min(request.filters.until or request.now, request.now)
+    params["instant"] = True
+    if request.filters.since:
+        request.notes.append(f"This is about one instant, {clock(params['at'])}, so --since hides nothing.")
+
+
+def period(request: Request) -> float:
+    """It never reaches into the future. Returns the seconds of the longest that any system speaks for."""
+    params, until = request.params, request.filters.until
+    if params.get("at"):
+        raise UsageError("--at names one instant and --every a period: use --since and --until with --every")
+    if until:
+        params["until"] = min(until, request.now)
+    rows = request.store.query(SQL["periods"], params).rows
+    for row in rows:
+        end = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=row["to_us"])
+        if not until and end < request.now:
+            request.notes.append(
+                f"The period of {row['system']} ends at its newest event, {clock(end)}. --until sets another end."
+            )
+    length_s: float = max((row["to_us"] - row["from_us"] for row in rows), default=0) / 1e6
+    if params.get("every_s") and length_s / params["every_s"] > _MOST_BUCKETS:
+        raise UsageError(
+            f"--every {duration(params['every_s'])} cuts {duration(length_s)} into more than {_MOST_BUCKETS:,} "
+            "buckets: make it longer, or shorten the period with --since and --until"
+        )
+    return length_s

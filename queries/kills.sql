@@ -1,0 +1,62 @@
+-- Are killed jobs really gone? One row for each attempt that was killed or is being, the worst first.
+--
+-- declared is the attempt's own end, and gone the later of that and the end of the job that it runs as (its carrier).
+-- lag runs from the first killing, else from declared, to gone. overlap runs from the retry's running to gone.
+-- An attempt that is not gone has still_there in place of lag, and its overlap so far. One whose carrier the store does
+-- not have has neither. A carrier named without an attempt is there until all of its attempts have ended.
+--
+-- at: nothing later than this is taken into account.
+WITH
+    {at:DateTime64(6, 'UTC')} AS at,
+    -- Any version of a row can make its id a candidate, which needs no FINAL.
+    candidates AS (
+        SELECT id, runs_as.id AS carrier_id FROM _attempts
+        WHERE kind = 'job' AND (state = 'killed' OR has(stage_names, 'killing'))
+            AND (there_until >= {since:DateTime64(6, 'UTC')} OR runs_as.id != '')
+            AND ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR pool = {pool:String})
+    ),
+    killed AS (
+        SELECT
+            system, id, attempt, pool, name, runs_as.system AS carrier_system, runs_as.id AS carrier_id,
+            ifNull(runs_as.attempt, 0) AS carrier_attempt, approximate AS own_approximate,
+            arrayFirstOrNull((start, stage) -> stage = 'killing' AND start <= at, stage_starts, stage_names) AS requested,
+            if(end_time <= at, end_time, NULL) AS declared,
+            group_id, attrs, state,
+            min(arrayFirstOrNull((start, stage) -> stage = 'running' AND start <= at, stage_starts, stage_names)) OVER (
+                PARTITION BY system, id ORDER BY attempt ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING
+            ) AS retried
+        FROM _attempts_with_stages
+        WHERE kind = 'job' AND id IN (SELECT id FROM candidates) AND ({system:String} = '' OR system = {system:String})
+    ),
+    carriers AS (
+        SELECT
+            system AS carrier_system, id AS carrier_id, arrayJoin([0, attempt]) AS carrier_attempt, true AS known,
+            if(countIf(end_time <= at) = count(), max(end_time), NULL) AS carrier_end,
+            argMax(approximate, end_time) AS carrier_approximate
+        FROM _attempts_with_stages
+        WHERE kind = 'job' AND id IN (SELECT carrier_id FROM candidates) AND start_time <= at
+        GROUP BY carrier_system, carrier_id, carrier_attempt
+    ),
+    ifNull(requested, declared) AS began,
+    declared IS NULL OR (known AND carrier_end IS NULL) AS is_there,
+    carrier_id != '' AND NOT known AND NOT is_there AS is_unknown,
+    multiIf(is_there, at, known, greatest(declared, carrier_end), declared) AS last_seen,
+    greatest(ifNull(dateDiff('microsecond', retried, last_seen), 0), 0) / 1e6 AS seen_overlap
+SELECT
+    system, id, attempt, requested, declared,
+    if(is_there OR is_unknown, NULL, last_seen) AS gone,
+    dateDiff('microsecond', began, gone) / 1e6 AS lag,
+    if(is_unknown AND retried IS NOT NULL AND seen_overlap = 0, NULL, seen_overlap) AS overlap,
+    toBool(gone IS NOT NULL AND (
+        ifNull(carrier_approximate, false) OR (own_approximate AND ifNull(declared > carrier_end, true))
+    )) AS approximate,
+    if(is_there, dateDiff('microsecond', began, at) / 1e6, NULL) AS still_there,
+    carrier_system AS _carrier_system
+FROM killed
+LEFT JOIN carriers USING (carrier_system, carrier_id, carrier_attempt)
+WHERE (requested IS NOT NULL OR (state = 'killed' AND declared IS NOT NULL))
+    AND began < {until:DateTime64(6, 'UTC')} AND (is_there OR last_seen >= {since:DateTime64(6, 'UTC')})
+    AND ({pool:String} = '' OR pool = {pool:String})
+    AND ({name:String} = '' OR name = {name:String}) AND ({group_id:String} = '' OR group_id = {group_id:String})
+    AND arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)}
+ORDER BY still_there DESC, overlap DESC, lag DESC, began DESC, system, id, attempt
