@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 import sys
+from urllib.parse import quote
 
 from .process import HOST, Server, answers, free_port
 
@@ -46,7 +47,7 @@ class ClickHouse(Server):
 
     def url(self, database):
         """A value for LIFECYCLE_CLICKHOUSE. The database need not exist."""
-        return f"http://{self.user}:{self.password}@{HOST}:{self.port}/{database}"
+        return f"http://{self.user}:{quote(self.password, safe='')}@{HOST}:{self.port}/{database}"
 
     def command(self):
         digest = hashlib.sha256(self.password.encode()).hexdigest()

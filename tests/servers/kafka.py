@@ -111,10 +111,10 @@ class Kafka(Server):
 
     def java(self, *arguments):
         """The command line that runs one of Kafka's classes."""
+        (self.folder / "log4j2.properties").write_text(_LOGGING)
         return ["java", *_JVM, "-Dlog4j2.configurationFile=log4j2.properties", "-cp", f"{fetch_kafka()}/*", *arguments]
 
     def command(self):
-        (self.folder / "log4j2.properties").write_text(_LOGGING)
         (self.folder / "server.properties").write_text("".join(f"{k}={v}\n" for k, v in self.properties.items()))
         if not Path(self.properties["log.dirs"], "meta.properties").exists():
             cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
