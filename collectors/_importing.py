@@ -106,6 +106,8 @@ class Importer:
         self._memory.serve(context)
         for source in sources:
             source._report_to(self._add, context.system)
+            if not source.head and not source.is_folder:
+                context.remark(f"{source.name} is empty.")
         for group in [sources] if collector.together else [[source] for source in sources]:
             context._times.next_file()
             try:

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from lifecycle._text import rfc3339
+from lifecycle._text import count, rfc3339
 from lifecycle.events import Event
 
 from . import Collector, Context, Option, Record, Refused, Reject, Source
@@ -196,7 +196,7 @@ class _Log:
 def _numbers(text: str) -> list[float]:
     words = text.partition(";")[0].split(maxsplit=_FIELDS)[:_FIELDS]
     if len(words) < _FIELDS:
-        raise ValueError(f"the line has {len(words)} fields where the format has {_FIELDS}")
+        raise ValueError(f"the line has {count(len(words), 'field')} where the format has {_FIELDS}")
     try:
         numbers = [float(word) for word in words]
     except ValueError as error:

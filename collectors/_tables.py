@@ -8,6 +8,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
+from lifecycle._text import count
+
 from ._records import Record, Refused
 
 DELIMITERS = (",", ";", "\t", "|")
@@ -66,10 +68,10 @@ def rows(
     else:
         raise Refused("its header cannot be read: it mixes kinds of line ends, or is longer than 64 KiB")
     for line, cells in _split(lines, header.delimiter, quoted, reject):
-        if not any(cells) or cells[:width] == header.names[:width]:
+        if not any(cell.strip("-=+") for cell in cells) or cells[:width] == header.names[:width]:
             continue
         if len(cells) < width or any(cells[len(keys) :]):
-            reject(line, f"the row has {len(cells)} cells where the header has {width}")
+            reject(line, f"the row has {count(len(cells), 'cell')} where the header has {width}")
             continue
         row = dict(zip(keys, cells, strict=False))
         if twice and (

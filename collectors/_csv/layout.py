@@ -45,6 +45,8 @@ def find(source: Source, context: Context) -> Layout:
     asked = [column for _, column in (*options["column"], *options["attr"]) if column]
     known = [name for names in (*field_names.values(), *time_names.values()) for name in names]
     header = source.columns([*asked, *known], delimiter=options["delimiter"])
+    if not source.head.strip():
+        raise Refused("it is empty")
     if not header:
         first = source.head.strip().partition("\n")[0]
         raise Refused(

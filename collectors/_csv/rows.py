@@ -34,7 +34,7 @@ class RowReader:
 
     def events(self, row: dict[str, str]) -> list[Event]:
         """At least one. Raises ValueError: a row is taken whole or not at all."""
-        cells = {field: row[key] for field, key in self._layout.fields.items()} | self._constants
+        cells = {field: row[key].replace("\xa0", " ") for field, key in self._layout.fields.items()} | self._constants
         cells = {field: cell for field, cell in cells.items() if cell.lower() not in _EMPTY}
         self._context.cluster(cells.get("cluster", ""))
         changes = self._wide(row, cells) if self._layout.wide else self._long(row, cells)
@@ -141,9 +141,14 @@ class RowReader:
 
 
 def _whole_number(field: str, text: str) -> int:
-    if not (match := re.fullmatch(r"\+?(\d{1,10})([.,]00?)?", text, re.ASCII)):
-        raise ValueError(f"{field}: {text!r:.60} is not a whole number in plain digits")
-    return int(match[1])
+    digits = re.sub(r"(?<=\d)[ \u202f'](?=\d{3})", "", text)
+    if re.fullmatch(r"\+?[1-9]\d{0,2}[.,]\d{3}", digits):
+        raise ValueError(f"{field}: {text!r} is ambiguous: the mark may stand for thousands or decimals; leave it out")
+    if re.fullmatch(r"\+?\d{1,10}([.,]\d{1,12})?([eE]\+?0?\d)?", digits):
+        number = float(digits.replace(",", "."))
+        if number.is_integer():
+            return int(number)
+    raise ValueError(f"{field}: {text!r:.60} is not a whole number")
 
 
 def _duration(text: str) -> timedelta:

@@ -1,0 +1,169 @@
+import gzip
+import json
+import tracemalloc
+
+import pytest
+
+from lifecycle._errors import Unavailable
+from lifecycle._settings import load_settings
+from lifecycle._sink import StoreSink
+from lifecycle.collectors import Collector, Source, _events, _importing, _swf
+
+from .helpers import FIXTURES
+
+SWF, WIDE, EVENTS = (FIXTURES / name for name in ("swf/small.swf", "csv/wide.csv", "events/small.jsonl"))
+
+
+def rows(store, sql):
+    return [tuple(row.values()) for row in store.query(sql).rows]
+
+
+def contents(store):
+    return [
+        rows(store, "SELECT line FROM events ORDER BY line"),
+        rows(store, "SELECT system, origin, cause, bytes FROM rejects ORDER BY ALL"),
+        rows(store, "SELECT * FROM attempts ORDER BY system, id, attempt"),
+    ]
+
+
+def run(collector, *sources, dry_run=True):
+    with _importing.Importer(load_settings(), dry_run=dry_run, slots={}) as importer:
+        importer.run(collector, collector.context(tz="UTC"), sources, lambda _: None)
+    return importer.summaries[0]
+
+
+def test_several_formats_at_once_and_again_from_elsewhere(store, quick_cli, tmp_path, monkeypatch):
+    packed = tmp_path / "events.gz"
+    packed.write_bytes(gzip.compress(EVENTS.read_bytes() + b"not json\n"))
+    done = quick_cli("import", SWF, WIDE, packed, "--tz", "Europe/Oslo", "--slots", "gpu=4", status=1)
+    assert done.stdout == ""
+    for part in ("5 jobs, 1 pool, 16 events", "read in Europe/Oslo, as --tz says", f"{packed}, line 5: Invalid JSON"):
+        assert part in done.stderr
+    assert done.stderr.endswith("Next: lifecycle report latency --system swf\n")
+    assert rows(store, "SELECT system, count() FROM attempts GROUP BY 1 ORDER BY 1") == [
+        ("ci", 1),
+        ("csv", 4),
+        ("swf", 5),
+    ]
+    before = contents(store)
+    assert len(before[1]) == 1
+    monkeypatch.chdir(tmp_path)
+    quick_cli("import", "events.gz", WIDE, SWF, "--tz", "Europe/Oslo", "--slots", "gpu=4", status=1)
+    assert contents(store) == before
+
+
+def test_standard_input_and_the_local_zone(embedded, cli):
+    done = cli("import", "--system", "lab", input=gzip.compress(WIDE.read_bytes()), env={"TZ": "Asia/Tokyo"})
+    assert "Read standard input as csv" in done.stderr
+    assert "read in Asia/Tokyo, the local zone" in done.stderr
+    assert rows(embedded, "SELECT system, toString(min(time)) FROM events GROUP BY 1") == [
+        ("lab", "2026-03-02 01:00:00.000000")
+    ]
+
+
+def test_a_dry_run_leaves_no_trace(quick_cli, home):
+    assert "this dry run stored nothing" in quick_cli("import", "--dry-run", "swf", SWF).stderr
+    assert not home.exists()
+
+
+def test_slots_replace_the_source_and_can_be_corrected(embedded, quick_cli):
+    for size in (32, 32, 64, 64, 32):
+        quick_cli("import", SWF, "--pool", "big", "--slots", f"big={size}")
+    notes = rows(embedded, "SELECT seq, value, toUnixTimestamp(time) FROM events WHERE kind = 'pool' ORDER BY seq")
+    assert notes == [(0, 32, 1772445600), (1, 64, 1772445600), (2, 32, 1772445600)]
+    assert "--slots bog=... was not applied" in quick_cli("import", SWF, "--slots", "bog=1", status=1).stderr
+
+
+@pytest.mark.parametrize("route", ["store", "kafka"])
+def test_a_second_cluster_needs_a_name(route, quick_cli, request):
+    if route == "kafka":
+        request.getfixturevalue("use_kafka")
+    other = SWF.read_text().replace("Model One", "Model Two")
+    quick_cli("import", SWF)
+    assert "each with its own --system" in quick_cli("import", input=other, status=1).stderr
+    quick_cli("import", "--system", "two", input=other)
+    quick_cli("import", SWF)
+
+
+def test_a_retry_in_a_later_import_is_the_next_attempt(embedded, quick_cli):
+    header, first, second, *_ = WIDE.read_text().splitlines()
+    for row in (first, second):
+        quick_cli("import", "csv", input=f"{header}\n{row}\n")
+    assert rows(embedded, "SELECT attempt, seconds FROM attempts ORDER BY 1") == [(1, 660), (2, 420)]
+
+
+def test_files_that_cannot_be_used_are_named_and_the_rest_is_stored(embedded, quick_cli, tmp_path):
+    files = {"empty": b"", "prose": b"Dear reader,\n", "book.xlsx": b"PK\x03\x04..."}
+    for name, data in files.items():
+        (tmp_path / name).write_bytes(data)
+    paths = [tmp_path / name for name in (*files, "absent", ".")]
+    lines = quick_cli("import", *paths, EVENTS, status=1).stderr.splitlines()
+    reasons = [
+        "it is empty",
+        "its format was not recognised",
+        "it is a zip",
+        "it cannot be read: No such",
+        "it is a folder",
+    ]
+    for path, reason in zip(paths, reasons, strict=True):
+        assert any(line.startswith(f"Refused {path}: {reason}") for line in lines)
+    assert rows(embedded, "SELECT id FROM attempts") == [("build-17",)]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--tz", "Mars/Olympus"], "not a time zone"),
+        (["--slots", "gpu"], "not POOL=N"),
+        (["--system", ""], "system: "),
+        (["--kind", "robot"], "--kind: 'robot' is not one of"),
+        (["--column", "colour=x"], "--column: 'colour=x' must begin with"),
+        (["--start-time", "x"], "--start-time is no option of csv"),
+    ],
+)
+def test_wrong_usage(quick_cli, arguments, message):
+    assert message in quick_cli("import", WIDE, *arguments, status=2).stderr
+
+
+def test_help(quick_cli):
+    assert "Logs in the Standard Workload Format" in quick_cli("import", "--help").stdout
+    text = quick_cli("import", "swf", "--help").stdout
+    assert all(part in text for part in ("--start-time TIME", "--dry-run", "Cannot show"))
+    assert "cannot be watched" in quick_cli("watch", "swf", status=2).stderr
+
+
+def test_a_bug_in_a_collector_names_the_file_and_spares_the_others():
+    def read(sources, context):
+        for line in sources[0].lines():
+            yield context.event(line, id=1 // int(line.value), time="2026-03-02T10:00:00Z", state="queued")
+
+    summary = run(Collector(name="odd", summary="", read=read), Source("a", data=b"1\n0\n"), Source("b", data=b"-1\n"))
+    ((name, reason),) = summary.context.refusals
+    assert (name, summary.events) == ("a", 2)
+    assert reason.startswith("near line 2: the collector odd failed, which is a bug in it: ZeroDivisionError")
+
+
+def test_a_sink_that_fails_is_not_blamed_on_the_file(monkeypatch):
+    def write(self, items):
+        raise Unavailable("the store is down")
+
+    monkeypatch.setattr(_importing, "BATCH_ITEMS", 2)
+    monkeypatch.setattr(StoreSink, "write", write)
+    with pytest.raises(Unavailable):
+        run(_swf.COLLECTOR, Source(SWF), dry_run=False)
+
+
+def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
+    def peak_bytes(jobs):
+        event = {"time": "2026-03-02T10:00:00Z", "system": "ci", "state": "queued"}
+        path = tmp_path / "events"
+        path.write_text("".join(json.dumps(event | {"id": id // 2}) + "\n" for id in range(2 * jobs)))
+        tracemalloc.start()
+        summary = run(_events.COLLECTOR, Source(path))
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert f"{jobs:,} jobs" in "".join(summary.lines(None))
+        return peak
+
+    monkeypatch.setattr(_importing, "BATCH_ITEMS", 999)
+    assert peak_bytes(15_000) < 1.5 * peak_bytes(1_500)
