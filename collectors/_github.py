@@ -10,6 +10,7 @@ from typing import Any, Self
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
 from lifecycle.events import Event, _causes
+from lifecycle.fold import _LOST_SOURCE
 
 from . import Collector, Context, Record, Refused, Reject, Source
 
@@ -141,7 +142,7 @@ class _Jobs:
             },
         }
         for change in changes:
-            yield self._context.event(record, **common, **change)
+            yield self._context.event(record, **common | change)
 
     def _changes(self, job: _Job) -> Iterator[dict[str, Any]]:
         """Raises ValueError. An early snapshot gives no time that the finished job would contradict."""
@@ -156,9 +157,11 @@ class _Jobs:
             yield {"time": first, "state": STATES[job.status], "step": step}
             return
 
+        if job.status == "in_progress" and job.completed_at and context.time(job.completed_at):
+            context.remark("in_progress, yet with a completed_at; left running", counting="job")
         steps = self._steps(job)
         state, outcome = ENDS[job.conclusion or ""]
-        end = {"state": state, "outcome": outcome, "reason": None if outcome else job.conclusion}
+        end: dict[str, Any] = {"state": state, "outcome": outcome, "reason": None if outcome else job.conclusion}
         had_runner = bool(steps or job.runner_name)
         if job.conclusion == "skipped":
             context.remark("skipped, so without stages", counting="job")
@@ -199,8 +202,9 @@ class _Jobs:
             latest = latest or completed or first
             known = completed is not None and completed >= latest - _JITTER
             if not known:
-                context.remark("completed_at is missing or before the start; the end is approximate", counting="job")
-            yield end | {"time": max(latest, completed or latest), "approximate": not known}
+                context.remark("completed_at is missing or before the start, so the end counts as lost", counting="job")
+                end |= {"approximate": True, "source": _LOST_SOURCE}
+            yield end | {"time": max(latest, completed or latest)}
 
     def _steps(self, job: _Job) -> list[tuple[datetime, _Step]]:
         begun = [step for step in job.steps or () if step.conclusion != "skipped"]

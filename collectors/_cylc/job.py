@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from lifecycle.events import Event
+from lifecycle.fold import _LOST_SOURCE
 
 from .. import Context, Record, Reject
 
@@ -30,9 +31,12 @@ ENDS = {
     "killed": ("killed", "cancellation", True),
     "signalled": ("killed", "failure", True),
     "out of time": ("killed", "timeout", True),
-    "vanished": ("completed", "error", True),
     "no job": ("completed", "skip", True),
+    "dropped": ("completed", "skip", True),
+    "vanished": ("completed", "error", True),
 }
+# Ends at a time that nothing records. Marked as lost, they add no false time to a report.
+_TIMELESS = ("dropped", "vanished")
 SIGNALS = {"TERM": "signalled", "INT": "signalled", "HUP": "signalled", "KILL": "signalled", "XCPU": "out of time"}
 SLURM_RUNNERS = ("slurm", "slurm_packjob")
 
@@ -119,10 +123,10 @@ def job_events(job: Job, workflow: str, attrs: dict[str, str], context: Context)
         "attrs": attrs | {"cycle": job.cycle},
     }
     for index, fields in enumerate(_changes(job, context)):
-        yield context.event(job.record, **common, **fields)
+        yield context.event(job.record, **common | fields)
         if index == 0 and job.needs:
             # Cylc forgets prerequisites, so they go in a repeat that later readings can do without.
-            yield context.event(job.record, **common, **fields, needs=[f"{workflow}//{need}" for need in job.needs])
+            yield context.event(job.record, **common | fields, needs=[f"{workflow}//{need}" for need in job.needs])
 
 
 def _changes(job: Job, context: Context) -> Iterator[dict[str, Any]]:
@@ -130,7 +134,9 @@ def _changes(job: Job, context: Context) -> Iterator[dict[str, Any]]:
     if job.runner in SLURM_RUNNERS and job.runner_id:
         placed["runs_as"] = {"system": context.options["runs_as_system"], "id": job.runner_id}
 
-    steps = [(job.blocked, "waiting", 0, {})] if job.blocked else []
+    # The database may stamp the spawning after the log has the task queued, which would block it again.
+    blocked = min([job.blocked, *(time for time, _ in job.waits)]) if job.blocked else None
+    steps = [(blocked, "waiting", 0, {})] if blocked else []
     steps += [(time, status, seq, {}) for seq, (time, status) in enumerate(job.waits, 1)]
     if job.preparing:
         steps = [step for step in steps if step[0] <= job.preparing]
@@ -166,5 +172,6 @@ def _changes(job: Job, context: Context) -> Iterator[dict[str, Any]]:
             "reason": end.reason,
             "approximate": approximate,
             "seq": 0 if end.how == "killed" else 1,  # a job may report its signal before Cylc logs the kill
+            "source": _LOST_SOURCE if end.how in _TIMELESS else "cylc",
             **placed,
         }

@@ -127,4 +127,5 @@ class Run:
                 reason = "expired" if status.status == "expired" else f"set to {status.status}"
                 job.ends.append(End(status.updated, "no job", reason))
         elif key not in self._database.pool and datetime.now(UTC) - latest > _POOL_DELAY:
-            job.ends.append(End(max(latest, removed or latest), "no job", "removed from the workflow"))
+            how = "no job" if removed and removed >= latest else "dropped"
+            job.ends.append(End(max(latest, removed or latest), how, "removed from the workflow"))

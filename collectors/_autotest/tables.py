@@ -1,0 +1,184 @@
+"""Exports of the front end's tables. They hold only each row's latest times, in whole seconds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from lifecycle.fold import _LOST_SOURCE
+
+from .. import Context, Record, Refused, Reject, Source, column_key
+from .entries import SPECIAL_TASKS, Change, entering
+
+GOOD_FILE = (
+    "mysql --batch -e 'SELECT e.*, j.created_on, j.name, j.parent_job_id FROM afe_host_queue_entries e "
+    "JOIN afe_jobs j ON j.id = e.job_id' DATABASE > entries.tsv"
+)
+# Each table, by the columns that tell it.
+_TABLES = {
+    "tasks": ("task", "time_requested", "time_started", "queue_entry_id"),
+    "entries": ("id", "job_id", "status"),
+    "aborts": ("queue_entry_id", "aborted_on"),
+    "jobs": ("id", "name", "created_on"),
+}
+_COLUMNS = sorted({column for columns in _TABLES.values() for column in columns} | {"started_on", "finished_on"})
+_OWN_COLUMNS = {"metahost", "executionsubdir", "queueentryid", "synchcount", "controltype", "parentjobid"}
+_FLAGS = {"1": True, "true": True, "t": True, "yes": True, "0": False, "false": False, "f": False, "no": False}
+
+Row = Record[dict[str, str]]
+
+
+def table_of(source: Source) -> str | None:
+    keys = set(map(column_key, source.columns(_COLUMNS)))
+    return next((table for table, columns in _TABLES.items() if keys >= set(map(column_key, columns))), None)
+
+
+def looks_like_table(source: Source) -> bool:
+    keys = set(map(column_key, source.columns(_COLUMNS)))
+    return bool(table_of(source) and (keys & _OWN_COLUMNS or keys >= {"jobid", "startedon", "finishedon"}))
+
+
+@dataclass
+class Tables:
+    """The rows of one import, joined by the entry's id."""
+
+    context: Context
+    entries: dict[str, list[Row]] = field(default_factory=dict)
+    tasks: dict[str, dict[str, Row]] = field(default_factory=dict)
+    aborts: dict[str, Row] = field(default_factory=dict)
+    jobs: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    def add(self, source: Source, table: str) -> None:
+        keys = set(map(column_key, source.columns(_COLUMNS)))
+        if table == "entries" and not keys & {"createdon", "startedon"}:
+            raise Refused(f"it has neither created_on nor started_on. Make a good one with: {GOOD_FILE}")
+        # mysql quotes nothing, and a job's name may hold a quote.
+        header = next((line for line in source.head.split("\n") if line.count("\t") >= 2), '"')
+        for row in source.rows(_COLUMNS, quoted='"' in header):
+            cells = {key: cell for key, cell in row.value.items() if cell.upper() not in ("", "NULL", "\\N")}
+            row.value = cells
+            if table == "entries":
+                self.entries.setdefault(cells.get("id", ""), []).append(row)
+            elif table == "jobs":
+                kept = ("name", "createdon", "parentjobid")
+                self.jobs[cells.get("id", "")] = {key: cells[key] for key in kept if key in cells}
+            elif table == "aborts":
+                self.aborts[cells.get("queueentryid", "")] = row
+            elif "queueentryid" in cells:
+                key = cells.get("id") or f"{cells.get('task')} {cells.get('timerequested')}"
+                tasks = self.tasks.setdefault(cells["queueentryid"], {})
+                if len(cells) >= len(tasks.get(key, row).value):  # of two snapshots, the later has more
+                    tasks[key] = row
+            else:
+                self.context.remark("for a DUT alone, not for a queue entry; left out", counting="special task")
+
+    def changes(self, logged: dict[str, datetime]) -> Iterator[Change | Reject]:
+        """Each entry's in order of time. `logged` has the time of each entry's last line in the logs."""
+        if not self.entries and (self.jobs or self.aborts):
+            self.context.remark("Jobs and aborts are used only together with the queue entries.")
+        timeless = [id for id, rows in self.entries.items() if any("finishedon" not in row.value for row in rows)]
+        stored = self.context.stored(timeless)
+        for id in self.entries | self.tasks:
+            changes: list[Change] = []
+            for item in self._of_tasks(list(self.tasks.get(id, {}).values())):
+                if isinstance(item, Change):
+                    changes.append(item)
+                else:
+                    yield item
+            known = [event.time for event in stored.get(id, ()) if event.state] + ([logged[id]] if id in logged else [])
+            for row in self.entries.get(id, ()):
+                try:
+                    changes += self._of_entry(row, known + [change.time for change in changes])
+                except ValueError as error:
+                    yield self.context.reject(row, str(error))
+            if id not in self.tasks and id not in logged and any(row.value.get("hostid") for row in self.entries[id]):
+                self.context.remark("no special tasks or log here, so preparing the DUT is `queued`", counting="job")
+            for change in sorted(changes, key=lambda change: change.time):
+                yield change._replace(fields={"id": id} | change.fields)
+
+    def _of_entry(self, row: Row, known: list[datetime]) -> list[Change]:
+        cells = self.jobs.get(row.value.get("jobid", ""), {}) | row.value
+        if "id" not in cells:
+            raise ValueError("the row has no id")
+        now = entering(cells.get("status", ""))
+        if now["step"] == "Template":
+            self.context.remark("a template, which never runs; left out", counting="row")
+            return []
+        abort = self.aborts[cells["id"]].value if cells["id"] in self.aborts else cells
+        created = self.context.time(cells.get("createdon"))
+        started = self.context.time(cells.get("startedon"), after=created)
+        finished = self.context.time(cells.get("finishedon"), after=started or created)
+        aborted = self.context.time(abort.get("abortedon"), after=started or created)
+        if created and started and started < created:
+            raise ValueError("started_on is before created_on; are they in the same time zone?")
+        if started and finished and finished < started:
+            raise ValueError("finished_on is before started_on")
+        described = {
+            "name": cells.get("name"),
+            "pool": cells.get("pool") or cells.get("metahost"),
+            "group_id": cells.get("parentjobid") or cells.get("jobid"),
+            "attrs": {"job_id": cells.get("jobid"), "meta_host": cells.get("metahost")},
+        }
+        steps: list[tuple[datetime | None, dict[str, Any]]] = [
+            (created, entering("Queued")),
+            # Cut to the second, so that it gives way to the log's.
+            (started, entering("Running") | {"approximate": True, "host": cells.get("hostname")}),
+            (aborted if not (aborted and finished and aborted > finished) else None, {"state": "killing"}),
+        ]
+        if now["outcome"] and finished:
+            steps.append((finished, now))
+        elif now["outcome"]:
+            # Only an entry that ran gets finished_on. An end that is marked as lost adds no false time to a report.
+            self.context.remark("ended at a time that the table does not hold; only the log may", counting="job")
+            latest = max(filter(None, [created, started, aborted, *known]), default=None)
+            steps.append((latest, now | {"approximate": True, "source": _LOST_SOURCE}))
+        if not created:
+            self.context.remark("no created_on, so the time queued is unknown; add afe_jobs", counting="job")
+        return [Change(time, row, described | fields) for time, fields in steps if time]
+
+    def _of_tasks(self, rows: list[Row]) -> Iterator[Change | Reject]:
+        ready: list[Change] = []
+        last_request: datetime | None = None
+        for row in rows:
+            try:
+                changes = self._of_task(row)
+            except ValueError as error:
+                yield self.context.reject(row, str(error))
+                continue
+            for change in changes:
+                if change.fields.get("state") == "provisioned":
+                    ready.append(change)
+                    continue
+                if change.fields.get("state") == "assigned":
+                    last_request = max(change.time, last_request or change.time)
+                yield change
+        # The DUT is ready only when no task of the entry is left.
+        unfinished = any("timefinished" not in row.value and row.value.get("task") != "Repair" for row in rows)
+        if ready and not unfinished:
+            last = max(ready, key=lambda change: change.time)
+            if last_request is None or last.time >= last_request:
+                yield last
+
+    def _of_task(self, row: Row) -> list[Change]:
+        cells = row.value
+        if (task := cells.get("task", "").capitalize()) not in SPECIAL_TASKS:
+            raise ValueError(f"unknown special task {cells.get('task', '')!r:.60}")
+        requested = self.context.time(cells.get("timerequested"))
+        started = self.context.time(cells.get("timestarted"), after=requested)
+        finished = self.context.time(cells.get("timefinished"), after=started or requested)
+        if (status := SPECIAL_TASKS[task]) is None:
+            return [Change(requested, row, {"note": task})] if requested else []
+        rough = {"approximate": True, "host": cells.get("hostname")}
+        steps = [(requested, rough | {"state": "assigned"}), (started, rough | entering(status))]
+        if finished and "success" in cells and not _flag(cells, "isaborted"):
+            # A failure puts the entry back in the queue.
+            steps.append((finished, rough | entering("Pending") if _flag(cells, "success") else entering("Queued")))
+        return [Change(time, row, fields) for time, fields in steps if time]
+
+
+def _flag(cells: dict[str, str], column: str) -> bool:
+    if (text := cells.get(column, "0").lower()) not in _FLAGS:
+        raise ValueError(f"{text!r:.60} is neither 1 nor 0")
+    return _FLAGS[text]

@@ -1,0 +1,216 @@
+"""`import taskcluster`: tell each JSON value's form by its keys."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from lifecycle.events import Event
+
+from .. import Context, Record, Refused, Reject, Source
+from . import mapping
+from .api import root_url
+from .mapping import Fields, needed_time
+from .shapes import Definition, Error, Logged, Pool, Status, Worker
+
+GOOD_FILE = "curl $TASKCLUSTER_ROOT_URL/api/queue/v1/task-group/GROUP_ID/list > group.json"
+_LISTS = ("tasks", "statuses", "workers", "workerPools", "workerPoolErrors")
+_TASK_ID = re.compile(r"[A-Za-z0-9_-]{22}")
+_UNUSED_MESSAGES = re.compile(r"task-group-.*|worker-pool-(created|updated)|launch-config-.*")
+
+
+def recognise(source: Source) -> bool:
+    keys = "taskGroupId|taskQueueId|workerPoolId|provisionerId"
+    marks = rf'"({keys})"\s*:|exchange/taskcluster-|"Logger"\s*:\s*"taskcluster\.|"Type"\s*:\s*"(task|worker)-'
+    return source.head.lstrip().startswith(("{", "[")) and bool(re.search(marks, source.head))
+
+
+def read(sources: Sequence[Source], context: Context) -> Iterator[Event | Reject]:
+    reader = _Reader(context)
+    for source in sources:
+        # A definition does not hold its task's id, so a file of one is named for it.
+        stem = source.path.name.partition(".")[0] if source.path else ""
+        try:
+            if not source.head.lstrip().startswith(("{", "[")):
+                raise Refused(f"it is not Taskcluster's JSON. Make a good one with: {GOOD_FILE}")
+            for record in source.json(*_LISTS):
+                yield from reader.events(record, stem if _TASK_ID.fullmatch(stem) else "")
+        except Refused as error:
+            context.refuse(source, str(error))
+    yield from reader.held_back()
+
+
+class _Reader:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._creations: list[tuple[Record[Any], Fields]] = []
+        self._first_times: dict[str, datetime | None] = {}
+        """Of tasks whose state came without their definition."""
+        self._pools: list[tuple[Record[Any], Pool, datetime]] = []
+        self._first_worker_times: dict[str, datetime] = {}
+        self._unfinished: dict[str, bool] = {}
+
+    def events(self, record: Record[Any], task_id: str) -> Iterator[Event | Reject]:
+        value = record.value
+        if isinstance(value, dict) and value and all(_is_keyed(key, item) for key, item in value.items()):
+            for key, item in value.items():
+                yield from self._of_one(Record(item, f"{record.origin}, task {key}"), key)
+        else:
+            yield from self._of_one(record, task_id)
+
+    def held_back(self) -> Iterator[Event | Reject]:
+        """What had to wait for the other files."""
+        context = self._context
+        stored = context.stored(fields["id"] for _, fields in self._creations)
+        for record, fields in self._creations:
+            # A creation that is stamped after the task was scheduled would turn its time queued into time blocked.
+            known = [event.time for event in stored.get(fields["id"], ()) if event.state != "blocked"]
+            if fields["id"] not in self._first_times and not known and not fields.get("approximate"):
+                context.remark("defined, with no status, so blocked until one is imported", counting="task")
+            first = min(fields["time"], self._first_times.get(fields["id"]) or fields["time"], *known)
+            yield context.event(record, **mapping.from_deployment(fields | {"time": first}, ""))
+        for task_id in self._first_times.keys() - {fields["id"] for _, fields in self._creations}:
+            if self._first_times[task_id]:
+                context.remark("no definition here, so no name, dependencies or time blocked", counting="task")
+            else:
+                context.remark("unscheduled and without a definition, so with no time; left out", counting="task")
+        for record, pool, modified in self._pools:
+            # Until a pool's first worker event, reports take all of its max_slots for running.
+            if first_worker := self._first_worker_times.get(pool.worker_pool_id):
+                note = mapping.pool_note(pool.worker_pool_id, "max_slots", max(modified, first_worker))
+                yield context.event(record, **mapping.from_deployment(note, ""), value=pool.max_capacity)
+            else:
+                context.remark("its cap is left out; import it together with its workers", counting="pool")
+        for name in sorted(name for name, unfinished in self._unfinished.items() if unfinished):
+            context.remark(f"The last page of {name} has a continuationToken, so part of it is missing.")
+
+    def _of_one(self, record: Record[Any], task_id: str) -> Iterator[Event | Reject]:
+        try:
+            if not isinstance(record.value, dict):
+                raise ValueError("not a JSON object")
+            root = root_url(str(record.value["root_url"])) if record.value.get("root_url") else ""
+            self._context.cluster(mapping.cluster_of(root))
+            changes = self._changes(record, record.value, task_id)
+        except ValueError as error:
+            yield self._context.reject(record, str(error))
+            return
+        for fields in changes:
+            if fields.get("kind") == "worker":
+                times = self._first_worker_times
+                times[fields["pool"]] = min(fields["time"], times.get(fields["pool"], fields["time"]))
+            yield self._context.event(record, **mapping.from_deployment(fields, root))
+
+    def _changes(self, record: Record[Any], value: dict[str, Any], task_id: str) -> list[Fields]:
+        context = self._context
+        if isinstance(value.get("jsonPayload"), dict) or "Fields" in value or "textPayload" in value:
+            return self._log_line(record, value)
+        if "exchange" in value:
+            return self._message(value)
+        if "status" in value or "runs" in value:
+            return self._task(value)
+        if lists := [key for key in _LISTS if value.get(key) == []]:
+            name = f"the group {value['taskGroupId']!r:.40}" if "taskGroupId" in value else f"a list of {lists[0]}"
+            self._unfinished[name] = self._unfinished.get(name, True) and bool(value.get("continuationToken"))
+            return []
+        if "errorId" in value:
+            error = Error.read(value)
+            return [
+                mapping.error_note(error, needed_time(error.reported or value.get("timestamp"), "reported", context))
+            ]
+        if "workerId" in value and "task" not in value:
+            return self._listed_worker(value)
+        if "config" in value and "workerPoolId" in value:
+            pool = Pool.read(value)
+            if pool.max_capacity is not None:
+                self._pools.append((record, pool, needed_time(pool.last_modified, "lastModified", context)))
+            return []
+        if "runId" in value and "task" in value:
+            raise ValueError("the queue's pending and claimed lists may be stale; import the task's group instead")
+        if "task" in value or "created" in value:
+            if not (task_id := str(value.get("taskId") or task_id)):
+                raise ValueError("a definition does not hold its task's id; name the file TASK_ID.json")
+            definition = Definition.read(value.get("task", value))
+            self._creations.append((record, mapping.definition_change(task_id, definition, context)))
+            return []
+        if "pendingTasks" in value:
+            raise ValueError("a pending count has no time; `lifecycle watch taskcluster` records it")
+        if "code" in value and "message" in value:
+            raise ValueError(f"an error from Taskcluster's API: {value['code']!r:.60}")
+        raise ValueError("not a task, status, definition, Pulse message, worker, pool, pool error or log line")
+
+    def _task(self, value: dict[str, Any]) -> list[Fields]:
+        status = Status.read(value.get("status", value))
+        # In a Pulse message, `task` holds only tags.
+        task = value.get("task")
+        definition = Definition.read(task) if isinstance(task, dict) and "created" in task else None
+        changes = mapping.task_changes(status, definition, self._context)
+        if not definition:
+            self._saw(status.task_id, changes[0]["time"] if changes else None)
+        return changes
+
+    def _saw(self, task_id: str, time: datetime | None) -> None:
+        times = [known for known in (time, self._first_times.get(task_id)) if known]
+        self._first_times[task_id] = min(times, default=None)
+
+    def _listed_worker(self, value: dict[str, Any]) -> list[Fields]:
+        if value.get("state") == "standalone":
+            self._context.remark("standalone, so with no record of its start or stop; left out", counting="worker")
+            return []
+        if "state" not in value and "timestamp" in value:
+            raise ValueError("a worker's Pulse message has its state only in the name of its exchange; save that too")
+        changes = mapping.listed_worker_changes(Worker.read(value), self._context)
+        if value["state"] in ("stopping", "stopped"):
+            self._context.remark("listed as stopping or stopped, which hides when it booted and ran", counting="worker")
+        return changes
+
+    def _message(self, value: dict[str, Any]) -> list[Fields]:
+        kind, body = str(value["exchange"]).rpartition("/")[2], value.get("payload", value.get("body", value))
+        if not isinstance(body, dict):
+            raise ValueError("the message's payload is not a JSON object")
+        if "status" in body:
+            return self._task(body)
+        if _UNUSED_MESSAGES.fullmatch(kind):
+            self._context.remark("changes no task or worker; skipped", counting="message")
+            return []
+        if kind not in mapping.WORKER_MESSAGES and kind != "worker-pool-error":
+            raise ValueError(f"unknown exchange {kind!r:.60}, or a message with no status")
+        time = needed_time(body.get("timestamp"), "timestamp", self._context)
+        if kind == "worker-pool-error":
+            return [mapping.error_note(Error.read(body), time)]
+        return [mapping.worker_change(Worker.read(body), mapping.WORKER_MESSAGES[kind], time)]
+
+    def _log_line(self, record: Record[Any], value: dict[str, Any]) -> list[Fields]:
+        line = value["jsonPayload"] if isinstance(value.get("jsonPayload"), dict) else value
+        kind, fields = str(line.get("Type")), line.get("Fields")
+        if kind not in (*mapping.TASK_LOGS, *mapping.WORKER_MESSAGES, "worker-error"):
+            self._context.remark("changes no task or worker; skipped", counting="log line")
+            return []
+        time = needed_time(_whole(line.get("Timestamp")) or value.get("timestamp"), "Timestamp", self._context)
+        if kind == "worker-error":
+            error = Error.read(fields)
+            return [mapping.error_note(error, self._context.time(error.reported) or time)]
+        if kind in mapping.WORKER_MESSAGES:
+            self._context.remark("A log line does not give a worker's capacity; it is 1 unless another record does.")
+            return [mapping.worker_change(Worker.read(fields), mapping.WORKER_MESSAGES[kind], time)]
+        change = mapping.logged_change(kind, Logged.read(fields), time)
+        if change["state"] == "blocked":
+            self._creations.append((record, change))
+            return []
+        self._saw(change["id"], time)
+        return [change]
+
+
+def _is_keyed(key: str, item: object) -> bool:
+    return isinstance(item, dict) and bool(_TASK_ID.fullmatch(key))
+
+
+def _whole(nanoseconds: object) -> object:
+    """Google Cloud's exports hold the number as a double, such as 1.7724e+18."""
+    try:
+        number = Decimal(str(nanoseconds))
+        return int(number) if 1e18 < number < 1e19 else nanoseconds
+    except InvalidOperation:
+        return nanoseconds

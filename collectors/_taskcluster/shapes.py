@@ -1,0 +1,115 @@
+"""The parts of Taskcluster's records that are used. Other fields are ignored."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic.alias_generators import to_camel
+
+from lifecycle.events import _causes
+
+Name = Annotated[str, Field(min_length=1)]
+
+
+class Shape(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, coerce_numbers_to_str=True)
+
+    @classmethod
+    def read(cls, value: object) -> Self:
+        """Raises ValueError, with a cause fit for a reject."""
+        try:
+            return cls.model_validate(value)
+        except ValidationError as error:
+            raise ValueError(f"{cls.__name__.lower()}: {_causes(error)}") from None
+
+
+class _Task(Shape):
+    task_queue_id: str | None = None
+    provisioner_id: str | None = None
+    worker_type: str | None = None
+    task_group_id: str | None = None
+    scheduler_id: str | None = None
+    deadline: str | None = None
+    priority: str | None = None
+
+    @property
+    def pool(self) -> str | None:
+        """The same as its workers' workerPoolId. Old records have only the two halves."""
+        halves = self.provisioner_id and self.worker_type and f"{self.provisioner_id}/{self.worker_type}"
+        return self.task_queue_id or halves
+
+
+class Run(Shape):
+    run_id: Annotated[int, Field(ge=0)]
+    state: str
+    reason_created: str | None = None
+    reason_resolved: str | None = None
+    scheduled: str | None = None
+    started: str | None = None
+    resolved: str | None = None
+    worker_group: str | None = None
+    worker_id: str | None = None
+
+
+class Status(_Task):
+    task_id: Name
+    state: str
+    runs: list[Run]
+
+
+class Metadata(Shape):
+    name: str | None = None
+
+
+class Definition(_Task):
+    created: str
+    dependencies: list[str] | None = None
+    metadata: Metadata = Metadata()
+    tags: dict[str, Any] | None = None
+
+
+class Worker(Shape):
+    """A row of a list, a Pulse message or the fields of a log line."""
+
+    worker_pool_id: Name
+    worker_id: Name
+    worker_group: str | None = None
+    provider_id: str | None = None
+    launch_config_id: str | None = None
+    capacity: int | None = None
+    state: str | None = None
+    created: str | None = None
+    last_modified: str | None = None
+    reason: str | None = None
+
+
+class Error(Shape):
+    worker_pool_id: Name
+    title: str
+    error_id: str | None = None
+    kind: str | None = None
+    reported: str | None = None
+    provider_id: str | None = None
+    worker_group: str | None = None
+
+
+class Pool(Shape):
+    worker_pool_id: Name
+    last_modified: str
+    config: dict[str, Any]
+
+    @property
+    def max_capacity(self) -> int | None:
+        capacity = self.config.get("maxCapacity")
+        return capacity if isinstance(capacity, int) else None
+
+
+class Logged(Shape):
+    """The fields of one of the queue's log lines."""
+
+    task_id: Name
+    run_id: Annotated[int, Field(ge=0)] | None = None
+    task_queue_id: str | None = None
+    worker_group: str | None = None
+    worker_id: str | None = None
