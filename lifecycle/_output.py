@@ -88,7 +88,7 @@ def _for_terminal(table: Table) -> str:
     def cell(value: Any, unit: Unit | None) -> str:
         text = for_people(value, unit)
         if unit == "share":
-            return f"{text} {bar(value if isinstance(value, int | float) else 0)}"
+            return f"{text:>6} {bar(value if isinstance(value, int | float) else 0)}"
         return text
 
     headers = [printable(column) for column in table.columns]
@@ -101,14 +101,14 @@ def _for_terminal(table: Table) -> str:
         widths[index], excess = widths[index] - cut, excess - cut
     grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), header_style="bold")
     for header, width, numeric in zip(headers, widths, _numeric(table), strict=True):
-        grid.add_column(Text(header), justify="right" if numeric else "left", width=width, overflow="fold")
+        right = numeric and table.units.get(header) != "share"
+        grid.add_column(Text(header), justify="right" if right else "left", width=width, overflow="fold")
     for row in cells:
-        # Rich drops the trailing spaces of right-aligned text, which would shift the bars.
-        grid.add_row(*(Text(text.rstrip(" ").ljust(len(text), "\N{NO-BREAK SPACE}")) for text in row))
+        grid.add_row(*map(Text, row))
     console = Console(width=sum(widths) + 3 * len(widths), height=25, highlight=False)
     with console.capture() as captured:
         console.print(grid)
-    return "".join(line.replace("\N{NO-BREAK SPACE}", " ").rstrip() + "\n" for line in captured.get().splitlines())
+    return "".join(line.rstrip() + "\n" for line in captured.get().splitlines())
 
 
 def _as_json(table: Table) -> str:

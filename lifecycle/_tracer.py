@@ -87,10 +87,11 @@ class Tracer:
         """Something that a worker holds, such as a disk or an address. `parent` is that worker's id."""
         return Resource(self, id, attempt, dict(fields))
 
-    def pool(self, name: str, **fields: Unpack[Description]) -> Pool:
+    def pool(self, name: str, **fields: Any) -> Pool:
+        """A queue, by the name that jobs and workers give as their `pool`."""
         return Pool(self, name, 1, dict(fields))
 
-    def loop(self, name: str, *, id: str | int | None = None, **fields: Unpack[Description]) -> Loop:  # type: ignore[misc]
+    def loop(self, name: str, *, id: str | int | None = None, **fields: Any) -> Loop:
         """One pass of the control loop `name`, to be used in a `with` statement."""
         return Loop(self, uuid.uuid4().hex if id is None else id, 1, {"name": name, **fields})
 

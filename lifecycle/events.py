@@ -226,6 +226,7 @@ def _causes(error: ValidationError) -> str:
         elif fault["type"] == "string_pattern_mismatch":
             cause = "holds a NUL character"
         elif place:
-            cause += f" (got {fault['input']!r:.60})"
+            value = fault["input"]
+            cause += f" (got {value.isoformat() if isinstance(value, datetime) else value!r:.60})"
         causes.append(f"{place}: {cause}" if place else cause)
     return "; ".join(dict.fromkeys(causes))

@@ -75,7 +75,10 @@ def emit_command(state: str, id_: str | None, kind: str, **options: Any) -> None
         raise UsageError("missing the argument ID")
     if kind != "job":
         handle = _Handle(tracer, id_, attempt or 1, {"kind": kind})
-    handle._emit(*(("note", fields.pop("note")) if state == "note" else ("state", state)), fields)
+    if state == "note":
+        handle.note(**fields)
+    else:
+        handle._emit("state", state, fields)
     if tracer.rejected or tracer.dropped:
         raise click.exceptions.Exit(1)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 import click
 
 from .._errors import UsageError
@@ -23,7 +25,7 @@ def sql_command(query: str, params: tuple[tuple[str, str], ...], format_: str) -
     lifecycle sql "DESCRIBE attempts"
     """
     if query == "-":
-        query = click.get_text_stream("stdin", errors="replace").read()
+        query = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
     if not query.strip():
         raise UsageError("the query is empty")
     with open_store(current_settings()) as store:

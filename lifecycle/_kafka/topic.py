@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from kafka import errors as kafka_errors
 from .._settings import Settings
 from .clients import make_client, translated
 
+_COORDINATOR_WAIT_S = 20
 _PARTITIONS = 6
 _RETENTION_MS = 30 * 86_400_000
 
@@ -51,7 +53,15 @@ def extents(settings: Settings, group: str) -> list[Extent]:
 
 
 def _committed(admin: Any, group: str) -> dict[Any, int]:
-    return {p: found.offset for p, found in admin.list_group_offsets(group)[group].items() if found.offset >= 0}
+    """A broker that has just started needs a moment before it coordinates groups."""
+    deadline = time.monotonic() + _COORDINATOR_WAIT_S
+    while True:
+        try:
+            return {p: found.offset for p, found in admin.list_group_offsets(group)[group].items() if found.offset >= 0}
+        except kafka_errors.BrokerResponseError as error:
+            if not error.retriable or time.monotonic() > deadline:
+                raise
+        time.sleep(0.2)
 
 
 def _partitions(admin: Any, topic: str) -> list[int]:

@@ -7,8 +7,10 @@ SELECT max(version) FROM _migrations;
 SELECT groupArray(name) FROM system.tables WHERE database = currentDatabase();
 
 -- name: create_migrations
-CREATE TABLE IF NOT EXISTS _migrations (version UInt32, name String, applied_at DateTime('UTC') DEFAULT now())
-ENGINE = ReplacingMergeTree ORDER BY version
+CREATE TABLE IF NOT EXISTS _migrations (
+    version UInt32, name String, applied_at DateTime('UTC') DEFAULT now(), uuid UUID DEFAULT generateUUIDv4()
+)
+ENGINE = MergeTree ORDER BY version
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1;
 
 -- name: history
@@ -22,4 +24,4 @@ SETTINGS max_result_bytes = 100000000, optimize_read_in_order = 0, use_query_con
 SELECT DISTINCT system, kind, id FROM _large_entities;
 
 -- name: identity
-SELECT toString(uuid) FROM system.tables WHERE database = currentDatabase() AND name = '_events';
+SELECT min(toString(uuid)) FROM _migrations WHERE version = 1;

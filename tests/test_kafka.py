@@ -1,0 +1,191 @@
+import json
+import os
+import subprocess
+import sys
+import threading
+
+import pytest
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+
+from lifecycle import Tracer
+from lifecycle._consumer import Consumer
+from lifecycle._errors import Unavailable
+from lifecycle._kafka.topic import ensure_topic
+from lifecycle._settings import load_settings
+from lifecycle._sink import open_sink
+from lifecycle._store import open_store
+from tests.servers import Kafka
+from tests.servers.fixtures import skip_without_tools
+from tests.support import event, eventually
+
+
+def python(code, **options):
+    code = "import os, sys\nfrom lifecycle import Tracer\ntracer = Tracer('ci')\n" + code
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120, **options)
+
+
+def status(cli):
+    return json.loads(cli("status", "--format", "json").stdout)
+
+
+def ids(store):
+    return [row["id"] for row in store.query("SELECT id FROM attempts ORDER BY id").rows]
+
+
+def send(events):
+    with open_sink(load_settings()) as sink:
+        sink.write(events)
+
+
+def test_a_process_ships_its_events_and_what_others_left(use_kafka, store, quick_cli):
+    ensure_topic(load_settings())
+    python("Tracer('ci', ship=False).job('left').queued()")
+    assert status(quick_cli)["backlog_for"] == [f"topic {use_kafka}"]
+    done = python("tracer.job('own').queued()")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert (status(quick_cli)["backlog_bytes"], ids(store)) == (0, [])
+    assert status(quick_cli)["lag_records"] > 0
+    subprocess.run([sys.executable, "-m", "lifecycle", "consume", "--once"], check=True)
+    assert (status(quick_cli)["lag_records"], ids(store)) == (0, ["left", "own"])
+
+
+def test_a_forked_child_ships_for_itself_and_exits_cleanly(use_kafka, embedded, cli):
+    done = python(
+        "tracer.job('before').queued(); assert tracer.flush(60)\n"
+        "if os.fork() == 0:\n"
+        "    tracer.job('child').queued(); sys.exit(not tracer.flush(60))\n"
+        "assert os.wait()[1] == 0\n"
+        "tracer.job('after').queued(); assert tracer.flush(60)\n",
+        env=os.environ | {"PYTHONWARNINGS": "ignore::DeprecationWarning"},
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    cli("consume", "--once")
+    assert ids(embedded) == ["after", "before", "child"]
+
+
+def test_many_lines_share_a_record_and_the_largest_event_fits(use_kafka, kafka, embedded, cli):
+    tracer = Tracer("ci", ship=False, strict=True)
+    for number in range(3000):
+        tracer.job(number).queued()
+    tracer.job("huge").blocked(needs=[f"{number:096}" for number in range(10_000)])
+    assert "Shipped 3,001 lines" in cli("ship", "--once").stderr
+    with KafkaConsumer(bootstrap_servers=kafka.bootstrap) as reader:
+        ends = reader.end_offsets([TopicPartition(use_kafka, n) for n in reader.partitions_for_topic(use_kafka)])
+    assert (len(ends), sum(ends.values())) == (6, 3)
+    cli("consume", "--once")
+    assert embedded.query("SELECT count(), max(length(needs)) FROM attempts").rows[0] == {
+        "count()": 3001,
+        "max(length(needs))": 10_000,
+    }
+
+
+@pytest.mark.parametrize("compression", [None, "gzip", "lz4", "zstd"])
+def test_a_bad_record_is_a_reject_and_its_neighbours_are_stored(use_kafka, kafka, embedded, cli, compression):
+    ensure_topic(load_settings())
+    good = [event(0, name, "queued").canonical() for name in "abc"]
+    with KafkaProducer(bootstrap_servers=kafka.bootstrap, compression_type=compression) as producer:
+        for value in (good[0], None, b"\xff\xfe", good[1] + b'\r\n\n{"id": 1}\n' + good[2]):
+            producer.send(use_kafka, value, key=b"any", partition=2).get(30)
+    assert "Stored 3 events and 2 rejects" in cli("consume", "--once", status=1).stderr
+    assert ids(embedded) == ["a", "b", "c"]
+    rows = embedded.query("SELECT origin, cause, hex(bytes) AS data FROM rejects ORDER BY origin").rows
+    place = f"Kafka topic {use_kafka}, partition 2"
+    assert [row["origin"] for row in rows] == [f"{place}, offset 2, line 1", f"{place}, offset 3, line 3"]
+    assert (rows[0]["data"], rows[1]["cause"]) == ("FFFE", "system: missing; time: missing")
+
+
+def test_offsets_are_committed_only_after_the_write(use_kafka, embedded, quick_cli):
+    send([event(0, "j", "queued")])
+    embedded.raw("RENAME TABLE _attempts TO _elsewhere")
+    consumer = Consumer(embedded, load_settings())
+    with pytest.raises(Exception, match="_attempts"):
+        consumer.catch_up(threading.Event())
+    embedded.raw("RENAME TABLE _elsewhere TO _attempts")
+    assert (status(quick_cli)["lag_records"], ids(embedded)) == (1, [])
+    consumer.catch_up(threading.Event())
+    consumer.close()
+    assert (status(quick_cli)["lag_records"], ids(embedded)) == (0, ["j"])
+
+
+def test_two_stores_each_get_the_whole_topic(use_kafka, embedded, cli, tmp_path):
+    send([event(0, "j", "queued")])
+    cli("consume", "--once")
+    cli("consume", "--once", "--home", tmp_path / "second")
+    with open_store(load_settings(home=tmp_path / "second")) as second:
+        assert ids(second) == ["j"]
+    assert ids(embedded) == ["j"]
+
+
+def test_consumers_share_the_work_and_stop_cleanly_on_sigterm(use_kafka, use_clickhouse, kafka, quick_cli):
+    ensure_topic(load_settings())
+    group = status(quick_cli)["kafka_group"]
+    command = [sys.executable, "-m", "lifecycle", "consume"]
+    consumers = [subprocess.Popen(command, stderr=subprocess.PIPE, text=True) for _ in range(2)]
+    try:
+        with KafkaAdminClient(bootstrap_servers=kafka.bootstrap) as admin:
+
+            def settled():
+                found = admin.describe_groups([group])[group]
+                return found["group_state"] == "Stable" and len(found["members"]) == 2
+
+            eventually(settled)
+        with KafkaProducer(bootstrap_servers=kafka.bootstrap) as producer:
+            for partition, state in enumerate(["blocked", "queued", "assigned", "provisioned", "running", "completed"]):
+                producer.send(use_kafka, event(partition, "j", state).canonical(), partition=partition)
+        eventually(lambda: status(quick_cli)["lag_records"] == 0)
+    finally:
+        for consumer in consumers:
+            consumer.terminate()
+    for consumer in consumers:
+        assert consumer.communicate()[1].endswith("Stored 3 events and 0 rejects\n")
+        assert consumer.returncode == 0
+    assert quick_cli("sql", "SELECT seconds FROM stages", "--format", "csv").stdout.split() == ["seconds", *"11111"]
+
+
+def test_records_that_expired_unread_are_not_lost_silently(use_kafka, kafka, embedded, cli):
+    def send_to_one_partition(name):
+        with KafkaProducer(bootstrap_servers=kafka.bootstrap) as producer:
+            producer.send(use_kafka, event(0, name, "queued").canonical(), partition=0)
+
+    ensure_topic(load_settings())
+    send_to_one_partition("read")
+    cli("consume", "--once")
+    send_to_one_partition("expired")
+    send_to_one_partition("kept")
+    with KafkaAdminClient(bootstrap_servers=kafka.bootstrap) as admin:
+        admin.delete_records({TopicPartition(use_kafka, 0): 2})
+    cli("consume", "--once", status=1)
+    assert ids(embedded) == ["kept", "read"]
+    assert embedded.value("SELECT origin FROM rejects").endswith("partition 0, offsets 1 to 1")
+
+
+def test_with_kafka_down_emitting_goes_on_and_all_arrives_later(tmp_path, embedded, cli, monkeypatch):
+    with skip_without_tools(), Kafka(tmp_path / "kafka") as broker:
+        broker.kill()
+        monkeypatch.setenv("LIFECYCLE_KAFKA", broker.bootstrap)
+        assert cli("emit", "queued", "short-lived").returncode == 0
+        assert cli("ship", "--once", status=1).stderr.count("\n") == 1
+        with pytest.raises(Unavailable, match="cannot use Kafka at"):
+            send([event(0, "refused", "queued")])
+
+        code = "import logging, sys, lifecycle; logging.basicConfig(); tracer = lifecycle.Tracer('ci', strict=True)\n"
+        code += "for n in range(500): tracer.job(n).queued()\n"
+        code += "print(tracer.flush(12), flush=True); input(); print(tracer.flush(90))"
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        with subprocess.Popen([sys.executable, "-c", code], text=True, **pipes) as host:
+            assert host.stdout.readline() == "False\n"
+            broker.start()
+            output, log = host.communicate("\n")
+        assert output == "True\n"
+        assert log.count("\n") == 1
+        assert "events wait in the local log" in log
+        cli("consume", "--once")
+    assert len(ids(embedded)) == 501
+
+
+@pytest.mark.parametrize(("option", "cause"), [("sasl_pasword", "not an option"), ("acks", "cannot be changed")])
+def test_a_wrong_option_is_named_without_its_value(cli, option, cause):
+    options = json.dumps({option: "hunter2"})
+    done = cli("ship", "--once", "--kafka", "127.0.0.1:1", "--kafka-options", options, status=2)
+    assert f"'{option}' {cause}".replace("' not", "' is not") in done.stderr
+    assert "hunter2" not in done.stderr

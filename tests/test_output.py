@@ -1,0 +1,65 @@
+import csv
+import io
+import json
+
+import pytest
+
+from lifecycle._output import render
+from lifecycle._table import Table
+from lifecycle._text import duration, parse_duration_s, parse_time
+from tests.support import START, at
+
+HOSTILE = "=1+1|[red]<b>*x*\x1b[2J\nend"
+TABLE = Table(
+    ["name", "wait", "share", "at"],
+    [
+        {"name": HOSTILE, "wait": 2232, "share": 0.5, "at": at(0.25)},
+        {"name": "a_b", "wait": None, "share": 1, "at": None},
+    ],
+    {"wait": "seconds", "share": "share"},
+)
+
+
+def test_a_terminal_gets_units_bars_and_no_control_characters():
+    assert render(TABLE, "table").splitlines()[2:] == [
+        r"=1+1|[red]<b>*x*\x1b[2J\nend  37m 12s   50.0% █████       2026-03-02 00:00:00Z",
+        r"a_b                                 -  100.0% ██████████  -",
+    ]
+
+
+def test_json_is_exact():
+    first = {"name": HOSTILE, "wait": 2232, "share": 0.5, "at": "2026-03-02T00:00:00.250000Z"}
+    assert json.loads(render(TABLE, "json")) == [first, TABLE.rows[1]]
+
+
+def test_csv_holds_no_formula():
+    assert list(csv.reader(io.StringIO(render(TABLE, "csv")))) == [
+        TABLE.columns,
+        ["'=1+1|[red]<b>*x*\\x1b[2J\nend", "2232", "0.5", "2026-03-02T00:00:00.250000Z"],
+        ["a_b", "", "1", ""],
+    ]
+
+
+def test_markdown_holds_no_markup():
+    assert render(TABLE, "markdown").splitlines()[1:] == [
+        "|---|--:|--:|---|",
+        r"| =1+1\|\[red\]\<b\>\*x\*\\x1b\[2J\\nend | 37m 12s | 50.0% | 2026-03-02 00:00:00Z |",
+        "| a_b | - | 100.0% | - |",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "text"),
+    [(0, "0s"), (0.0001, "<1ms"), (0.25, "250ms"), (5.04, "5s"), (59.99, "1m"), (3599.7, "1h"), (90061, "1d 1h")],
+)
+def test_durations_for_people(seconds, text):
+    assert duration(seconds) == text
+
+
+def test_durations_and_times_as_people_type_them():
+    assert [parse_duration_s(text) for text in ("90", "1.5m", "1h 30m", "2w")] == [90, 90, 5400, 1209600]
+    times = ("now", "2h", "2026-03-02", "2026-03-02 01:00:05+01:00", "2026-03-02 00:00:07Z")
+    assert [parse_time(text, START) for text in times] == [at(0), at(-7200), at(0), at(5), at(7)]
+    for text in ("", "7 days", "-5m", "03/02/2026", "99999y", "0001-01-01"):
+        with pytest.raises(ValueError, match=r"not a time|outside the years"):
+            parse_time(text, START)
