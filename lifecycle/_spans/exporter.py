@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from .._errors import LifecycleError, Unavailable
@@ -29,6 +30,8 @@ _LONGEST_RETRY_S = 30.0
 _REMIND_S = 3600.0
 # Failed attempts past this many are not kept in memory. They are still unsent in the store, where a sweep finds them.
 _MAX_FAILED = 10_000
+# Retries go this many at a time, so that attempts that are always refused leave time for new ones.
+_RETRY_SIZE = 200
 
 
 @dataclass
@@ -57,10 +60,11 @@ class Exporter:
         self._store = store
         self._delivery = Delivery(endpoint)
         self._failed: dict[Key, NotDelivered] = {}
+        self._overflowed = False
         self._retry_s, self._retry_at_s = _POLL_S, 0.0
         self._logged_at_s: dict[str, float] = {}
         # Widest first. The second finds rows that took longer than QUIET_S to become visible after they were stamped.
-        self._sweeps = [_Sweep(600, None), _Sweep(20, 60), _Sweep(0, 0)]
+        self._sweeps = [_Sweep(3600, None), _Sweep(20, 60), _Sweep(0, 0)]
 
     def run(self, stop: threading.Event) -> None:
         """Send attempts as they become due, until `stop` is set. Never raises: a fault is logged once and outwaited."""
@@ -116,15 +120,16 @@ class Exporter:
             self._retry(stop)
 
     def _retry(self, stop: threading.Event) -> None:
-        failed, self._failed = self._failed, {}
+        before = self.sent
+        oldest = {key: self._failed.pop(key) for key in list(islice(self._failed, _RETRY_SIZE))}
         try:
-            self._send([list(failed)], stop, self._log_failure)
+            self._send([list(oldest)], stop, self._log_failure)
         except Exception:
-            self._failed = failed
+            self._failed |= oldest
             raise
-        if len(failed) == _MAX_FAILED > len(self._failed):
-            self._sweeps[0].next_s = 0
-        self._retry_s = min(2 * self._retry_s, _LONGEST_RETRY_S)
+        if self._overflowed and len(self._failed) <= _MAX_FAILED // 2:
+            self._overflowed, self._sweeps[0].next_s = False, 0
+        self._retry_s = 0 if self.sent > before else min(2 * self._retry_s + _POLL_S, _LONGEST_RETRY_S)
         self._retry_at_s = time.monotonic() + self._retry_s
 
     def _send(
@@ -144,6 +149,8 @@ class Exporter:
                         delivered += keys
                     elif len(self._failed) < _MAX_FAILED:
                         self._failed[keys[0]] = error
+                    else:
+                        self._overflowed = True
             finally:
                 mark_sent(self._store, delivered)
                 self.sent += len(delivered)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -41,7 +41,7 @@ class Selection:
     pool: str = ""
     name: str = ""
     group_id: str = ""
-    attrs: Sequence[tuple[str, str]] = ()
+    attrs: Mapping[str, str] = field(default_factory=dict)
     since: datetime = _EVER_SINCE
     until: datetime = _FOR_EVER
     # An attempt is due this long after its entity was last folded. These times are by the store's clock.
@@ -70,8 +70,8 @@ class Selection:
             params["after_kind"], params["after_id"] = end["last"]
 
     def _params(self) -> dict[str, Any]:
-        keys, values = [key for key, _ in self.attrs], [value for _, value in self.attrs]
-        return asdict(self) | {"ids": list(self.ids), "attr_keys": keys, "attr_values": values}
+        attrs = {"attr_keys": list(self.attrs), "attr_values": list(self.attrs.values())}
+        return asdict(self) | attrs | {"ids": list(self.ids)}
 
 
 def unsent_count(store: Store) -> int:

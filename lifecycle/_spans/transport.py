@@ -20,8 +20,8 @@ import grpc
 import requests
 from google.protobuf import json_format
 from google.protobuf.message import DecodeError
-from google.rpc.error_details_pb2 import RetryInfo
-from google.rpc.status_pb2 import Status
+from google.rpc.error_details_pb2 import RetryInfo  # type: ignore[import-untyped]
+from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from urllib3.exceptions import HTTPError, InvalidHeader
 from urllib3.util import Retry
@@ -103,15 +103,17 @@ class _Grpc:
     def send(self, request: bytes) -> None:
         endpoint = self._endpoint
         self._channel = self._channel or self._connect()
+        export: grpc.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(_GRPC_METHOD)
         try:
-            body = self._channel.unary_unary(_GRPC_METHOD)(
+            body = export(
                 request,
                 timeout=endpoint.timeout_s,
                 metadata=tuple(endpoint.headers.items()),
                 compression=_GRPC_COMPRESSORS.get(endpoint.compression),
             )
         except grpc.RpcError as error:
-            code, retry_info = error.code().name, dict(error.trailing_metadata() or ()).get("google.rpc.retryinfo-bin")
+            code, trailers = error.code().name, error.trailing_metadata() or ()
+            retry_info = next((item.value for item in trailers if item.key == "google.rpc.retryinfo-bin"), None)
             # Without a delay to retry after, RESOURCE_EXHAUSTED says that the request is too large.
             refused = code == "INVALID_ARGUMENT" or (code == "RESOURCE_EXHAUSTED" and retry_info is None)
             delay_s = RetryInfo.FromString(retry_info or b"").retry_delay.ToMilliseconds() / 1000
