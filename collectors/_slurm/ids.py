@@ -20,7 +20,7 @@ class JobId(NamedTuple):
 
 
 def looks_like_job_id(text: str) -> bool:
-    return _JOB_ID.fullmatch(text) is not None
+    return _JOB_ID.fullmatch(text) is not None and text.count("[") == text.count("]")
 
 
 def job_id(text: str) -> JobId:

@@ -184,8 +184,6 @@ def _unclipped(row: dict[str, str], previous_job: str) -> str:
 
 def _shortcomings(keys: set[str]) -> Iterator[str]:
     """What a table with these columns cannot show. Raises Refused if it shows no duration at all."""
-    if keys.isdisjoint(("jobid", "jobidraw")):
-        raise Refused("--columns names no JobID")
     has_length = not keys.isdisjoint(("elapsed", "elapsedraw"))
     if not (keys >= {"submit", "start"} or len(keys & {"start", "end"}) + has_length >= 2):
         missing = ", ".join(name for name in ("Submit", "Start", "End") if name.lower() not in keys)

@@ -8,9 +8,12 @@ states as `max_slots` the CPUs that are its to use. Until a pool has a worker, r
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
+
+from lifecycle.fold import _MAX_SKEW
 
 from .ids import node_names
 
@@ -27,6 +30,9 @@ _STATES = (
 )
 _HAS_JOBS = frozenset({"allocated", "alloc", "mixed", "mix", "completing", "comp"})
 _SAVING_POWER = frozenset({"idle", "~", "powered_down", "cloud", "dynamic_norm"})
+
+Facts = dict[str, dict[str, Any]]
+"""The fields of an event, but for its time, for each node and partition."""
 
 
 @dataclass
@@ -70,7 +76,7 @@ def shared_partitions(nodes: Iterable[Node]) -> set[str]:
     return {partition for node in nodes if len(node.partitions) > 1 for partition in node.partitions}
 
 
-def worker_fields(node: Node, shared: set[str], cluster: str) -> dict[str, Any]:
+def _worker_fields(node: Node, shared: set[str], cluster: str) -> dict[str, Any]:
     """All of its event but the time. It is never approximate: the fold would drop it from a node's second life."""
     own = bool(node.partitions) and shared.isdisjoint(node.partitions)
     return {
@@ -102,3 +108,22 @@ def partition_sizes(nodes: Iterable[Node], shared: set[str], busy_cpus: Mapping[
             usable = sum(node.idle_cpus for node in running) + busy_cpus.get(partition, 0)
             sizes[partition] = min(sizes[partition], usable)
     return sizes
+
+
+def facts(nodes: Iterable[Node], shared: set[str], sizes: Mapping[str, int], cluster: str) -> Facts:
+    workers = {f"node {node.name}": _worker_fields(node, shared, cluster) for node in nodes}
+    pools = {f"pool {id}": {"kind": "pool", "id": id, "note": "max_slots", "value": size} for id, size in sizes.items()}
+    return workers | pools
+
+
+def changes(said: dict[str, Any], current: Facts, now: float) -> Iterator[dict[str, Any]]:
+    """The fields of an event for each fact that is new. `said` keeps the last fact of each, and its time."""
+    for key, fact in current.items():
+        before, since = said.get(key, ({}, 0))
+        if fact == before:
+            continue
+        said[key] = fact, now
+        yield fact | {"time": datetime.fromtimestamp(now, UTC)}
+        # The fold can take a stop shortly before a node's first start for clock skew, and move it behind that start.
+        if fact.get("state") in ("requested", "running") and now - since <= _MAX_SKEW.total_seconds():
+            yield fact | {"time": datetime.fromtimestamp(now + 1e-3, UTC)}

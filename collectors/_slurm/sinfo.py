@@ -10,7 +10,7 @@ from lifecycle.events import Event
 
 from .. import Context, Record, Refused, Reject, Source
 from . import tables
-from .nodes import Node, add_nodes, partition_sizes, shared_partitions, worker_fields
+from .nodes import Node, add_nodes, changes, facts, partition_sizes, shared_partitions
 
 COMMAND = "{ date +%s; sinfo --all --Node --format='%N|%R|%T|%c|%E'; } > nodes.txt"
 _COLUMNS = ("NODELIST", "HOSTNAMES", "PARTITION", "STATE", "CPUS", "NODES", "AVAIL", "REASON", "CPUS(A/I/O/T)")
@@ -30,16 +30,11 @@ def read(source: Source, layout: tables.Layout, context: Context) -> Iterator[Ev
         raise Refused(f"it does not give each node's partition and CPUs. Make the file with: {COMMAND}")
     cluster = context.options["cluster"] or ""
     context.cluster(cluster)
-    said: dict[tuple[str, str], object] = {}
+    said: dict[str, object] = {}
     for record, time, nodes in _snapshots(source, layout, context):
         shared = shared_partitions(nodes)
-        facts = [worker_fields(node, shared, cluster) for node in nodes]
-        for pool, size in partition_sizes(nodes, shared, None).items():
-            facts.append({"kind": "pool", "id": pool, "note": "max_slots", "value": size})
-        for fact in facts:
-            if said.get((fact["kind"], fact["id"])) != fact:
-                said[fact["kind"], fact["id"]] = fact
-                yield context.event(record, time=time, **fact)
+        current = facts(nodes, shared, partition_sizes(nodes, shared, None), cluster)
+        yield from (context.event(record, **fields) for fields in changes(said, current, time.timestamp()))
         if shared:
             context.remark(
                 f"The partitions {', '.join(sorted(shared))} share nodes. CPUs that one of them uses count as idle in "

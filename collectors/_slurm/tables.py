@@ -22,7 +22,7 @@ _USUAL_DELIMITERS = ("|", "\t", ";", ",")
 _FREE_TEXT = frozenset(
     {
         *("jobname", "comment", "admincomment", "systemcomment", "constraints", "submitline", "workdir", "extra"),
-        *("stdin", "stdout", "stderr", "wckey", "container", "reason", "availfeatures", "activefeatures"),
+        *("stdin", "stdout", "stderr", "wckey", "container"),
     }
 )
 _COMMA_LISTS = re.compile(r"jobid|partition|nodelist|flags|licenses|.*tres.*|.*gres")
@@ -89,19 +89,25 @@ def _keys(names: Sequence[str]) -> list[str]:
 
 
 def layout_without_header(head: str, columns: Sequence[str], delimiter: str | None) -> Layout:
-    """Raises Refused unless some line has a cell for each column."""
+    """Raises Refused unless some line has a cell for each column, and a job's id where that belongs."""
     keys = _keys(columns)
+    id_at = next((index for index, key in enumerate(keys) if key in ("jobid", "jobidraw")), None)
+    if id_at is None:
+        raise Refused("--columns names no JobID")
     lines = [line for line in head.split("\n") if line.strip()][:200]
     odd = [match[1] for line in lines[:1] if (match := re.match(r"\d[\d_]*([^\w\s.+\[]+)", line))]
     marks = [delimiter] if delimiter else [*_USUAL_DELIMITERS, *odd, ""]
 
     def fitting(mark: str) -> int:
-        return sum(_fits(_cells(line, mark, len(keys)), len(keys)) for line in lines)
+        split_lines = (_cells(line, mark, len(keys)) for line in lines)
+        return sum(_fits(cells, len(keys)) and looks_like_job_id(cells[id_at].strip()) for cells in split_lines)
 
     best = max(marks, key=fitting)
     if lines and not fitting(best):
-        found = max(Counter(len(_cells(line, mark, 0)) for line in lines).most_common(1)[0][0] for mark in marks)
-        raise Refused(f"its rows have {found} cells, and --columns names {len(keys)}")
+        widths = (Counter(len(_cells(line, mark, 0)) for line in lines).most_common(1)[0][0] for mark in marks)
+        if (width := max(widths)) == len(keys):
+            raise Refused(f"column {id_at + 1} holds no job ids; check the order of --columns")
+        raise Refused(f"its rows have {width} cells, and --columns names {len(keys)}")
     return Layout(keys, best)
 
 
@@ -205,7 +211,7 @@ def _mend(cells: list[str], layout: Layout) -> dict[str, str] | None:
     keys, glue = layout.keys, layout.delimiter or " "
     if layout.header.endswith(glue) and not cells[-1].strip():
         cells = cells[:-1]
-    surplus = len(cells) - len(keys)
+    surplus, of_jobs = len(cells) - len(keys), "jobid" in keys or "jobidraw" in keys
 
     def value(column: int, before: int, after: int) -> str:
         return glue.join(cells[column + before : column + after + 1]).strip()
@@ -214,10 +220,10 @@ def _mend(cells: list[str], layout: Layout) -> dict[str, str] | None:
     moves: list[list[tuple[int, int]]] = []
     reached = {0}
     for column, key in enumerate(keys):
-        wide = key in _FREE_TEXT or (glue == "," and _COMMA_LISTS.fullmatch(key))
-        looks = _LOOKS.get(key, lambda text: True) if "jobid" in keys or "jobidraw" in keys else lambda text: True
+        wide = key in _FREE_TEXT or (glue == "," and _COMMA_LISTS.fullmatch(key)) or (key == "reason" and not of_jobs)
+        looks = _LOOKS.get(key) if of_jobs else None
         pairs = [(before, after) for before in reached for after in range(before, surplus + 1 if wide else before + 1)]
-        moves.append([pair for pair in pairs if looks(value(column, *pair))])
+        moves.append([pair for pair in pairs if looks is None or looks(value(column, *pair))])
         reached = {after for _, after in moves[-1]}
     row, reached = {}, {surplus}
     for column in reversed(range(len(keys))):

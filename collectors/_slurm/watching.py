@@ -7,7 +7,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict
-from datetime import UTC, datetime
 from typing import Any
 
 from lifecycle.events import Event
@@ -15,7 +14,7 @@ from lifecycle.events import Event
 from .. import Context, Reject, SourceDown
 from .attempts import Known, known_attempts, number
 from .commands import Rows, Slurm
-from .nodes import Node, add_nodes, partition_sizes, shared_partitions, worker_fields
+from .nodes import Node, add_nodes, changes, facts, partition_sizes, shared_partitions
 from .rows import RowReader
 from .runs import ENDS, Run, to_events
 from .spool import with_steps
@@ -185,7 +184,6 @@ def _needs(id: str, dependency: str, tasks: dict[str, list[str]]) -> list[str] |
 def _node_events(
     context: Context, said: dict[str, Any], rows: Rows, jobs: _Jobs, sees_all_jobs: bool, now: float
 ) -> Iterator[Event | Reject]:
-    """`said` holds the last fact given of each node and partition."""
     nodes: dict[str, Node] = {}
     unreadable = False
     for row in rows:
@@ -198,15 +196,11 @@ def _node_events(
     # The CPUs of jobs that we cannot see are as good as another partition's.
     shared = shared_partitions(nodes.values()) if sees_all_jobs else partitions
     sizes = partition_sizes(nodes.values(), shared, _busy_cpus(jobs.listed.values(), nodes))
-    facts = {f"node {name}": worker_fields(node, shared, jobs.cluster) for name, node in nodes.items()}
-    facts |= {f"pool {id}": {"kind": "pool", "id": id, "note": "max_slots", "value": n} for id, n in sizes.items()}
-    for key in () if unreadable else said.keys() - facts.keys():
+    current = facts(nodes.values(), shared, sizes, jobs.cluster)
+    for key in () if unreadable else said.keys() - current.keys():
         removed = {"state": "stopped", "reason": "no longer listed"} if key.startswith("node") else {"value": 0}
-        facts[key] = said[key] | removed
-    for key, fact in facts.items():
-        if said.get(key) != fact:
-            said[key] = fact
-            yield context.event(time=datetime.fromtimestamp(now, UTC), **fact)
+        current[key] = said[key][0] | removed
+    yield from (context.event(**fields) for fields in changes(said, current, now))
 
 
 def _busy_cpus(listed: Iterable[Run], nodes: dict[str, Node]) -> Counter[str]:
