@@ -62,11 +62,10 @@ FROM (
 GROUP BY id;
 
 -- name: max_slots
--- The value in force at since, and each one after it. Of several at one time, the largest stands.
-SELECT toUnixTimestamp64Micro(greatest(time, {since:DateTime64(6, 'UTC')})) AS time_us, argMax(value, (time, value)) AS slots
-FROM events
-WHERE kind = 'pool' AND id = {pool:String} AND system = {system:String} AND note = 'max_slots'
-    AND time <= {until:DateTime64(6, 'UTC')}
+-- The value in force at since, and each one after it.
+SELECT toUnixTimestamp64Micro(greatest(time, {since:DateTime64(6, 'UTC')})) AS time_us, argMax(value, turn) AS slots
+FROM _pool_figures(system = {system:String}, pool = {pool:String})
+WHERE pool = {pool:String} AND note = 'max_slots' AND time <= {until:DateTime64(6, 'UTC')}
 GROUP BY time_us
 ORDER BY time_us;
 
