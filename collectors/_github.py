@@ -63,9 +63,9 @@ class _Step(_Timed):
 
 
 class _Job(_Timed):
-    id: str = Field(validation_alias=AliasChoices("id", "databaseId"))
+    id: int = Field(validation_alias=AliasChoices("id", "databaseId"))
     created_at: str | None = None
-    run_id: str | None = None
+    run_id: int | None = None
     run_attempt: int | None = None
     workflow_name: str | None = None
     head_branch: str | None = None
@@ -109,8 +109,8 @@ class _Jobs:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._ids_by_times: dict[int, str] = {}
-        self.ids_by_run: dict[str, set[str]] = {}
+        self._ids_by_times: dict[int, int] = {}
+        self.ids_by_run: dict[str, set[int]] = {}
         self.last_run = ""
 
     def events(self, record: Record[Any]) -> Iterator[Event | Reject]:
@@ -123,7 +123,7 @@ class _Jobs:
             return
         server, repository, run_id = url.groups() if (url := _URL.match(job.url or "")) else ("", "", "")
         self._context.cluster(server)
-        self.last_run = job.run_id or run_id or ""
+        self.last_run = str(job.run_id or run_id or "")
         self.ids_by_run.setdefault(self.last_run, set()).add(job.id)
         common = {
             "id": job.id,
@@ -257,6 +257,7 @@ COLLECTOR = Collector(
     cannot_show=(
         "dependencies, or the wait for them",
         "when a deployment was approved (that wait counts as queued)",
+        "when a cancellation was asked for",
         "runners starting and stopping",
     ),
     together=True,

@@ -17,6 +17,7 @@ _ENTRY = (
     r"(?P<status>\w+)(?: \[(?P<flags>[\w,]*)\])?"
 )
 _CHANGED = re.compile(rf"{_ENTRY} -> (?P<new>.*)")
+_LOOKS_CHANGED = re.compile(r"HQE: \d.* -> | \(\d+\) \w+ (\[[\w,]*\] )?-> ")
 _ASSIGNED = re.compile(rf"Assigning host (?P<dut>\S+) to entry {_ENTRY}")
 _ABORTING = re.compile(rf"Aborting {_ENTRY}")
 _SCHEDULED = re.compile(r"(.*)/(\w+)/\w+ \(job (\d+), entry (\d+)\) scheduled on (\S+), status=Queued")
@@ -32,6 +33,8 @@ _TICK_ENDS = {
     "Calling django.db.reset_queries().": "scheduler",
 }
 _LINE = re.compile(r"\s*(?P<time>[^|]*?) +(?:DEBUG|INFO|WARNI|WARNING|ERROR|CRITI) *\|(?:[^|]*:\d+\|)? ?(?P<text>.*)")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_LONGEST_LINE = 2000
 _YEARLESS = re.compile(r"(\d\d?)/(\d\d?) +(\d\d:\d\d:\d\d(?:[.,]\d+)?)")
 _STARTED_IN_NAME = re.compile(r"\.log\.(\d{4}-\d\d-\d\d)-\d\d\.\d\d\.\d\d")
 _DISORDER = timedelta(seconds=5)  # between threads that share a log
@@ -39,7 +42,7 @@ _AT_ONCE = datetime.min.replace(tzinfo=UTC)
 
 
 def looks_like_log(head: str) -> bool:
-    if re.search(r"HQE: \d+, for job: \d+", head):
+    if re.search(r"HQE:\s\d+,\sfor\sjob:\s\d+", head):
         return True
     return bool(re.search(r"(?m)^\d\d/\d\d [\d:.]+ [A-Z ]{5}\| *(monitor_db|host_scheduler|scheduler_\w+):\d+\|", head))
 
@@ -71,11 +74,12 @@ class LogReader:
 
     def changes(self, lines: Iterable[Record[str]]) -> Iterator[Change | Reject]:
         for line in lines:
-            parts = _LINE.match(line.value)
+            # As copied from a terminal or a web page, it may hold colours and other kinds of space.
+            text = " ".join(_COLOUR.sub("", line.value[:_LONGEST_LINE]).split())
             try:
-                if parts:
-                    yield from self._of_line(line, parts["time"], parts["text"].rstrip())
-                elif _CHANGED.search(line.value[:1000]):
+                if parts := _LINE.match(text):
+                    yield from self._of_line(line, parts["time"], parts["text"])
+                elif _LOOKS_CHANGED.search(text):
                     raise ValueError("the line does not begin with a time and a level, as the scheduler's log does")
             except ValueError as error:
                 yield self._context.reject(line, str(error))
@@ -92,6 +96,8 @@ class LogReader:
             yield Change(ended, line, loop | {"state": "completed"})
         elif fields := _entry_fields(text):
             yield Change(self._time(stamp), line, fields)
+        elif _LOOKS_CHANGED.search(text):
+            raise ValueError("a change of status in an unknown form")
 
     def _time(self, stamp: str) -> datetime:
         previous = datetime.fromisoformat(self._memory["time"]) if "time" in self._memory else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -26,6 +27,7 @@ _TABLES = {
 _COLUMNS = sorted({column for columns in _TABLES.values() for column in columns} | {"started_on", "finished_on"})
 _OWN_COLUMNS = {"metahost", "executionsubdir", "queueentryid", "synchcount", "controltype", "parentjobid"}
 _FLAGS = {"1": True, "true": True, "t": True, "yes": True, "0": False, "false": False, "f": False, "no": False}
+_WHOLE = re.compile(r"^(\d+)[.,]0+$")
 
 Row = Record[dict[str, str]]
 
@@ -58,7 +60,8 @@ class Tables:
         header = next((line for line in source.head.split("\n") if line.count("\t") >= 2), '"')
         for row in source.rows(_COLUMNS, quoted='"' in header):
             cells = {key: cell for key, cell in row.value.items() if cell.upper() not in ("", "NULL", "\\N")}
-            row.value = cells
+            # pandas writes 12.0 in a column of numbers that has gaps.
+            row.value = cells = {key: cell if key == "name" else _WHOLE.sub(r"\1", cell) for key, cell in cells.items()}
             if table == "entries":
                 self.entries.setdefault(cells.get("id", ""), []).append(row)
             elif table == "jobs":
@@ -100,8 +103,8 @@ class Tables:
 
     def _of_entry(self, row: Row, known: list[datetime]) -> list[Change]:
         cells = self.jobs.get(row.value.get("jobid", ""), {}) | row.value
-        if "id" not in cells:
-            raise ValueError("the row has no id")
+        if not re.fullmatch("[0-9]+", cells.get("id", "")):
+            raise ValueError(f"the id {cells.get('id', '')!r:.60} is not a whole number")
         now = entering(cells.get("status", ""))
         if now["step"] == "Template":
             self.context.remark("a template, which never runs; left out", counting="row")

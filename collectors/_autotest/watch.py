@@ -38,6 +38,7 @@ def poll(context: Context, state: dict[str, Any]) -> Iterator[Event | Reject]:
     current = {log.resolve() for log in logs(context) if log.is_file()}
     if not current:
         raise SourceDown(f"there is no file {' or '.join(map(str, logs(context)))}")
+    context.remark("The log has no entry's creation. For the wait for a DUT, import the queue entries too.")
     # Older files are history, which `import` reads.
     since_s = state.setdefault("since_s", min(path.stat().st_mtime for path in current))
     kin = {path.resolve() for log in logs(context) for path in _rotations(log) if path.is_file()}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -27,6 +27,13 @@ class Status(NamedTuple):
     submit_number: int
 
 
+class Recent(NamedTuple):
+    """The tasks that a watcher still needs, so that a poll of a long run stays cheap."""
+
+    since: datetime
+    unfinished: set[Key]
+
+
 @dataclass
 class Database:
     params: dict[str, str] = field(default_factory=dict)
@@ -34,6 +41,8 @@ class Database:
     statuses: dict[Key, Status] = field(default_factory=dict)
     pool: set[Key] = field(default_factory=set)
     needs: dict[Key, list[str]] = field(default_factory=dict)
+    settled: set[Key] = field(default_factory=set)
+    """The tasks that were left out."""
     rejects: list[Reject] = field(default_factory=list)
 
     def job(self, key: Key, number: int) -> Job:
@@ -43,7 +52,7 @@ class Database:
         return jobs[number]
 
 
-def read_database(path: Path, context: Context) -> Database:
+def read_database(path: Path, context: Context, recent: Recent | None = None) -> Database:
     """Raises Refused. Works on a copy in memory, because the scheduler cannot write while anyone reads."""
     try:
         with closing(sqlite3.connect(":memory:")) as copy:
@@ -52,7 +61,7 @@ def read_database(path: Path, context: Context) -> Database:
                 original.execute("SELECT count(*) FROM sqlite_master")  # unlike backup(), gives up on a lock
                 original.backup(copy)
             copy.row_factory = sqlite3.Row
-            return _Reader(copy, path, context).read()
+            return _Reader(copy, path, context).read(recent)
     except KeyError as error:
         raise Refused(f"{path} is not the database of a Cylc 8 run: it has no column {error}") from None
     except sqlite3.Error as error:
@@ -67,7 +76,7 @@ class _Reader:
         self._found = Database()
         self._learned: dict[tuple[Key, int], dict[str, datetime]] = {}
 
-    def read(self) -> Database:
+    def read(self, recent: Recent | None) -> Database:
         found = self._found
         found.params = {row.value["key"]: str(row.value["value"] or "") for row in self._rows("workflow_params")}
         found.pool = {_key(row.value) for row in self._rows("task_pool")}
@@ -75,18 +84,32 @@ class _Reader:
             if row.value["prereq_cycle"] != "xtrigger":
                 need = f"{row.value['prereq_cycle']}/{row.value['prereq_name']}"
                 found.needs[_key(row.value)] = sorted({*found.needs.get(_key(row.value), ()), need})
+        if recent:
+            found.settled = self._settled(recent)
         for table, take in (("task_events", self._event), ("task_jobs", self._job), ("task_states", self._state)):
-            for row in self._rows(table):
+            for row in self._rows(table, found.settled):
                 try:
                     take(row)
                 except ValueError as error:
                     found.rejects.append(self._context.reject(row, str(error)))
         return found
 
-    def _rows(self, table: str) -> Iterator[Record[dict[str, Any]]]:
+    def _settled(self, recent: Recent) -> set[Key]:
+        old: set[Key] = set()
+        wanted = self._found.pool | recent.unfinished
+        for row in self._rows("task_states"):
+            try:
+                updated = self._context.time(row.value["time_updated"] or row.value["time_created"])
+            except ValueError:
+                updated = None
+            (old if updated and updated < recent.since else wanted).add(_key(row.value))
+        return old - wanted
+
+    def _rows(self, table: str, without: Container[Key] = ()) -> Iterator[Record[dict[str, Any]]]:
         place = f"{self._path}, {table} row"
         for number, row in enumerate(self._connection.execute(f"SELECT * FROM {table}"), 1):
-            yield Record(dict(row), place, number)
+            if not without or _key(row) not in without:
+                yield Record(dict(row), place, number)
 
     def _event(self, record: Record[dict[str, Any]]) -> None:
         """These times are when the scheduler learned of things."""
@@ -145,7 +168,7 @@ class _Reader:
             first.blocked = min(created, first.blocked or created)
 
 
-def _key(row: dict[str, Any]) -> Key:
+def _key(row: dict[str, Any] | sqlite3.Row) -> Key:
     return str(row["cycle"]), str(row["name"])
 
 

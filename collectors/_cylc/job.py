@@ -136,7 +136,7 @@ def _changes(job: Job, context: Context) -> Iterator[dict[str, Any]]:
 
     # The database may stamp the spawning after the log has the task queued, which would block it again.
     blocked = min([job.blocked, *(time for time, _ in job.waits)]) if job.blocked else None
-    steps = [(blocked, "waiting", 0, {})] if blocked else []
+    steps: list[tuple[datetime, str, int, dict[str, Any]]] = [(blocked, "waiting", 0, {})] if blocked else []
     steps += [(time, status, seq, {}) for seq, (time, status) in enumerate(job.waits, 1)]
     if job.preparing:
         steps = [step for step in steps if step[0] <= job.preparing]

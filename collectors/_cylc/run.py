@@ -11,7 +11,7 @@ from pathlib import Path
 from lifecycle.events import Event
 
 from .. import Context, Refused, Reject
-from .database import Key, read_database
+from .database import Key, Recent, read_database
 from .job import End, Job, job_events, task_id
 from .logs import SchedulerLog, TaskLog, read_job_files, read_scheduler_log
 
@@ -43,16 +43,17 @@ def _search(path: Path, depth: int) -> Iterator[Path]:
 class Run:
     """Raises Refused. The database is read first, so the logs are never older than it."""
 
-    def __init__(self, database: Path, context: Context) -> None:
+    def __init__(self, database: Path, context: Context, recent: Recent | None = None) -> None:
         self.folder = database.parent.parent if database.parent.name == "log" else None
         self._context = context
-        self._database = read_database(database, context)
+        self._database = read_database(database, context, recent)
         self._log = read_scheduler_log(self.folder, context) if self.folder else SchedulerLog()
         self.uuid = self._database.params.get("uuid_str", "")
         self.workflow = context.options.get("workflow") or self._log.workflow or self._name_from(database)
         self.rejects = self._database.rejects + self._log.rejects
         for key, task in self._log.tasks.items():
-            self._add_log(key, task)
+            if key not in self._database.settled:
+                self._add_log(key, task)
         self.tasks = {key: [jobs[n] for n in sorted(jobs) if n > 0] for key, jobs in self._database.jobs.items()}
         for key, jobs in self.tasks.items():
             if jobs:
@@ -72,6 +73,11 @@ class Run:
                 f"the system {self._context.system!r} holds another run named {self.workflow!r}, and their jobs would "
                 "merge. Give this one a name of its own with --workflow NAME, or another --system"
             )
+
+    def is_recent(self, key: Key, since: datetime) -> bool:
+        """Whether reading with `Recent` would find this task. Ask before its events are made."""
+        status, unfinished = self._database.statuses.get(key), not all(job.ends for job in self.tasks[key])
+        return unfinished or key in self._database.pool or status is None or status.updated >= since
 
     def events(self, job: Job) -> Iterator[Event | Reject]:
         if self.folder and job.runner != "skip" and job.preparing:

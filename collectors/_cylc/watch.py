@@ -5,7 +5,8 @@ from __future__ import annotations
 import hashlib
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from lifecycle._rejects import to_line
 from lifecycle.events import Event
 
 from .. import Context, Refused, Reject, SourceDown
+from .database import Recent
+from .job import Job
 from .logs import job_folder, scheduler_logs
 from .run import Run, find_databases
 
@@ -47,40 +50,42 @@ def poll(context: Context, state: dict[str, Any]) -> Iterator[Event | Reject]:
 
 
 def _news(database: Path, context: Context, state: dict[str, Any]) -> Iterator[Event | Reject]:
-    files = [database, *scheduler_logs(database.parent.parent)[-1:], *map(Path, state.get("open", ()))]
-    changed_s = max(_modified_s(file) for file in files)
+    folder, unfinished = database.parent.parent, [Job(*job) for job in state.get("unfinished", ())]
+    status_files = [job_folder(folder, job) / "job.status" for job in unfinished]
+    changed_s = max(_modified_s(file) for file in [database, *scheduler_logs(folder)[-1:], *status_files])
     read_s = time.time()
     if state.get("changed_s") != changed_s:
         noticed_s = read_s
     elif state["read_s"] - (noticed_s := state["noticed_s"]) > _QUIET_S:
         return
 
-    run = Run(database, context)
+    since_s = state.get("since_s", 0)
+    recent = Recent(datetime.fromtimestamp(since_s, UTC), {(job.cycle, job.name) for job in unfinished})
+    run = Run(database, context, recent)
     if state.get("uuid") != run.uuid:
         run.check_is_new_or_same()
-        state.clear()
-    written, kept, open_files = set(state.get("written", ())), [], []
-    times_s = {job.latest.timestamp() for jobs in run.tasks.values() for job in jobs if job.latest}
-    settled_s = max(times_s, default=0) - _SETTLING_S
-    for reject in run.rejects:
-        kept.append(_digest(reject))
-        if kept[-1] not in written:
-            yield reject
-    was_open = set(state.get("open", ()))
-    for job in (job for jobs in run.tasks.values() for job in jobs):
-        status_file = str(job_folder(database.parent.parent, job) / "job.status")
-        last_s = job.latest.timestamp() if job.latest and job.ends else float("inf")
-        if not job.ends:
-            open_files.append(status_file)
-        if last_s >= state.get("settled_s", 0) or status_file in was_open:
-            for item in run.events(job):
-                digest = _digest(item)
-                if last_s >= settled_s:
-                    kept.append(digest)
-                if digest not in written:
-                    yield item
-    state.update(uuid=run.uuid, written=kept, open=open_files, settled_s=settled_s)
-    state.update(changed_s=changed_s, noticed_s=noticed_s, read_s=read_s)
+        if since_s:  # another run has taken the folder
+            run, since_s = Run(database, context), 0
+    jobs = [job for task in run.tasks.values() for job in task]
+    since_s = max([since_s, *(job.latest.timestamp() - _SETTLING_S for job in jobs if job.latest)])
+    progress = {"uuid": run.uuid, "since_s": since_s, "changed_s": changed_s, "noticed_s": noticed_s, "read_s": read_s}
+    progress["unfinished"] = [[job.cycle, job.name, job.number] for job in jobs if not job.ends]
+
+    # The command forgets what was written once a poll passes a run over, so each run keeps a list of its own.
+    written, kept = set(state.get("written", ())), []
+
+    def unwritten(items: Iterable[Event | Reject], *, read_again: bool) -> Iterator[Event | Reject]:
+        for item in items:
+            if (digest := _digest(item)) not in written:
+                yield item
+            if read_again:
+                kept.append(digest)
+
+    yield from unwritten(run.rejects, read_again=True)
+    for key, task in run.tasks.items():
+        again = run.is_recent(key, datetime.fromtimestamp(since_s, UTC))
+        yield from unwritten((item for job in task for item in run.events(job)), read_again=again)
+    state.update(progress, written=kept)
 
 
 def _digest(item: Event | Reject) -> str:

@@ -99,8 +99,8 @@ class _Reader:
             return
         for fields in changes:
             if fields.get("kind") == "worker":
-                times = self._first_worker_times
-                times[fields["pool"]] = min(fields["time"], times.get(fields["pool"], fields["time"]))
+                time: datetime = fields["time"]
+                self._first_worker_times[fields["pool"]] = min(time, self._first_worker_times.get(fields["pool"], time))
             yield self._context.event(record, **mapping.from_deployment(fields, root))
 
     def _changes(self, record: Record[Any], value: dict[str, Any], task_id: str) -> list[Fields]:
@@ -162,8 +162,9 @@ class _Reader:
         if "state" not in value and "timestamp" in value:
             raise ValueError("a worker's Pulse message has its state only in the name of its exchange; save that too")
         changes = mapping.listed_worker_changes(Worker.read(value), self._context)
-        if value["state"] in ("stopping", "stopped"):
-            self._context.remark("listed as stopping or stopped, which hides when it booted and ran", counting="worker")
+        if changes[0]["state"] != "requested":
+            hidden = "listed as stopping or stopped, which hides its earlier life from `capacity` and `why`"
+            self._context.remark(hidden, counting="worker")
         return changes
 
     def _message(self, value: dict[str, Any]) -> list[Fields]:

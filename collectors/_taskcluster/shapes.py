@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 from pydantic.alias_generators import to_camel
 
 from lifecycle.events import _causes
 
 Name = Annotated[str, Field(min_length=1)]
+Word = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
 
 
 class Shape(BaseModel):
@@ -42,9 +43,9 @@ class _Task(Shape):
 
 class Run(Shape):
     run_id: Annotated[int, Field(ge=0)]
-    state: str
-    reason_created: str | None = None
-    reason_resolved: str | None = None
+    state: Word
+    reason_created: Word | None = None
+    reason_resolved: Word | None = None
     scheduled: str | None = None
     started: str | None = None
     resolved: str | None = None
@@ -54,7 +55,7 @@ class Run(Shape):
 
 class Status(_Task):
     task_id: Name
-    state: str
+    state: Word
     runs: list[Run]
 
 
@@ -78,7 +79,7 @@ class Worker(Shape):
     provider_id: str | None = None
     launch_config_id: str | None = None
     capacity: int | None = None
-    state: str | None = None
+    state: Word | None = None
     created: str | None = None
     last_modified: str | None = None
     reason: str | None = None

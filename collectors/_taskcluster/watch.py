@@ -80,6 +80,8 @@ class _Poll:
             known = [str(_field(pool.value, "workerPoolId")) for pool in listed]
         except (Denied, Faulty) as error:
             raise SourceDown(str(error)) from None
+        # A deleted pool's workers still have to stop.
+        known += [name for name, seen in self._state.get("pools", {}).items() if seen.get("workers")]
         for pattern in patterns:
             matches = [name for name in known if fnmatchcase(name, pattern)]
             names.update(matches)
@@ -125,7 +127,7 @@ class _Poll:
                 raise
             self._context.remark(f"The worker manager has no pool {pool}, so only its tasks are watched.")
             record = None
-        if record or seen.get("workers"):  # a deleted pool's workers still have to stop
+        if record or seen.get("workers"):
             yield from self._workers(pool, seen)
         if record:
             yield from self._events(record, partial(self._setting_notes, seen))

@@ -67,6 +67,13 @@ def test_tables_alone():
     assert (stages(events)["13", 1], found["13", 1].name) == ([("queued", None)], '"wifi" roam')
 
 
+def test_files_as_pandas_and_terminals_save_them():
+    tasks = TASKS.read_text().replace(",1,11", ",1.0,11.0")
+    log = "\x1b[32m" + LOGS[0].read_text().replace(" ", "\xa0").replace("\n", "\x1b[0m\r\n")
+    events, rejects, _ = collect(COLLECTOR, ENTRIES, text_source(tasks), text_source(log.encode("utf-16")), year=2018)
+    assert (events, rejects) == (collect(COLLECTOR, ENTRIES, TASKS, LOGS[0])[0], [])
+
+
 def test_each_source_alone_says_what_it_lacks():
     assert "preparing the DUT is `queued`" in " ".join(collect(COLLECTOR, ENTRIES)[2].remarks)
     events, _, context = collect(COLLECTOR, *LOGS)

@@ -204,6 +204,17 @@ def test_the_watcher_yields_only_news(run, tmp_path):
     assert stages(first + second) == stages(collect(COLLECTOR, run)[0])
 
 
+def test_the_watcher_passes_over_settled_tasks_until_they_are_triggered_again(run, monkeypatch):
+    monkeypatch.setattr(watch, "_SETTLING_S", 60)
+    context, state = COLLECTOR.context(folder=[str(run)]), {}
+    first = list(watch.poll(context, state))
+    append(run / "log/job/1/quick/01/job.status", "CYLC_JOB_INIT_TIME=2026-03-02T10:00:16Z")
+    assert (list(watch.poll(context, state)), list(watch.poll(context, state))) == ([], [])
+    change(run, "INSERT INTO task_pool VALUES ('1', 'quick')")
+    append(run / LOG, "2026-03-02T11:00:00Z INFO - [1/quick:waiting] => waiting(queued)")
+    assert steps(attempts([*first, *watch.poll(context, state)])[QUICK, 2]) == [("queued", None)]
+
+
 def test_the_watcher_leaves_a_quiet_run_alone_until_it_changes(run, monkeypatch):
     monkeypatch.setattr(watch, "_QUIET_S", -1)
     context, state = COLLECTOR.context(folder=[str(run)]), {}
