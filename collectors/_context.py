@@ -48,7 +48,7 @@ class Context:
         self.tz_given = tz is not None
         """The user chose the zone, with `--tz`."""
         self._times = TimeReader(tz if isinstance(tz, tzinfo) else find_zone(tz), date_order, self.remark)
-        self._remarks: dict[str, int] = {}
+        self._remarks: dict[tuple[str | None, str], int] = {}
         self._clusters: set[str] = set()
         self._stop = threading.Event()
         # The commands replace these two with ones that ask the store.
@@ -97,15 +97,14 @@ class Context:
 
         With `counting`, the calls are counted: `remark("never started", counting="job")` gives "3 jobs: never started".
         """
-        key = f"{counting or ''}\0{text}"
+        key = counting, text
         if key in self._remarks or len(self._remarks) < _MAX_REMARKS:
             self._remarks[key] = self._remarks.get(key, 0) + 1
 
     @property
     def remarks(self) -> list[str]:
         """The remarks so far, as the summary shows them."""
-        parts = [(*key.split("\0", 1), times) for key, times in self._remarks.items()]
-        return [f"{count(times, noun)}: {text}" if noun else text for noun, text, times in parts]
+        return [f"{count(times, noun)}: {text}" if noun else text for (noun, text), times in self._remarks.items()]
 
     def refuse(self, source: Source, reason: str) -> None:
         """Give up one of several sources and carry on with the others, where raising Refused would end them all."""

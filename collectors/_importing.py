@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Self
 
 from lifecycle._rejects import Reject, oversized
@@ -23,9 +23,10 @@ from ._summary import Summary
 
 BATCH_ITEMS = 20_000
 BATCH_BYTES = 32 * 2**20
+_MICROSECOND = timedelta(microseconds=1)
 
 
-def rough_size_bytes(item: Event | Reject) -> int:
+def _rough_size_bytes(item: Event | Reject) -> int:
     """Only the fields that can be large."""
     if isinstance(item, Reject):
         return len(item.data)
@@ -129,7 +130,7 @@ class Importer:
             raise TypeError(f"it gave a {type(item).__name__}, not an Event or a Reject")
         if self._slots and isinstance(item, Event) and self._overruled(item):
             return
-        size_bytes = rough_size_bytes(item)
+        size_bytes = _rough_size_bytes(item)
         if size_bytes > 100_000 and isinstance(item, Event):
             try:
                 item.canonical()
@@ -157,11 +158,12 @@ class Importer:
         self._flush()
 
     def _size_note(self, system: str, pool: str, time: datetime) -> Event:
-        """A correction has the time of the size that it corrects, and the next `seq`."""
-        stored = self._memory.events(system, "pool", [pool])
-        sizes = sorted((event.seq, event.value) for event in stored if (event.note, event.time) == ("max_slots", time))
-        seq, value = sizes[-1] if sizes else (0, self._slots[pool])
+        """The nth correction of a size is stamped n microseconds later, so that it is the one in force."""
+        notes = [event for event in self._memory.events(system, "pool", [pool]) if event.note == "max_slots"]
+        sizes = [(note.seq, note.value) for note in notes if (note.time - time) / _MICROSECOND == note.seq]
+        seq, value = max(sizes, default=(0, self._slots[pool]))
         seq += value != self._slots[pool]
+        time += seq * _MICROSECOND
         return Event(system=system, kind="pool", id=pool, time=time, note="max_slots", value=self._slots[pool], seq=seq)
 
     def _flush(self) -> None:

@@ -49,8 +49,9 @@ def from_lines(
 def _values_in(text: str) -> Iterator[Any]:
     position = 0
     while position < len(text):
-        value, position = _decode(text, position)
-        if text.count("[") + text.count("{") > MAX_DEPTH:
+        start = position
+        value, position = _decode(text, start)
+        if text.count("[", start, position) + text.count("{", start, position) > MAX_DEPTH:
             _check_depth(value)
         yield value
         position = space.end() if (space := _skip_space(text, position)) else position

@@ -17,7 +17,8 @@ from ._source import Source
 GROUP = "lifecycle.collectors"
 # Any table may look like this one's, so it gets a file only if no other wants it.
 _LAST_RESORT = "csv"
-_PACKED = {
+_NOT_RECORDS = {
+    "#!/": "it is a script, not a scheduler's records",
     "PK\x03\x04": "it is a zip archive or a spreadsheet; unpack it, or save it as CSV",
     "BZh9": "it is packed with bzip2; pipe it through bunzip2",
     "\xfd7zXZ": "it is packed with xz; pipe it through unxz",
@@ -74,7 +75,7 @@ def _load(entry: EntryPoint) -> Collector:
 
 def check_usable(source: Source) -> None:
     """Raises Refused for what no collector could read."""
-    for mark, reason in _PACKED.items():
+    for mark, reason in _NOT_RECORDS.items():
         if source.head.startswith(mark):
             raise Refused(reason)
 

@@ -111,7 +111,8 @@ class Summary:
             chosen = "as --tz says" if self.context.tz_given else "the local zone; --tz names another"
             yield "Time zone", [f"Times with no offset were read in {self.context._times.zone_name}, {chosen}"]
         yield "Rejected", list(self._rejected(stored))
-        yield "Note", self.context.remarks
+        unusable = f"No record was usable. `lifecycle import {self.collector.name} --help` says what it reads."
+        yield "Note", self.context.remarks + [unusable] * (self.rejects > 0 and not self.events)
         if self.events:
             yield "Cannot show", list(self.collector.cannot_show)
 

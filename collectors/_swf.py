@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 from lifecycle._text import count, rfc3339
@@ -26,6 +26,7 @@ _ENDINGS = {
     5: ("killed", "cancellation"),
 }
 _PARTS = (2, 3, 4)  # one run of a job that was preempted
+_MAX_PARTS = 25_000  # held in memory at once
 _CANCELLED = 5
 _FIELDS = 18
 # No log spans the 16 years that this is, so a larger submit time counts from 1970.
@@ -59,7 +60,8 @@ def _read(sources: Sequence[Source], context: Context) -> Iterator[Event | Rejec
             if number is None:
                 yield from (item for item in group if not isinstance(item, _Row))
             else:
-                yield from log.job([row for row in group if isinstance(row, _Row)])
+                while rows := [row for row in islice(group, _MAX_PARTS) if isinstance(row, _Row)]:
+                    yield from log.job(rows)
 
 
 class _Log:

@@ -141,7 +141,7 @@ class TimeReader:
 
         try:
             # What the text leaves out comes from the default, and so shows as a difference.
-            time, other = (parser.parse(plain, default=day, tzinfos=zone_of) for day in _DEFAULTS)  # type: ignore[arg-type]
+            time, other = (parser.parse(plain, default=day, tzinfos=zone_of) for day in _DEFAULTS)
             time.utcoffset()
         except (ValueError, ArithmeticError):
             raise ValueError(f"{text!r:.60} is not a time such as 2026-03-02 10:03:00") from None

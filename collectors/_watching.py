@@ -93,7 +93,7 @@ class Watch:
         )
         self._seen: set[str] = set()
         self._changed = self._once = False
-        self._remarked: set[str] = set()
+        self._remarked: set[object] = set()
         self._events = self.rejects = 0
 
     def run(self, *, once: bool) -> None:

@@ -17,10 +17,16 @@ def _recognise(source: Source) -> bool:
     if source.head.lstrip().startswith(("{", "[")):
         return False
     try:
-        layout.find(source, COLLECTOR.context(tz="UTC"))
+        columns = layout.find(source, COLLECTOR.context(tz="UTC"))
     except Refused:
         return False
-    return True
+    # Not a text that merely has a table somewhere in it.
+    sample = Source("sample", data=source.head[:10_000].encode())
+    try:
+        rows = sum(1 for _ in sample.rows(columns.header))
+    except Refused:
+        return True
+    return len(sample.rejects) <= rows + 1
 
 
 def _read(sources: Sequence[Source], context: Context) -> Iterator[Event | Reject]:
@@ -44,14 +50,13 @@ def _table(source: Source, context: Context, numbering: Numbering) -> Iterator[E
     for row in source.rows(columns.header, delimiter=context.options["delimiter"]):
         try:
             events = reader.events(row.value)
+            # A worker or resource that comes back is still the same attempt.
+            if events[0].kind in ("job", "loop") and "attempt" not in events[0].model_fields_set:
+                numbering.add(events, whole_attempt=columns.wide)
+            else:
+                yield from events
         except ValueError as error:
             yield context.reject(row, str(error))
-            continue
-        # A worker or resource that comes back is still the same attempt.
-        if events[0].kind in ("job", "loop") and "attempt" not in events[0].model_fields_set:
-            numbering.add(events, whole_attempt=columns.wide)
-        else:
-            yield from events
 
 
 COLLECTOR = Collector(

@@ -10,16 +10,21 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from itertools import groupby, islice
+from itertools import groupby
 
 from lifecycle._errors import LifecycleError
+from lifecycle._text import rfc3339
 from lifecycle.events import _ENDS, _STATES, Event, parse_event
 
-from .. import Context
+from .. import Context, Record, Reject
 
-_JOBS_PER_LOOKUP = 5000
+PASS_MARK = "@"
+"""Ends the id of a loop whose passes have none. Each pass gets its start time after it."""
+_MAX_ROWS = 50_000  # of one id; the store takes no more events than this either
+_BYTES_PER_LOOKUP = 4 * 2**20
 _ORDER = {state: meaning.order for state, meaning in _STATES["job"].items()}
 
+_Row = tuple[str, bool, bytes]  # the id, whether the row is a whole attempt, its events
 _Run = list[Event]
 
 
@@ -39,20 +44,43 @@ class Numbering:
             yield
 
     def add(self, events: list[Event], *, whole_attempt: bool) -> None:
+        """Raises InvalidEvent if one is too large."""
         lines = b"\n".join(event.canonical() for event in events)
         self._database.execute("INSERT INTO rows VALUES (?, ?, ?)", (events[0].id, whole_attempt, lines))
 
-    def events(self) -> Iterator[Event]:
+    def events(self) -> Iterator[Event | Reject]:
+        batch: dict[str, list[_Row]] = {}
+        size_bytes = 0
         with _disk_faults():
             rows = self._database.execute("SELECT id, whole, events FROM rows ORDER BY id, rowid")
-            jobs = ((id, list(dict.fromkeys(group))) for id, group in groupby(rows, key=lambda row: row[0]))
-            while batch := dict(islice(jobs, _JOBS_PER_LOOKUP)):
-                stored = self._context.stored(batch, kind=self._context.options["kind"])
-                for id, group in batch.items():
-                    parsed = [[parse_event(line) for line in lines.split(b"\n")] for _, _, lines in group]
-                    known = [event for event in stored.get(id, []) if event.state]
-                    runs = _runs_of_rows(parsed, known) if all(row[1] for row in group) else _runs(parsed, known)
-                    yield from self._numbered(runs, known)
+            for id, group in groupby(rows, key=lambda row: row[0]):
+                distinct: dict[_Row, None] = {}
+                for row in group:
+                    if len(distinct) < _MAX_ROWS or row in distinct or self._is_many_passes(id):
+                        distinct[row] = None
+                    else:
+                        cause = f"its id has more rows than the limit of {_MAX_ROWS:,}; is that column the id?"
+                        yield self._context.reject(Record(row[2], f"the rows of {id}"), cause)
+                batch[id] = list(distinct)
+                size_bytes += sum(len(lines) for _, _, lines in distinct)
+                if size_bytes >= _BYTES_PER_LOOKUP:
+                    yield from self._of_batch(batch)
+                    batch, size_bytes = {}, 0
+        yield from self._of_batch(batch)
+
+    def _is_many_passes(self, id: str) -> bool:
+        return id.endswith(PASS_MARK) and self._context.options["kind"] == "loop"
+
+    def _of_batch(self, batch: dict[str, list[_Row]]) -> Iterator[Event]:
+        stored = self._context.stored(batch, kind=self._context.options["kind"])
+        for id, group in batch.items():
+            parsed = [[parse_event(line) for line in lines.split(b"\n")] for _, _, lines in group]
+            known = [event for event in stored.get(id, []) if event.state]
+            runs = _runs_of_rows(parsed, known) if all(whole for _, whole, _ in group) else _runs(parsed, known)
+            if self._is_many_passes(id):
+                yield from (e.model_copy(update={"id": id + rfc3339(run[0].time)}) for run in runs for e in run)
+            else:
+                yield from self._numbered(runs, known)
 
     def _numbered(self, runs: list[_Run], known: list[Event]) -> Iterator[Event]:
         """A run keeps the number that any of its events has in the store. The others take the next ones."""
@@ -64,13 +92,12 @@ class Numbering:
                 number = highest = highest + 1
                 if known and run[0].time < known[0].time:
                     self._context.remark("numbered after a later one that was imported first", counting="attempt")
-            steps: defaultdict[tuple[datetime, str | None], list[str | None]] = defaultdict(list)
+            steps: defaultdict[tuple[datetime, str | None], dict[str | None, int]] = defaultdict(dict)
             for event in run:
                 if id(event) not in stored:
                     # Steps that share a time keep the order of their rows.
                     same_time = steps[event.time, event.state]
-                    same_time += [event.step] * (event.step not in same_time)
-                    seq = same_time.index(event.step)
+                    seq = same_time.setdefault(event.step, len(same_time))
                     yield event if (number, seq) == (1, 0) else event.model_copy(update={"attempt": number, "seq": seq})
 
 

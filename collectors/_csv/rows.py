@@ -12,6 +12,7 @@ from lifecycle.fold import _MAX_SKEW
 
 from .. import Context, Reject, column_key
 from . import words
+from .attempts import PASS_MARK
 from .layout import Layout
 from .words import Meaning
 
@@ -39,8 +40,8 @@ class RowReader:
         self._context.cluster(cells.get("cluster", ""))
         changes = self._wide(row, cells) if self._layout.wide else self._long(row, cells)
         if self._kind == "loop" and "id" not in cells:
-            name = cells.get("name", "loop")
-            cells["id"] = f"{name}@{rfc3339(changes[0][1])}" if self._layout.wide else name
+            start = rfc3339(changes[0][1]) if self._layout.wide else ""
+            cells["id"] = cells.get("name", "loop")[:900] + PASS_MARK + start
         described = self._described(row, cells)
         events = []
         for means, time in changes:

@@ -44,13 +44,13 @@ def _context_parameters() -> list[click.Parameter]:
         click.Option(
             ["--tz"], type=_Parsed("zone", find_zone), help="Zone of times with no offset, by default the local one"
         ),
+        click.Option(["--date-order"], type=click.Choice(DATE_ORDERS), help="How to read a date such as 01/02/2026"),
     ]
 
 
 def _import_parameters() -> list[click.Parameter]:
     return [
         *_context_parameters(),
-        click.Option(["--date-order"], type=click.Choice(DATE_ORDERS), help="How to read a date such as 01/02/2026"),
         click.Option(
             ["--slots"],
             type=_Parsed("pool=n", _pool_size),
@@ -107,7 +107,7 @@ def _value(option: Option, typed: Any) -> Any:
 
 
 def _context(collector: Collector, options: Sequence[Option], given: Mapping[str, Any]) -> Context:
-    context = collector.context(system=given["system"], tz=given["tz"], date_order=given.get("date_order"))
+    context = collector.context(system=given["system"], tz=given["tz"], date_order=given["date_order"])
     context.options = {**context.options, **{o.key: _value(o, given.get(_OWN + o.key)) for o in options}}
     return context
 

@@ -145,6 +145,20 @@ def test_an_inventory_gives_resources_and_a_log_gives_loops():
     ]
 
 
+def test_each_pass_in_a_long_log_has_an_id_of_its_own():
+    log = table("name,event,time", "scan,start,@0", "scan,end,@1", "scan,start,@1", "scan,end,@4")
+    assert stages(collect(COLLECTOR, log, kind="loop")[0], "loop") == {
+        ("scan@2026-03-02T10:00:00Z", 1): [("running", 60)],
+        ("scan@2026-03-02T10:01:00Z", 1): [("running", 180)],
+    }
+
+
+def test_rows_past_the_limit_of_one_id_are_rejects(monkeypatch):
+    monkeypatch.setattr("lifecycle.collectors._csv.attempts._MAX_ROWS", 2)
+    events, rejects, _ = collect(COLLECTOR, table("id,started", "j,@0", "j,@1", "j,@1", "j,@2", "k,@0"))
+    assert ([event.id for event in events], len(rejects)) == (["j", "j", "k"], 1)
+
+
 def test_a_job_that_runs_while_clocks_go_back():
     wide = table("id,started,ended", "j,2026-10-25 02:50,2026-10-25 02:10")
     long = table("id,state,time", "j,running,2026-10-25 02:50", "j,done,2026-10-25 02:10")

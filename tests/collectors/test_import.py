@@ -69,7 +69,9 @@ def test_a_dry_run_leaves_no_trace(quick_cli, home):
 def test_slots_replace_the_source_and_can_be_corrected(embedded, quick_cli):
     for size in (32, 32, 64, 64, 32):
         quick_cli("import", SWF, "--pool", "big", "--slots", f"big={size}")
-    notes = rows(embedded, "SELECT seq, value, toUnixTimestamp(time) FROM events WHERE kind = 'pool' ORDER BY seq")
+    notes = rows(
+        embedded, "SELECT seq, value, toUnixTimestamp(time) FROM events WHERE kind = 'pool' ORDER BY time, value"
+    )
     assert notes == [(0, 32, 1772445600), (1, 64, 1772445600), (2, 32, 1772445600)]
     assert "--slots bog=... was not applied" in quick_cli("import", SWF, "--slots", "bog=1", status=1).stderr
 
@@ -83,6 +85,13 @@ def test_a_second_cluster_needs_a_name(route, quick_cli, request):
     assert "each with its own --system" in quick_cli("import", input=other, status=1).stderr
     quick_cli("import", "--system", "two", input=other)
     quick_cli("import", SWF)
+
+
+def test_forget_frees_the_name_for_another_cluster(use_kafka, cli, quick_cli):
+    quick_cli("import", SWF)
+    cli("consume", "--once")
+    quick_cli("forget", "--system", "swf", "--yes")
+    quick_cli("import", input=SWF.read_text().replace("Model One", "Model Two"))
 
 
 def test_a_retry_in_a_later_import_is_the_next_attempt(embedded, quick_cli):

@@ -98,15 +98,15 @@ def test_a_log_with_no_start_and_two_logs_in_one_are_refused():
 
 
 @pytest.mark.parametrize("route", ["embedded", "kafka"])
-def test_real_logs_give_the_reference_figures(route, shared_data, cli, request):
+def test_real_logs_give_the_reference_figures(route, shared_data, cli, quick_cli, request):
     if route == "kafka":
         request.getfixturevalue("use_kafka")
         request.getfixturevalue("use_clickhouse")
     for name in REFERENCE:
-        cli("import", "swf", "--system", name, *(shared_data / "swf").glob(f"{name}-*.swf"))
+        quick_cli("import", "swf", "--system", name, *(shared_data / "swf").glob(f"{name}-*.swf"))
     if route == "kafka":
         cli("consume", "--once")
     for name, expected in REFERENCE.items():
-        rows = json.loads(cli("report", "latency", "--system", name, "--format", "json").stdout)
+        rows = json.loads(quick_cli("report", "latency", "--system", name, "--format", "json").stdout)
         found = {row["stage"]: tuple(row[column] for column in COLUMNS) for row in rows if row["stage"] != "total"}
         assert found == {stage: pytest.approx(figures, abs=0.006) for stage, figures in expected.items()}
