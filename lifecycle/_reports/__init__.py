@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import importlib
-import importlib.util
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from .._errors import NotFound
 from .._table import Table
-from . import kills, latency, pending
+from . import backlogs, capacity, kills, latency, pending, stuck
 from .model import Filters, Option, Report, Request
 from .options import FILTER_KEYS, parse_filters, parse_options
 from .run import answer, filled_sql, new_request
@@ -31,9 +29,19 @@ __all__ = [
     "run_report",
 ]
 
-REPORTS = {report.name: report for report in (latency.REPORT, pending.REPORT, kills.REPORT)}
-if importlib.util.find_spec(f"{__name__}.backlogs"):
-    REPORTS["backlogs"] = importlib.import_module(f"{__name__}.backlogs").REPORT
+REPORTS = {
+    report.name: report
+    for report in (
+        latency.REPORT,
+        pending.REPORT,
+        backlogs.REPORT,
+        capacity.CAPACITY,
+        capacity.IDLE,
+        stuck.STUCK,
+        stuck.ORPHANS,
+        kills.REPORT,
+    )
+}
 
 
 def find_report(name: str) -> Report:
