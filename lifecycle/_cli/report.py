@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import difflib
+from pathlib import Path
 from typing import Any
 
 import click
 
 from .._output import print_table
 from .._reports import REPORTS, Filters, Report, parse_options, report_sql, run_report
+from .._reports.own import own_sql, run_own
 from .filters import filter_options
-from .options import current_settings, format_option, settings_options
+from .options import PAIR, current_settings, format_option, say, settings_options
 
+_QUESTIONS = [*((name, report.question) for name, report in REPORTS.items()), ("FILE.sql", "A question of your own")]
 _show_sql_option = click.option("--show-sql", is_flag=True, help="Print the query, ready to run, instead of its answer")
 
 
@@ -37,6 +41,29 @@ def _built_in(report: Report) -> click.Command:
     return click.command(report.name, help=report.question)(command)
 
 
+def _own(path: Path) -> click.Command:
+    @click.command(str(path))
+    @click.option(
+        "--param", "params", type=PAIR, multiple=True, help="The value of a parameter {KEY:Type} of the query"
+    )
+    @filter_options
+    @format_option
+    @_show_sql_option
+    @settings_options
+    def command(params: tuple[tuple[str, str], ...], filters: Filters, format_: str, show_sql: bool) -> None:
+        """Run your own SELECT, read-only. The filters narrow the views that it reads."""
+        from .._store import open_store
+
+        if show_sql:
+            click.echo(own_sql(path, filters, dict(params)), nl=False)
+            return
+        with open_store(current_settings()) as store:
+            table = run_own(store, path, filters, dict(params))
+        print_table(table, format_)
+
+    return command
+
+
 class _Reports(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(REPORTS)
@@ -44,13 +71,22 @@ class _Reports(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in REPORTS:
             return _built_in(REPORTS[cmd_name])
-        raise click.UsageError(f"there is no report {cmd_name!r}. Reports: {', '.join(REPORTS)}", ctx)
+        if cmd_name.lower().endswith(".sql"):
+            return _own(Path(cmd_name))
+        hint = "".join(f"Did you mean {near}? " for near in difflib.get_close_matches(cmd_name, REPORTS, 1))
+        raise click.UsageError(f"there is no report {cmd_name!r}. {hint}Reports: {', '.join(REPORTS)}", ctx)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Reports"):
+            formatter.write_dl(_QUESTIONS)
 
 
-@click.group("report", cls=_Reports, invoke_without_command=True)
+@click.group("report", cls=_Reports, invoke_without_command=True, subcommand_metavar="NAME [OPTIONS]")
 @settings_options
 @click.pass_context
 def report_command(ctx: click.Context) -> None:
-    """Answer a question about many jobs or workers."""
+    """Answer a question about many jobs or workers. `lifecycle report NAME --help` shows a report's options."""
     if ctx.invoked_subcommand is None:
-        click.echo(ctx.get_help())
+        for name, question in _QUESTIONS:
+            click.echo(f"{name:15}{question}")
+        say("Run one with `lifecycle report NAME`; add --help for its options.")

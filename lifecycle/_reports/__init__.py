@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._errors import NotFound
 from .._table import Table
-from . import backlogs, capacity, kills, latency, pending, stuck
+from . import backlogs, capacity, compare, critical_path, kills, latency, overviews, pending, stuck
 from .model import Filters, Option, Report, Request
 from .options import FILTER_KEYS, parse_filters, parse_options
 from .run import answer, filled_sql, new_request
@@ -33,6 +33,8 @@ REPORTS = {
     report.name: report
     for report in (
         latency.REPORT,
+        overviews.SLOWEST,
+        overviews.THROUGHPUT,
         pending.REPORT,
         backlogs.REPORT,
         capacity.CAPACITY,
@@ -40,6 +42,11 @@ REPORTS = {
         stuck.STUCK,
         stuck.ORPHANS,
         kills.REPORT,
+        overviews.LOOPS,
+        overviews.ERRORS,
+        critical_path.REPORT,
+        compare.REPORT,
+        overviews.QUALITY,
     )
 }
 

@@ -47,7 +47,9 @@ def _prepare_capacity(request: Request) -> None:
 
 
 def _finish_capacity(request: Request, table: Table) -> None:
-    _note_pools(table, lambda row: row["idle"] is None, "With no worker event and no max_slots, only busy is known: {}.")
+    _note_pools(
+        table, lambda row: row["idle"] is None, "With no worker event and no max_slots, only busy is known: {}."
+    )
     _note_limits(request, table)
     if request.params.get("instant"):
         table.columns.remove("time")

@@ -53,3 +53,10 @@ FROM (
 )
 ORDER BY value
 LIMIT 500;
+
+-- name: changes
+SELECT time, system, id AS pool, reason FROM events
+WHERE kind = 'pool' AND note = 'change'
+    AND time >= {since:DateTime64(6, 'UTC')} AND time < {until:DateTime64(6, 'UTC')}
+    AND ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR id = {pool:String})
+ORDER BY time DESC, system, pool, reason;

@@ -30,7 +30,12 @@ STUCK = Report(
         options.AT,
         options.longer_than("The time in one stage that is too long"),
         Option(
-            "stage", "STAGE", "Look here, not in all but blocked, running, suspended; may be repeated", _stages, (), True
+            "stage",
+            "STAGE",
+            "Look here, not in all but blocked, running, suspended; may be repeated",
+            _stages,
+            (),
+            True,
         ),
         options.kind(""),
     ),

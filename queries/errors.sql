@@ -1,0 +1,16 @@
+-- What goes wrong when pools ask for workers? One row for each reason among the pools' error notes.
+--
+-- by: columns, or 'attrs.KEY', of the notes.
+SELECT
+    arrayMap(key -> multiIf(
+        key = 'system', system, key = 'pool', pool, key = 'source', source,
+        key = 'hour', toString(toStartOfHour(time)), key = 'day', toString(toDate(time)), attrs[substring(key, 7)]
+    ), {by:Array(String)}) AS by,
+    reason, count() AS count, min(time) AS first, max(time) AS last
+FROM (SELECT * REPLACE (id AS pool) FROM events WHERE kind = 'pool' AND note = 'error')
+WHERE time >= {since:DateTime64(6, 'UTC')} AND time < {until:DateTime64(6, 'UTC')}
+    AND ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR pool = {pool:String})
+    AND ({name:String} = '' OR name = {name:String}) AND ({group_id:String} = '' OR group_id = {group_id:String})
+    AND (empty({attr_keys:Array(String)}) OR arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)})
+GROUP BY ALL
+ORDER BY count DESC, 1, reason

@@ -1,0 +1,74 @@
+-- How long do control loops take, and what makes them slower? One row for each loop name, in seconds.
+--
+-- A gap runs from the end of one pass to the start of the next with the same name and pool. per_worker is the slope of
+-- the least-squares line of a pass's time over the workers that were live when it began, and fit is that line's r².
+-- Those are the workers of the loop's pool, or of its system if it names none. Where the loops are split or filtered by
+-- a key of attrs that workers have too, they are only the workers with the loop's value.
+--
+-- by: columns, or 'attrs.KEY'.
+WITH
+    arrayConcat({attr_keys:Array(String)}, arrayMap(key -> substring(key, 7), arrayFilter(key -> key LIKE 'attrs.%', {by:Array(String)}))) AS asked_keys,
+    (
+        SELECT groupUniqArrayArray(arrayFilter(key -> mapContains(attrs, key), asked_keys)) FROM attempts
+        WHERE kind = 'worker' AND notEmpty(asked_keys) AND ({system:String} = '' OR system = {system:String})
+    ) AS worker_keys,
+    passes AS (
+        SELECT
+            system, name, toString(pool) AS scope, toString(arrayMap(key -> attrs[key], worker_keys)) AS traits, start_time,
+            arrayMap(key -> multiIf(
+                key = 'pool', pool, key = 'host', host, key = 'outcome', outcome,
+                key = 'hour', toString(toStartOfHour(start_time)), key = 'day', toString(toDate(start_time)),
+                attrs[substring(key, 7)]
+            ), {by:Array(String)}) AS part,
+            end_time IS NULL AS is_open,
+            if(has(flags, 'lost') OR empty(stage_names), NULL, seconds) AS length,
+            -- One line of passes is not cut by the hour or the outcome.
+            arrayFilter((value, key) -> key NOT IN ('hour', 'day', 'outcome'), part, {by:Array(String)}) AS line,
+            dateDiff('microsecond', lagInFrame(if(length IS NULL, NULL, end_time)) OVER (
+                PARTITION BY system, name, pool, line ORDER BY start_time, id, attempt ROWS 1 PRECEDING
+            ), start_time) / 1e6 AS since_last
+        FROM _attempts_during(
+            kind = 'loop', system = {system:String}, pool = {pool:String},
+            since = {since:DateTime64(6, 'UTC')}, until = {until:DateTime64(6, 'UTC')}
+        )
+        WHERE start_time < {until:DateTime64(6, 'UTC')}
+            AND ({name:String} = '' OR name = {name:String}) AND ({group_id:String} = '' OR group_id = {group_id:String})
+            AND (empty({attr_keys:Array(String)}) OR arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)})
+    ),
+    changes AS (
+        SELECT
+            system, arrayJoin(arrayDistinct(['', toString(pool)])) AS scope,
+            toString(arrayMap(key -> attrs[key], worker_keys)) AS traits, assumeNotNull(change.1) AS time, sum(change.2) AS more
+        FROM _attempts_with_stages
+        ARRAY JOIN stage_names AS stage, stage_starts AS entered, stage_ends AS left_at
+        ARRAY JOIN [(entered, 1), (left_at, -1)] AS change
+        WHERE kind = 'worker' AND stage != 'down' AND change.1 IS NOT NULL
+            AND ({system:String} = '' OR system = {system:String})
+        GROUP BY system, scope, traits, time
+    ),
+    fleet AS (
+        SELECT
+            system, scope, traits, time,
+            toNullable(toFloat64(sum(more) OVER (PARTITION BY system, scope, traits ORDER BY time))) AS live
+        FROM changes
+    ),
+    if(since_last < 0, 0, since_last) AS gap,
+    length IS NOT NULL AND live IS NOT NULL AS fits
+SELECT
+    passes.system AS system, name, part AS by,
+    count(length) AS count,
+    round(avg(length), 6) AS mean,
+    round(quantileExactInclusive(0.5)(length), 6) AS p50,
+    round(quantileExactInclusive(0.9)(length), 6) AS p90,
+    max(length) AS max,
+    countIf(is_open) AS open,
+    round(quantileExactInclusive(0.5)(gap), 6) AS gap_p50,
+    max(gap) AS gap_max,
+    round(avgIf(live, fits), 6) AS workers,
+    if(countIf(fits) >= 3 AND uniqExactIf(live, fits) > 1, round(covarPopStable(live, length) / varPopStableIf(live, fits), 6), NULL) AS per_worker,
+    if(per_worker IS NOT NULL AND uniqExactIf(length, fits) > 1, round(pow(corrStable(live, length), 2), 6), NULL) AS fit
+FROM passes
+ASOF LEFT JOIN fleet
+    ON passes.system = fleet.system AND passes.scope = fleet.scope AND passes.traits = fleet.traits AND passes.start_time >= fleet.time
+GROUP BY passes.system, name, part
+ORDER BY system, name, part
