@@ -20,6 +20,8 @@ _CLIENT_ID = "lifecycle"
 _KNOWN_OPTIONS = {*KafkaProducer.DEFAULT_CONFIG, *KafkaConsumer.DEFAULT_CONFIG, *KafkaAdminClient.DEFAULT_CONFIG}
 # The delivery guarantee rests on these.
 _FIXED_OPTIONS = {"bootstrap_servers", "enable_auto_commit", "auto_offset_reset", "acks", "transactional_id"}
+# The last try is cut short by the time limit, which says nothing of why the earlier ones failed.
+_TIMEOUTS = (kafka_errors.KafkaTimeoutError, kafka_errors.RequestTimedOutError)
 
 
 class _Hush(logging.Filter):
@@ -36,7 +38,7 @@ class _Hush(logging.Filter):
             return True
         if record.levelno >= logging.WARNING and isinstance(record.args, tuple):
             for argument in record.args:
-                if isinstance(argument, Exception) and not isinstance(argument, kafka_errors.KafkaTimeoutError):
+                if isinstance(argument, Exception) and not isinstance(argument, _TIMEOUTS):
                     self.fault = (time.monotonic(), argument)
         return False
 
@@ -103,6 +105,9 @@ def translated(settings: Settings) -> Iterator[None]:
             raise LifecycleError(f"Kafka at {settings.kafka} refused the user {user}: wrong name or password") from None
         refused = isinstance(cause, kafka_errors.AuthorizationError)
         message = f"cannot use {describe(settings)}: {_plain(cause, settings)}"
+        # kafka-python drops the broker's refusal when it reads it together with the end of the connection.
+        if "socket disconnected" in message and settings.kafka_options.get("sasl_mechanism"):
+            message += "; a broker does that to a wrong name or password"
         raise (LifecycleError if refused else Unavailable)(message) from None
     finally:
         _hush.calling.depth -= 1
