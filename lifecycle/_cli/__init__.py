@@ -50,8 +50,8 @@ _COMMANDS = {
 }
 _MODULES = {name: module for section in _COMMANDS.values() for name, (module, _) in section.items()}
 _SERVER_PACKAGES = frozenset(
-    "chdb clickhouse_connect dateutil fastapi grpc ijson jinja2 numpy opentelemetry prometheus_client rich "  # noqa: SIM905
-    "starlette tzlocal urllib3 uvicorn".split()
+    "chdb clickhouse_connect dateutil fastapi google grpc ijson jinja2 numpy opentelemetry plotly "  # noqa: SIM905
+    "prometheus_client requests rich simpy starlette tzlocal urllib3 uvicorn".split()
 )
 
 

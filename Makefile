@@ -1,0 +1,52 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: help install demo test lint test-schedulers chaos fuzz bench
+.NOTPARALLEL:
+
+help:
+	@echo "make demo             simulate a day of a fleet and show the answers"
+	@echo "make test             ruff, mypy and pytest, against real Kafka, ClickHouse and Jaeger"
+	@echo "make install          only set up .venv"
+	@echo "make test-schedulers  the watchers against real Slurm and Cylc (Debian, root)"
+	@echo "make chaos            at least 100 faults against the real servers"
+	@echo "make fuzz             mutated input for every parser"
+	@echo "make bench            each speed target beside its baseline"
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "lifecycle needs Python 3.11 or later: try make PYTHON=python3.11")'
+	@echo "Setting up .venv, which takes about a minute the first time"
+	@test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	@$(PIP) --editable '.[server]'
+	@touch $@
+
+.venv/installed-dev: .venv/installed
+	@$(PIP) --editable '.[server,dev]'
+	@touch $@
+
+demo: .venv/installed
+	@$(BIN)/lifecycle demo
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test: lint
+	$(BIN)/python -m tests.servers
+	$(BIN)/python -m pytest $(ARGS)
+
+test-schedulers: .venv/installed-dev
+	tests/schedulers/run
+
+chaos: .venv/installed-dev
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+fuzz: .venv/installed-dev
+	$(BIN)/python -m tests.fuzz $(ARGS)
+
+bench: .venv/installed-dev
+	$(BIN)/python -m benchmarks $(ARGS)
