@@ -71,9 +71,11 @@ class Slurm:
         )
         return list(_rows("sinfo", shown.split(f"{_AFTER_ROW}\n"), list(_SINFO.values())))
 
-    def ended_since(self, since: float) -> Rows:
-        start = datetime.fromtimestamp(since, UTC).strftime("%Y-%m-%dT%H:%M:%S")
-        return self._account(f"--starttime={start}", "--endtime=now", f"--state={_ENDED}")
+    def ended_between(self, since: float, until: float | None) -> Rows:
+        start, end = (
+            f"{datetime.fromtimestamp(time, UTC):%Y-%m-%dT%H:%M:%S}" if time else "now" for time in (since, until)
+        )
+        return self._account(f"--starttime={start}", f"--endtime={end}", f"--state={_ENDED}")
 
     def records_of(self, ids: Sequence[str]) -> Rows:
         """Only this way does sacct show a job that never became eligible."""

@@ -142,4 +142,6 @@ def _text(value: Any, *path: str) -> str:
     found = _at(value, *path)
     if isinstance(found, dict) and "number" in found:
         found = found["number"] if found.get("set", True) and not found.get("infinite") else None
-    return "" if found is None or found in _UNSET else str(found)
+    if isinstance(found, float) and found.is_integer():
+        found = int(found)
+    return "" if found is None or found in _UNSET else str(found).strip()

@@ -12,7 +12,7 @@ from lifecycle.events import Event
 from .. import Context, Record, Refused, Reject, Source
 from . import documents, sinfo, tables
 from .attempts import Known, known_attempts, number
-from .rows import STEP, RowReader
+from .rows import CPU_COLUMNS, STEP, RowReader
 from .runs import ENDS, Run, given_up, recorded, to_events
 from .spool import open_spool
 
@@ -103,7 +103,7 @@ class _JobReader:
         wanted = self._context.options["cluster"]
         job, is_wanted = "", True
         for record, row in self._read(source):
-            id = row["jobid"] = _unclipped(row, job)
+            id = row["jobid"] = _whole_id(row, job)
             if "." not in id:
                 job, cluster = id, row.get("cluster") or wanted or ""
                 if is_wanted := wanted in (None, cluster):
@@ -133,6 +133,8 @@ class _JobReader:
             return self._from_json(source)
         if _LOG_LINE.search(source.head):
             return self._from_log(source)
+        if _JSON_JOB.search(source.head) and re.search(r"^\{", source.head, re.MULTILINE):
+            raise Refused(f"other text comes before its JSON: {source.head.lstrip()[:60]!r}. Remove that")
         return self._from_table(source)
 
     def _from_json(self, source: Source) -> Iterator[tuple[Record[object], dict[str, str]]]:
@@ -175,11 +177,13 @@ class _JobReader:
             yield row, row.value
 
 
-def _unclipped(row: dict[str, str], previous_job: str) -> str:
-    """Fixed-width output cuts `1234567_100.batch` to `1234567_100+`, and then only the name shows a step."""
+def _whole_id(row: dict[str, str], previous_job: str) -> str:
+    """Gives a step its suffix back: fixed width cuts `1234567_100.batch` short, and a spreadsheet makes `7.0` a 7."""
     id = row.get("jobid") or row.get("jobidraw") or ""
-    is_step = id.endswith("+") and row.get("jobname") in ("batch", "extern") and id[:-1] == previous_job
-    return f"{previous_job}.{row['jobname']}" if is_step else id
+    if id == f"{previous_job}+" and row.get("jobname") in ("batch", "extern"):
+        return f"{previous_job}.{row['jobname']}"
+    # Every job has a partition and a user, and no step does.
+    return f"{id}.0" if id == previous_job and row.get("partition", row.get("user")) == "" else id
 
 
 def _shortcomings(keys: set[str]) -> Iterator[str]:
@@ -198,7 +202,7 @@ def _shortcomings(keys: set[str]) -> Iterator[str]:
         yield "With no State column, outcomes and kills are unknown."
     if "jobid" not in keys:
         yield "With no JobID column, array tasks go by their raw ids, which other imports and `watch` do not use."
-    if keys.isdisjoint(("alloccpus", "ncpus", "alloctres", "reqcpus", "reqtres")):
+    if keys.isdisjoint(CPU_COLUMNS):
         yield "With no NCPUS column, every job counts as one slot."
     if "cluster" not in keys:
         yield "With no Cluster column, nothing tells clusters apart: give each its own --system."

@@ -19,7 +19,9 @@ _NOTHING = frozenset({"", "None", "(null)", "N/A", "Unknown"})
 _ATTRS = ("cluster", "user", "account", "qos")
 _STATE = re.compile(r"([A-Z_]*)(?: BY ?(\d*))?(\+?)")
 _CPUS_IN_TRES = re.compile(r"(?:^|,)cpu=(\d+)(?:,|$)")
-_COUNT = re.compile(r"(\d{1,9}(?:\.\d+)?)(K?)", re.ASCII)
+_COUNT = re.compile(r"(\d{1,9}(?:\.\d+)?(?:[Ee]\+?0?\d)?)(K?)")
+CPU_COLUMNS = ("alloccpus", "ncpus", "alloctres", "reqcpus", "reqtres")
+"""What a job was given, and then what it asked for."""
 # The clocks of a cluster's hosts may differ by this much. Past it, times in the wrong order are a fault of the record.
 _SKEW_S = 60
 
@@ -59,6 +61,8 @@ class RowReader:
         run.restarts = _count(row.get("restarts", ""))
         run.reason = "" if row.get("reason", "") in _NOTHING else row["reason"]
         run.about = _about(run, row, group)
+        if run.about["slots"] is None and not row.keys().isdisjoint(CPU_COLUMNS):
+            self._context.remark("has no usable number of CPUs, and counts as one slot", counting="record")
         if len(ids) == 1:
             run.id = ids[0]
             return [run]
@@ -118,8 +122,7 @@ def _about(run: Run, row: Mapping[str, str], group: str) -> dict[str, Any]:
 
 
 def _cpus(row: Mapping[str, str]) -> int | None:
-    """What it was given, else what it asked for."""
-    for column in ("alloccpus", "ncpus", "alloctres", "reqcpus", "reqtres"):
+    for column in CPU_COLUMNS:
         text = row.get(column, "")
         if column.endswith("tres"):
             text = match[1] if (match := _CPUS_IN_TRES.search(text)) else ""

@@ -44,7 +44,8 @@ class Track:
         for mark in self._closing(phase, now):
             if (key := f"{mark.state} {mark.time} {mark.outcome}") not in self.closing:
                 self.closing.append(key)
-                marks.append(mark)
+                # Our clock may be ahead of Slurm's, and the fold drops an approximate end that any state follows.
+                marks.append(mark._replace(time=max(mark.time, self.changed)))
         self.seen = now if phase else self.seen
         return marks
 

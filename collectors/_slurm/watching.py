@@ -22,6 +22,8 @@ from .tracks import Track
 
 # Accounting hears of an end late, so each question to it reaches this far back before the last one.
 _OVERLAP_S = 600
+# After a long stop, each poll asks for this much of the gap: one question for all of it might never be answered.
+_CATCH_UP_S = 12 * 3600
 _MAX_NEEDS = 256
 _NOT_WHOLE = "the line does not have the fields that were asked for"
 
@@ -39,10 +41,11 @@ def poll(context: Context, state: dict[str, Any]) -> Iterator[Event | Reject]:
     if not has_accounting:
         context.remark("This cluster keeps no accounts, so a job that comes and goes between two polls may be missed.")
     # Accounting goes first: whatever it calls ended, and the queue then does not list, is really gone.
-    since = state.setdefault("accounted", time.time()) - _OVERLAP_S
     asked = time.time()
-    if has_accounting and jobs.try_accounting(lambda: slurm.ended_since(since)):
-        state["accounted"] = asked
+    accounted = state.setdefault("accounted", asked)
+    until = accounted + _CATCH_UP_S if asked - accounted > _CATCH_UP_S else None
+    if has_accounting and jobs.try_accounting(lambda: slurm.ended_between(accounted - _OVERLAP_S, until)):
+        state["accounted"] = until or asked
     now = time.time()
     jobs.take_queue(slurm.queue(), now)
     node_rows = slurm.nodes()

@@ -81,6 +81,7 @@ FORMS = {
     "pasted": f"$ sacct -P -o {HEADER.replace('|', ',')}\n\n{HEADER}\n|||\n"
     + "\n".join([*ROWS[:4], HEADER, *ROWS[4:]]),
     "reversed": "\n".join([HEADER, *reversed(ROWS)]),
+    "step 0 as a number": JOBS.read_text().replace("702.0|", "702|"),
     "twice": JOBS.read_text() * 2,
     "utf-16": JOBS.read_text().replace("\n", "\r\n").encode("utf-16"),
     "fixed width": fixed_width([9, 7, 9, 4, 10, 11, 8, *[19] * 4, 5, 15, 7], [HEADER, *ROWS]).replace(
@@ -172,6 +173,12 @@ def test_a_refused_file_gives_no_events_and_says_what_to_do(text, options, said)
     events, rejects, context = collect(COLLECTOR, text_source(text), **options)
     assert (events, rejects) == ([], [])
     assert said in context.refusals[0][1]
+
+
+def test_an_unusable_number_of_cpus_is_remarked_on():
+    events, context = imported(JOBS.read_text().replace("|8|c01|mesh", "|#N/A|c01|mesh").replace("|16|", "|2K|"))
+    assert [attempts(events)[id, 1].slots for id in ("701", "702")] == [1, 2048]
+    assert context.remarks == ["1 record: has no usable number of CPUs, and counts as one slot"]
 
 
 def test_one_cluster_of_several():
@@ -339,3 +346,15 @@ def test_the_command_keeps_numbers_and_clusters_apart_through_the_store(quick_cl
     query = "SELECT attempt, seconds FROM attempts WHERE id = '703' ORDER BY attempt"
     rows = json.loads(quick_cli("sql", query, "--format", "json").stdout)
     assert rows == [{"attempt": 1, "seconds": 182}, {"attempt": 2, "seconds": 1497}]
+
+
+def test_a_later_snapshot_of_the_nodes_leaves_history_as_it_was(quick_cli, tmp_path):
+    def slots(at):
+        rows = json.loads(quick_cli("report", "capacity", "--at", at, "--format", "json").stdout)
+        return {row["pool"]: (row["busy"], row["idle"], row["stopping"]) for row in rows}
+
+    (tmp_path / "nodes").write_text((FIXTURES / "slurm/nodes.txt").read_text().replace("Mon Apr 14", "Tue Apr 15"))
+    quick_cli("import", JOBS, "--tz", "UTC", "--slots", "gpu=4")
+    quick_cli("import", tmp_path / "nodes", "--tz", "UTC")
+    assert slots("2025-04-14T08:27:00Z")["gpu"] == (4, 0, 0)
+    assert slots("2025-04-15T09:00:00Z") == {"cpu": (0, 16, 0), "gpu": (0, 0, 4)}

@@ -105,6 +105,20 @@ def test_accounting_may_be_down(slurm):
     assert "without accounting" in slurm.context.remarks[0]
 
 
+def test_a_long_gap_is_caught_up_in_parts(slurm):
+    reached = []
+    for at in (0, 100_000, 100_030, 100_060):
+        slurm.poll(at)
+        reached.append(slurm.state["accounted"] - T)
+    assert reached == [0, 43_200, 86_400, 100_060]
+
+
+def test_a_clock_that_is_ahead_of_slurms_leaves_no_job_open(slurm):
+    slurm.poll(14, job("PENDING", reason="Priority"))
+    slurm.poll(20, job("FAILED", **STARTED, end=12))
+    assert (attempts(slurm.events)["7", 1].outcome, attempts(slurm.events)["7", 1].flags) == ("failure", [])
+
+
 def test_a_queue_that_is_down_ends_nothing(slurm):
     slurm.poll(15, job("RUNNING", **STARTED))
     with pytest.raises(SourceDown):

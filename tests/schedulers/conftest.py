@@ -17,6 +17,7 @@ def _cluster():
         pytest.skip("run these with `make test-schedulers`")
     # pytest's own folders are too deep for the path of a socket.
     folder = Path(tempfile.mkdtemp(prefix="slurm-"))
+    folder.chmod(0o755)
     with running_cluster(folder) as cluster:
         yield cluster
     shutil.rmtree(folder, ignore_errors=True)

@@ -1,6 +1,7 @@
 """Killed, but not gone: Cylc calls a task failed while Slurm still has its job, and the user retriggers it."""
 
 import os
+import re
 import time
 from datetime import datetime
 
@@ -83,9 +84,11 @@ def test_kills_and_wait_follow_the_epilog(slurm, cylc, start, ask, tmp_path):
     until(lambda: kill().get("declared"), "Cylc declares the task dead")
     waiting = start("wait", TASK, "--attempt", 1)
 
+    retry = tmp_path / "cylc-run/storm/run1/log/job/1/model/02"
+
     def retrigger():
         # Cylc ignores a trigger while a poll of the killed job is under way.
-        if not (tmp_path / "cylc-run/storm/run1/log/job/1/model/02").exists():
+        if not retry.exists():
             cylc("trigger", TASK)
             time.sleep(2)
         return (tmp_path / "began-2").exists()
@@ -108,6 +111,6 @@ def test_kills_and_wait_follow_the_epilog(slurm, cylc, start, ask, tmp_path):
     assert before_kill - 1 <= seconds(row["requested"]) <= after_kill
     assert seconds(row["declared"]) < retry_began
     assert row["lag"] == pytest.approx(gone - seconds(row["requested"]))
-    # Cylc stamps a job's start in whole seconds, a moment before its script begins.
-    assert 0 <= row["overlap"] - (gone - retry_began) <= 10
+    retry_started = re.search(r"CYLC_JOB_INIT_TIME=(.*)", (retry / "job.status").read_text())[1]
+    assert row["overlap"] == pytest.approx(gone - seconds(retry_started), abs=1)
     assert row["approximate"] is True

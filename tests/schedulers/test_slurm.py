@@ -45,9 +45,14 @@ class Watch:
 
 
 @pytest.fixture
-def watch(slurm, monkeypatch):
-    for name in ("PATH", "SLURM_CONF"):
-        monkeypatch.setenv(name, slurm.env[name])
+def watch(slurm, monkeypatch, tmp_path):
+    """Slurm sees its commands come from a user with no rights at all."""
+    for name in ("scontrol", "squeue", "sacct", "sinfo"):
+        as_nobody = "setpriv --reuid=nobody --regid=nogroup --clear-groups"
+        (tmp_path / name).write_text(f'#!/bin/sh\nexec {as_nobody} {shutil.which(name)} "$@"\n')
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{slurm.env['PATH']}")
+    monkeypatch.setenv("SLURM_CONF", slurm.env["SLURM_CONF"])
     monkeypatch.setenv("SQUEUE_USERS", "nobody")
     return Watch()
 
@@ -124,7 +129,7 @@ def test_a_drained_node_and_another_partitions_cpus_are_not_idle(slurm, watch, c
     watch.until("n1", "stopped")
     assert watch.attempts("n1")[0].reason == "bad disk"
 
-    cli("watch", "slurm", "--once", env=slurm.env)
+    cli("watch", "slurm", "--once", "--cluster", "testbed", "--user", "root")
     pools = {row["pool"]: (row["busy"], row["idle"]) for row in ask("report", "capacity") if row["pool"]}
     assert pools == {"batch": (0, 1), "debug": (1, 1)}
 
