@@ -213,4 +213,4 @@ def test_a_real_group_gives_the_reference_figures_and_a_partial_critical_path(sh
         found = [rows[stage][column] for column in ("count", "open", "mean", "p50", "p90", "p99", "max")]
         assert found == pytest.approx(figures, abs=0.006)
     path = quick_cli("report", "critical-path", "--group-id", "bNq-VIT-Q12o6nXcaUmYNQ")
-    assert "missing" in path.stdout + path.stderr
+    assert "Part of the graph is missing" in path.stdout + path.stderr
