@@ -2,7 +2,8 @@
 -- To _attempts_during an empty pool means any, while here it means the jobs and workers that name none.
 
 -- name: job_spans
--- A job holds its slots in every stage but blocked and queued. It starts when it first gets a host after a wait.
+-- A job holds its slots in every stage but blocked and queued, unless it is killed while it waits. It starts when it
+-- first gets a host after a wait. What holds a slot must agree with the view _pool_spells.
 WITH toUnixTimestamp64Micro({until:DateTime64(6, 'UTC')}) AS until_us
 SELECT
     stage = 'queued' AS queued,
@@ -21,8 +22,10 @@ FROM _attempts_during(
 )
 ARRAY JOIN
     stage_names AS stage, stage_starts AS entered, stage_ends AS left_at,
-    arrayPopBack(arrayPushFront(stage_names, '')) AS stage_before
+    arrayPopBack(arrayPushFront(stage_names, '')) AS stage_before, arrayEnumerate(stage_names) AS position
 WHERE pool = {pool:String} AND stage != 'blocked'
+    AND (stage != 'killing' OR
+        arrayLast(other -> other != 'killing', arraySlice(stage_names, 1, position)) NOT IN ('blocked', 'queued'))
     AND start_us <= until_us AND end_us >= toUnixTimestamp64Micro({since:DateTime64(6, 'UTC')});
 
 -- name: worker_spans
@@ -43,10 +46,10 @@ SELECT toUnixTimestamp64Micro(minOrNull(start_time)) FROM attempts
 WHERE kind = 'worker' AND system = {system:String} AND pool = {pool:String};
 
 -- name: running_hosts
--- When each host that is a known worker was running. $hosts is a set of ids.
-SELECT id, arraySort(arrayFlatten(groupArray(spans))) AS running
+-- When a job on each host that is a worker counts: until that was first heard of, and while it runs. $hosts is a set of ids.
+SELECT id, arraySort(arrayPushFront(groupArrayArray(spans), (toInt64(0), toUnixTimestamp64Micro(min(start_time))))) AS running
 FROM (
-    SELECT id, arrayFilter(
+    SELECT id, start_time, arrayFilter(
         (span, stage) -> stage = 'running' AND span.2 > toUnixTimestamp64Micro({since:DateTime64(6, 'UTC')}),
         arrayMap(
             (entered, left_at) -> (

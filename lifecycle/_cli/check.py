@@ -1,0 +1,82 @@
+"""`lifecycle check`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+import click
+
+from .._check import CHECKS, Thresholds, finding_table, run_checks
+from .._output import print_table
+from .._store import open_store
+from .._text import duration, printable
+from .options import DURATION_S, TIME, F, current_settings, format_option, say, settings_options
+
+_DEFAULTS = Thresholds()
+
+
+def _duration_option(flag: str, text: str) -> Callable[[F], F]:
+    name = flag.removeprefix("--").replace("-", "_") + "_s"
+    default_s = getattr(_DEFAULTS, name)
+    return click.option(
+        flag, name, type=DURATION_S, default=default_s, help=f"{text}; by default {duration(default_s)}"
+    )
+
+
+@click.command("check")
+@click.option(
+    "--pending",
+    type=click.IntRange(min=0),
+    metavar="N",
+    default=_DEFAULTS.pending,
+    help=f"pending: a pool has more pending jobs than this; by default {_DEFAULTS.pending}",
+)
+@_duration_option("--pending-for", "pending: and the oldest has waited longer than this")
+@_duration_option("--stuck-for", "stuck: something has been starting or stopping for longer than this")
+@_duration_option("--orphaned-for", "orphans: a resource has had no worker for longer than this")
+@_duration_option("--idle-for", "idle: jobs have waited beside idle slots for this long")
+@click.option(
+    "--idle-share",
+    type=click.FloatRange(0, 1),
+    metavar="SHARE",
+    default=_DEFAULTS.idle_share,
+    help=f"idle: and that explains this share of their wait; by default {_DEFAULTS.idle_share}",
+)
+@_duration_option("--overlap-within", "overlap: a retry ran beside a killed attempt this recently")
+@_duration_option("--silent-for", "silence: a system has sent nothing for longer than this")
+@click.option("--only", type=click.Choice(CHECKS), multiple=True, help="Make only this check; may be repeated")
+@click.option("--skip", type=click.Choice(CHECKS), multiple=True, help="Turn this check off; may be repeated")
+@click.option("--system", metavar="NAME", help="Only this system")
+@click.option("--pool", metavar="NAME", help="Only this pool")
+@click.option("--at", type=TIME, help="What would have tripped at this time; by default now")
+@format_option
+@settings_options
+def check_command(
+    only: tuple[str, ...],
+    skip: tuple[str, ...],
+    system: str | None,
+    pool: str | None,
+    at: datetime | None,
+    format_: str,
+    **limits: Any,
+) -> None:
+    """Print each threshold that is passed, with the command that tells more, and exit 1 if there is any.
+
+    An empty store, or a system or pool never heard of, also exits 1. When all is well a table prints nothing on
+    standard output.
+    """
+    checks = [name for name in CHECKS if name in (only or CHECKS) and name not in skip]
+    with open_store(current_settings()) as store:
+        findings = run_checks(store, Thresholds(**limits), system=system, pool=pool, checks=checks, at=at)
+    if format_ == "table":
+        for finding in findings:
+            place = " ".join(filter(None, (finding.system, finding.pool and f"pool {finding.pool}")))
+            click.echo(printable(f"{finding.check}{f' in {place}' if place else ''}: {finding.problem}"))
+            click.echo(printable(f"  {finding.command}"))
+    else:
+        print_table(finding_table(findings), format_)
+    if findings:
+        raise click.exceptions.Exit(1)
+    say(f"Nothing tripped. Checked: {', '.join(checks)}.")
