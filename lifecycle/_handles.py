@@ -55,7 +55,7 @@ class _Handle:
 
     _kind: ClassVar[str] = "job"
 
-    def __init__(self, tracer: Tracer, id: Any, attempt: int, description: dict[str, Any]) -> None:
+    def __init__(self, tracer: Tracer, id: Any, attempt: int, description: Mapping[str, Any]) -> None:
         self._tracer = tracer
         self.id: str = str(id) if type(id) is int else id
         self.attempt = attempt
@@ -78,8 +78,7 @@ class _Handle:
             fields.setdefault("source", self._source)
         if unstated and given:
             fields |= _merged(unstated, given)
-        at = fields.pop("at", None)
-        if at is not None:
+        if "at" in fields and (at := fields.pop("at")) is not None:
             fields["time"] = _from_epoch(at) if isinstance(at, int | float) else at
         elif "time" not in fields:
             fields["time"] = datetime.now(UTC)

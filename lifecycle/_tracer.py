@@ -16,7 +16,7 @@ from ._outlet import outlet_for, report_once
 from ._rejects import Reject, to_line
 from ._settings import load_settings
 from ._text import printable
-from .events import Event, InvalidEvent, parse_event
+from .events import Event, InvalidEvent, _state_line, parse_event
 
 DEFAULT_SYSTEM = "default"
 
@@ -65,6 +65,7 @@ class Tracer:
             for name, value in given.items()
             if value is not None
         }
+        self._inside = _enclosing_job(self.system)
         self.rejected = 0
         """Invalid events. They go to the table `rejects`."""
         self.dropped = 0
@@ -72,24 +73,22 @@ class Tracer:
 
     def job(self, id: str | int | None = None, *, attempt: int | None = None, **fields: Unpack[Description]) -> Job:
         """A handle; it emits nothing yet. Inside a job started with `env()`, id and attempt default to that job's."""
-        inside = os.environ.get("LIFECYCLE_ID") if id is None or attempt is None else None
-        if inside and os.environ.get("LIFECYCLE_SYSTEM") == str(self.system) and (id is None or str(id) == inside):
-            stated: Any = os.environ.get("LIFECYCLE_ATTEMPT", "1")
-            id = inside
-            attempt = attempt if attempt is not None else int(stated) if stated.isdecimal() else stated
-        return Job(self, id, 1 if attempt is None else attempt, dict(fields))
+        inside = self._inside
+        if inside is not None and (id is None or str(id) == inside[0]):
+            return Job(self, inside[0], inside[1] if attempt is None else attempt, fields)
+        return Job(self, id, 1 if attempt is None else attempt, fields)
 
     def worker(self, id: str | int, *, attempt: int = 1, **fields: Unpack[Description]) -> Worker:
         """A machine or a device that takes jobs. Its id is what those jobs give as their `host`."""
-        return Worker(self, id, attempt, dict(fields))
+        return Worker(self, id, attempt, fields)
 
     def resource(self, id: str | int, *, attempt: int = 1, **fields: Unpack[Description]) -> Resource:
         """Something that a worker holds, such as a disk or an address. `parent` is that worker's id."""
-        return Resource(self, id, attempt, dict(fields))
+        return Resource(self, id, attempt, fields)
 
     def pool(self, name: str, **fields: Any) -> Pool:
         """A queue, by the name that jobs and workers give as their `pool`."""
-        return Pool(self, name, 1, dict(fields))
+        return Pool(self, name, 1, fields)
 
     def loop(self, name: str, *, id: str | int | None = None, **fields: Any) -> Loop:
         """One pass of the control loop `name`, to be used in a `with` statement."""
@@ -104,14 +103,15 @@ class Tracer:
         fields["system"] = self.system
         if self._source is not None:
             fields.setdefault("source", self._source)
-        try:
-            event = parse_event(fields)
-            line = event.canonical()
-        except Exception as error:
-            return self._reject(fields, error)
-        if captures:
-            captures[-1].append(event)
-            return True
+        if captures or (line := _state_line(fields)) is None:
+            try:
+                event = parse_event(fields)
+                line = event.canonical()
+            except Exception as error:
+                return self._reject(fields, error)
+            if captures:
+                captures[-1].append(event)
+                return True
         if self._outlet.append(line + b"\n"):
             return True
         self.dropped += 1
@@ -136,9 +136,18 @@ class Tracer:
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         self._outlet = outlet_for(self._settings, ship=self._ship)
+        self._inside = _enclosing_job(self.system)
 
     def __repr__(self) -> str:
         return f"Tracer({self.system!r})"
+
+
+def _enclosing_job(system: str) -> tuple[str, Any] | None:
+    """The id and attempt that `Job.env` gave this process, if that job is of this system."""
+    if not os.environ.get("LIFECYCLE_ID") or os.environ.get("LIFECYCLE_SYSTEM") != str(system):
+        return None
+    attempt = os.environ.get("LIFECYCLE_ATTEMPT", "1")
+    return os.environ["LIFECYCLE_ID"], int(attempt) if attempt.isdecimal() else attempt
 
 
 def _caller() -> str:

@@ -4,9 +4,21 @@ from __future__ import annotations
 
 import re
 from datetime import UTC, datetime
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired, Required, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+    with_config,
+)
+from pydantic_core import to_json
+from typing_extensions import TypedDict
 
 __all__ = ["Event", "InvalidEvent", "Kind", "Outcome", "RunsAs", "State", "parse_event"]
 
@@ -75,6 +87,8 @@ _is_rfc3339 = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d:\d\d(?:\.\d+)?(?:[Zz]|[
 
 
 def _instant(value: object) -> datetime:
+    if type(value) is datetime and value.tzinfo is UTC and _EARLIEST <= value < _LATEST:
+        return value
     if isinstance(value, str) and _is_rfc3339(value):
         value = datetime.fromisoformat(value.upper())
     elif not isinstance(value, datetime):
@@ -198,6 +212,17 @@ _COUNTS = frozenset({"max_slots", "reported_pending"})
 _TOO_LARGE = f"the event is larger than the limit of {_MAX_EVENT_BYTES:,} bytes"
 _dump = Event.__pydantic_serializer__.to_json
 _validator = Event.__pydantic_validator__
+_fields_validator = TypeAdapter(
+    with_config(ConfigDict(extra="forbid", coerce_numbers_to_str=True))(
+        TypedDict(  # type: ignore[operator]
+            "_Fields",
+            {
+                name: (Required if field.is_required() else NotRequired)[field.rebuild_annotation()]
+                for name, field in Event.model_fields.items()
+            },
+        )
+    )
+).validator
 
 
 def parse_event(data: bytes | str | dict[str, object]) -> Event:
@@ -212,6 +237,21 @@ def parse_event(data: bytes | str | dict[str, object]) -> Event:
     except ValidationError as error:
         raise InvalidEvent(_causes(error)) from None
     return event
+
+
+def _state_line(fields: dict[str, Any]) -> bytes | None:
+    """The line of a plainly valid change of state, at half the cost of making an Event. For anything else, None.
+
+    It applies the model's own rule for each field, but fills in no defaults, so the line is not the canonical one.
+    """
+    try:
+        valid = _fields_validator.validate_python(fields)
+        if valid["state"] not in _STATES[valid["kind"]]:
+            return None
+        line = to_json(valid)
+    except Exception:
+        return None
+    return line if len(line) < _MAX_EVENT_BYTES // 2 else None
 
 
 def _causes(error: ValidationError) -> str:
