@@ -1,0 +1,1 @@
+"""Each speed target beside its baseline, in one run. All data here is synthetic."""

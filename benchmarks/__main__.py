@@ -1,0 +1,49 @@
+"""`python -m benchmarks [NAME...] [--scale 0.1]` prints a Markdown table, and exits 1 if a target is missed."""
+
+import argparse
+import os
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import ageing, asking, consuming, emitting, freshness, importing
+from benchmarks.lab import Lab
+from benchmarks.measuring import say
+
+# `growing` comes after the reports, since it adds jobs to the stores that they read.
+BENCHMARKS = {
+    "emit": emitting.measure,
+    "consume": consuming.against_a_bare_loop,
+    "freshness": freshness.measure,
+    "pandas": asking.against_pandas,
+    "lookups": asking.against_a_smaller_store,
+    "growing": consuming.against_a_smaller_store,
+    "import": importing.measure,
+    "ageing": ageing.measure,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of: {', '.join(BENCHMARKS)}; by default all")
+    parser.add_argument("--scale", type=float, default=1, help="a share of the full sizes, for a quick look")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(BENCHMARKS):
+        parser.error(f"no benchmark is named {', '.join(sorted(unknown))}")
+
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
+    print("| What | Measured | Baseline | Ratio | Target | Holds |\n|---|--:|--:|--:|---|---|", flush=True)
+    missed = False
+    with tempfile.TemporaryDirectory() as folder, Lab(Path(folder), arguments.scale) as lab:
+        for name, benchmark in BENCHMARKS.items():
+            if name in arguments.names or not arguments.names:
+                say(name)
+                for result in benchmark(lab):
+                    missed |= result.holds is False
+                    verdict = {True: "yes", False: "**no**", None: ""}[result.holds]
+                    print("| " + " | ".join([*result[:5], verdict]) + " |", flush=True)
+    return int(missed)
+
+
+sys.exit(main())

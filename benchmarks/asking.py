@@ -1,0 +1,65 @@
+"""Reports on a large store: beside pandas, and beside themselves on a tenth of it. Whole processes are timed."""
+
+import json
+import math
+import sys
+
+from benchmarks.measuring import LIFECYCLE, Result, at_least, at_most, in_turns, run
+
+STAGES = {
+    "queued": ("queued", "assigned"),
+    "provisioning": ("assigned", "running"),
+    "running": ("running", "completed"),
+    "total": ("queued", "completed"),
+}
+
+
+def against_pandas(lab):
+    from benchmarks import fleet
+
+    settings, table = lab.settings(lab.large), lab.new_folder() / "jobs.csv"
+    store = lab.store(settings)
+    fleet.write_csv(store, lab.large, table)
+    ours, theirs = in_turns(
+        3,
+        lambda: run([*LIFECYCLE, "report", "latency", "--by", "pool", "--format", "json"], **settings),
+        lambda: run([sys.executable, "-m", __name__, table]),
+    )
+    found = {(row["pool"], row["stage"]): row for row in json.loads(ours.output)}
+    for row in json.loads(theirs.output):
+        for name in ("count", "mean", "p50", "p90", "p99", "max"):
+            if not math.isclose(found[row["pool"], row["stage"]][name], row[name], abs_tol=1e-3):
+                raise RuntimeError(f"pandas disagrees: {row} against {found[row['pool'], row['stage']]}")
+    what = f"pandas on a CSV of {lab.large:,} jobs, against `report latency --by pool`"
+    yield at_least(what, theirs.seconds, ours.seconds, 3, "{:.1f} s")
+    yield Result(
+        "Disk per event, all tables", f"{fleet.disk_bytes(store) / store.value('SELECT count() FROM events'):.0f} bytes"
+    )
+
+
+def against_a_smaller_store(lab):
+    from benchmarks import fleet
+
+    small, large = lab.settings(lab.small), lab.settings(lab.large)
+    id = fleet.job_id(lab.store(small), -lab.small // 2)
+    for name, arguments in (("report pending", []), ("show", ["--", id]), ("why", ["--", id])):
+        command = [*LIFECYCLE, *name.split(), *arguments]
+        before, after = in_turns(5, *(lambda c=command, s=settings: run(c, **s) for settings in (small, large)))
+        yield at_most(
+            f"`{name}` with {lab.large:,} jobs, against {lab.small:,}", after.seconds, before.seconds, 2, "{:.2f} s"
+        )
+
+
+if __name__ == "__main__":
+    import pandas as pd
+
+    # The quickest way that pandas has: Arrow's reader, on every core, which also parses the times.
+    jobs = pd.read_csv(sys.argv[1], engine="pyarrow", usecols=["pool", "queued", "assigned", "running", "completed"])
+    pools = jobs["pool"].astype("category")
+    rows = []
+    for stage, (start, end) in STAGES.items():
+        seconds = (jobs[end] - jobs[start]).dt.total_seconds().groupby(pools)
+        figures = seconds.agg(["count", "mean", "max"])
+        figures[["p50", "p90", "p99"]] = seconds.quantile([0.5, 0.9, 0.99]).unstack()
+        rows += figures.assign(stage=stage).reset_index().to_dict("records")
+    print(json.dumps(rows))

@@ -1,0 +1,82 @@
+"""A synthetic fleet of any size: one job a second over 20 pools, four events a job, random ids of 22 characters.
+
+Sending 20 million events through the consumer would take most of a run, so ClickHouse writes the stored history
+itself, and a sample of it is checked against the real fold.
+"""
+
+import time
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from benchmarks.measuring import say
+from lifecycle import Event
+from lifecycle._sql import named_queries
+
+SQL = named_queries(__package__, Path(__file__).with_suffix(".sql").name)
+POOLS = 20
+PENDING = 2400
+# The stored history of every size ends here, and jobs numbered from 0 up come after it.
+END = datetime.now(UTC).replace(microsecond=0) - timedelta(days=10)
+_PER_INSERT = 100_000
+
+
+def _sql(name):
+    return (
+        SQL[name]
+        .replace("$jobs", f"({SQL['jobs']})")
+        .replace("$lines", f"({SQL['lines'].replace('$jobs', '(' + SQL['jobs'] + ')')})")
+    )
+
+
+def _params(first, count):
+    return {"first": first, "count": count, "end": END, "pools": POOLS, "pending": PENDING}
+
+
+def event_lines(store, first, count):
+    """The canonical lines of these jobs, in the order of their times."""
+    return store.raw(_sql("lines_in_order"), _params(first, count), "TabSeparatedRaw")
+
+
+def job_id(store, number):
+    return store.value(_sql("id"), _params(number, 1))
+
+
+def write_csv(store, jobs, path):
+    with path.open("wb") as file:
+        file.write(b"id,pool,queued,assigned,running,completed\n")
+        for first in range(-jobs, 0, _PER_INSERT):
+            file.write(store.raw(_sql("table"), _params(first, min(_PER_INSERT, -first)), "CSV").replace(b"\\N", b""))
+
+
+def fill(store, jobs):
+    say(f"storing {jobs:,} jobs")
+    for first in range(-jobs, 0, _PER_INSERT):
+        for name in ("insert_events", "insert_attempts"):
+            store.raw(_sql(name), _params(first, min(_PER_INSERT, -first)))
+    since = END - timedelta(seconds=jobs + 1)
+    store.ingest(
+        Event(time=since, system="ci", kind="pool", id=f"pool-{number}", note="max_slots", value=60)
+        for number in range(POOLS)
+    )
+    _check_against_the_fold(store)
+    settle(store)
+
+
+def settle(store):
+    """Wait for the merges that ClickHouse starts by itself. None is forced."""
+    calm = 0
+    while calm < 6:
+        calm = 0 if store.value("SELECT count() FROM system.merges") else calm + 1
+        time.sleep(0.5)
+
+
+def disk_bytes(store):
+    return store.value("SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND database = currentDatabase()")
+
+
+def _check_against_the_fold(store):
+    params = {"ids": [job_id(store, -number) for number in range(1, 4 * PENDING, 241)]}
+    written = store.query(SQL["sample"], params).rows
+    store.refold({("ci", "job", id) for id in params["ids"]})
+    if len(written) != len(params["ids"]) or store.query(SQL["sample"], params).rows != written:
+        raise RuntimeError("the generated rows are not what the fold gives")

@@ -1,0 +1,70 @@
+"""What the benchmarks share: a result, and the cost of a whole process."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from typing import NamedTuple
+
+LIFECYCLE = [sys.executable, "-m", "lifecycle"]
+
+
+class Result(NamedTuple):
+    what: str
+    measured: str
+    baseline: str = ""
+    ratio: str = ""
+    target: str = ""
+    holds: bool | None = None
+
+
+def at_most(what, value, baseline, limit, form):
+    ratio = value / baseline
+    return Result(what, form.format(value), form.format(baseline), f"{ratio:.2f}", f"≤ {limit}", ratio <= limit)
+
+
+def at_least(what, value, baseline, limit, form):
+    return at_most(what, value, baseline, limit, form)._replace(target=f"≥ {limit}", holds=value / baseline >= limit)
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_mib: float
+    output: str
+
+
+# A child's peak memory starts at its parent's, so a small process stands between the benchmark and the command.
+_WRAPPER = """
+import os, sys
+status, usage = os.wait4(os.posix_spawn(sys.argv[2], sys.argv[2:], os.environ), 0)[1:]
+open(sys.argv[1], "w").write(str(usage.ru_maxrss))
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
+def run(command, **settings):
+    """Run a command to its end. `settings` become LIFECYCLE_* variables."""
+    with tempfile.NamedTemporaryFile("r") as peak:
+        wrapped = [sys.executable, "-IS", "-c", _WRAPPER, peak.name, *map(str, command)]
+        started = time.perf_counter()
+        done = subprocess.run(wrapped, env=environment(**settings), capture_output=True, text=True)
+        seconds = time.perf_counter() - started
+        if done.returncode:
+            raise RuntimeError(f"{command} failed:\n{done.stderr}")
+        return Cost(seconds, int(peak.read()) / (2**20 if sys.platform == "darwin" else 1024), done.stdout)
+
+
+def environment(**settings):
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(("LIFECYCLE_", "OTEL_"))}
+    return kept | {f"LIFECYCLE_{name.upper()}": str(value) for name, value in settings.items()}
+
+
+def in_turns(rounds, *works):
+    """The median cost of each piece of work. They take turns, so that a noisy minute falls on all alike."""
+    costs = [[work() for work in works] for _ in range(rounds)]
+    return [sorted(column)[len(column) // 2] for column in zip(*costs, strict=True)]
+
+
+def say(message):
+    print(f"{time.strftime('%H:%M:%S')} {message}", file=sys.stderr, flush=True)
