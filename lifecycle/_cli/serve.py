@@ -1,0 +1,54 @@
+"""`lifecycle serve`."""
+
+from __future__ import annotations
+
+import os
+
+import click
+
+from .._serve.config import Config
+from .._serve.run import serve
+from .options import DURATION_S, current_settings, log_to_stderr, settings_options, stop_on_signals
+
+
+@click.command("serve")
+@click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="By default 127.0.0.1; others need a token")
+@click.option("--port", type=click.IntRange(0, 65535), default=8450, metavar="N", help="By default 8450; 0 picks one")
+@click.option(
+    "--jaeger-url",
+    envvar="LIFECYCLE_JAEGER_URL",
+    default="",
+    metavar="URL",
+    help="Where browsers find Jaeger, for links to traces [LIFECYCLE_JAEGER_URL]",
+)
+@click.option("--no-export", is_flag=True, help="Send no spans: where a consumer does")
+@click.option("--consume", is_flag=True, help="Also fold the events of Kafka, as `consume` does")
+@click.option(
+    "--query-timeout", type=DURATION_S, default="30s", help="The longest that a query may take; by default 30s"
+)
+@click.option("--github-system", default="github", metavar="NAME", help="The system of webhooks; by default github")
+@settings_options
+def serve_command(
+    host: str, port: int, jaeger_url: str, no_export: bool, consume: bool, query_timeout: float, github_system: str
+) -> None:
+    """Serve the pages, the HTTP API and metrics, fold the local log, and send the spans of ended attempts.
+
+    \b
+    Secrets come from the environment, where other users cannot read them:
+      LIFECYCLE_TOKEN          guards every page and route but /healthz and the webhook
+      LIFECYCLE_GITHUB_SECRET  turns on POST /v1/github
+    """
+    config = Config(
+        settings=current_settings(),
+        host=host.strip("[]"),
+        port=port,
+        token=os.environ.get("LIFECYCLE_TOKEN", "").strip(),
+        github_secret=os.environ.get("LIFECYCLE_GITHUB_SECRET", "").strip(),
+        github_system=github_system,
+        jaeger_url=jaeger_url.rstrip("/"),
+        query_timeout_s=query_timeout,
+        export=not no_export,
+        consume=consume,
+    )
+    log_to_stderr()
+    serve(config, stop_on_signals())

@@ -1,0 +1,115 @@
+"""The store, the sink and the threads behind the routes. The server outlives any outage of theirs."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import threading
+from collections.abc import Callable, Iterator
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from .._consumer import Consumer
+from .._errors import LifecycleError, Unavailable
+from .._outage import Outage
+from .._sink import Sink, StoreSink, open_sink
+from .._spans import Exporter, export_configured
+from .._spans.endpoint import read_endpoint
+from .._store import Store, connect
+from .config import Config
+
+_FIRST_TRY_S = 10.0
+_LONGEST_PAUSE_S = 2.0
+_FINISH_S = 30.0
+
+
+class Backend:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.consumer: Consumer | None = None
+        self.exporter: Exporter | None = None
+        self._exports = config.export and export_configured()
+        self._store: Store | None = None
+        self._kafka_sink: Sink | None = None
+        self._fault: LifecycleError = Unavailable("the store has not answered yet")
+        self._tried = threading.Event()
+        self._stop = threading.Event()
+
+    def store(self, timeout_s: float | None = None) -> Store:
+        """The store, with a limit on each query's time. Raises Unavailable until it has been reached once."""
+        if self._store is None:
+            raise Unavailable(str(self._fault))
+        return self._store.time_limited(timeout_s or self.config.query_timeout_s)
+
+    def sink(self) -> Sink:
+        """With Kafka it takes events while the store is down."""
+        return self._kafka_sink or StoreSink(self.store())
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """Raises at once what waiting cannot cure, such as a wrong URL or password."""
+        if self._exports:
+            read_endpoint()
+        with contextlib.ExitStack() as stack:
+            if self.config.settings.kafka:
+                self._kafka_sink = stack.enter_context(open_sink(self.config.settings))
+            worker = _started(self._work)
+            stack.callback(lambda: worker.join(_FINISH_S if self._store else 0))
+            stack.callback(self._stop.set)
+            self._tried.wait(_FIRST_TRY_S)
+            if not isinstance(self._fault, Unavailable):
+                raise self._fault
+            yield
+
+    def _work(self) -> None:
+        self._keep_trying(self._connect, "requests get 503 meanwhile")
+        if self._store is None:
+            return
+        with contextlib.closing(self._store), contextlib.ExitStack() as stack:
+            if self._exports:
+                exporter = self.exporter = Exporter(self._store)
+                stack.callback(_started(lambda: exporter.run(self._stop)).join, 5)
+            self._keep_trying(self._consume, "nothing is acknowledged until it is stored")
+
+    def _connect(self) -> None:
+        try:
+            self._store = connect(self.config.settings)
+        except LifecycleError as error:
+            self._fault = error
+            if self._tried.is_set() or isinstance(error, Unavailable):
+                raise
+            self._stop.set()
+        finally:
+            self._tried.set()
+
+    def _consume(self) -> None:
+        assert self._store is not None
+        settings = self.config.settings
+        # A member of the group would take partitions from the consumers that are meant to do that work.
+        consumer = Consumer(self._store, settings if self.config.consume else dataclasses.replace(settings, kafka=None))
+        self.consumer = consumer
+        with contextlib.closing(consumer):
+            try:
+                consumer.run(self._stop)
+            finally:
+                consumer.healthy = False
+
+    def _keep_trying(self, work: Callable[[], None], meanwhile: str) -> None:
+        outage = Outage(meanwhile, Exception)
+        while not self._stop.is_set() and not outage.attempt(work):
+            self._stop.wait(min(outage.pause_s, _LONGEST_PAUSE_S))
+
+
+def _started(work: Callable[[], None]) -> threading.Thread:
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    return thread
+
+
+async def _of_request(request: Request) -> Backend:
+    backend: Backend = request.app.state.backend
+    return backend
+
+
+TheBackend = Annotated[Backend, Depends(_of_request)]

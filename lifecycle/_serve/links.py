@@ -1,0 +1,27 @@
+"""The pages' addresses. Ids go in the query, where a browser leaves their slashes and dots alone."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from .._text import rfc3339
+
+
+def link(path: str, **params: Any) -> str:
+    """A parameter that is None or empty is left out."""
+    texts = {key: rfc3339(value) if isinstance(value, datetime) else value for key, value in params.items() if value}
+    query = urlencode(texts, doseq=True, quote_via=quote, safe=":/", errors="replace")
+    return f"{path}?{query}" if query else path
+
+
+def entity_link(system: str, kind: str, id: str, attempt: int | None = None) -> str:
+    if kind == "pool":
+        return link("/pool", system=system, pool=id)
+    return link(f"/{kind}", system=system, id=id, attempt=attempt if kind == "job" else None)
+
+
+def outside_link(url: str) -> str | None:
+    """An event's `url`, if a click on it can only open a web page."""
+    return url if url.lower().startswith(("http://", "https://")) else None
