@@ -43,7 +43,7 @@ def job_id(text: str) -> JobId:
 
 
 def _tasks(text: str) -> list[str]:
-    if re.fullmatch(r"0x[0-9a-fA-F]{1,1000001}", text):
+    if re.fullmatch(r"0x[0-9a-fA-F]{1,1000001}", text) and int(text, 16):
         return [str(number) for number, bit in enumerate(reversed(f"{int(text, 16):b}")) if bit == "1"]
     return _numbers(text)
 

@@ -149,6 +149,7 @@ def test_free_text_may_hold_the_delimiter_and_line_breaks():
         (("1234567_100+", "FAILED", 0, 0, 1, 2), "cut short"),
         (("2_[1,3,5,...]", "PENDING", 0, 0, "", ""), "SLURM_BITSTR_LEN=0"),
         (("2_[1-9999999999]", "PENDING", 0, 0, "", ""), "is not a list of numbers"),
+        (("2_[0x0].0", "FAILED", 0, 0, 1, 2), "is not a list of numbers"),
         (("2", "FAILED", 0), "3 cells where there are 6 columns"),
     ],
 )
