@@ -9,6 +9,7 @@ from pathlib import Path
 from .._outlet import finish_all
 from .._settings import DEFAULT_LOG_MAX_BYTES, DEFAULT_TOPIC, Settings
 from .._store import open_store
+from .._store.maintenance import totals
 from .._tracer import Tracer
 from .day import DAY_S, Cause, Day
 from .forecast import Forecast
@@ -19,6 +20,7 @@ from .release import push_release
 from .windows import WindowsPool
 
 DEFAULT_SEED = 1
+SYSTEMS = ("ci", "cylc", "lab", "slurm")
 
 
 def simulate(end: datetime, seed: int, without: Collection[Cause], tracer: Callable[[str], Tracer]) -> None:
@@ -30,8 +32,11 @@ def simulate(end: datetime, seed: int, without: Collection[Cause], tracer: Calla
     day.env.run(until=DAY_S)
 
 
-def fill(home: Path, end: datetime, seed: int = DEFAULT_SEED, *, without: Collection[Cause] = ()) -> None:
-    """Put the day that ends at `end` into the embedded store of `home`. No setting of the environment applies."""
+def fill(home: Path, end: datetime, seed: int = DEFAULT_SEED, *, without: Collection[Cause] = ()) -> int:
+    """Put the day that ends at `end` into the embedded store of `home`, and return how many events that was.
+
+    No setting of the environment applies.
+    """
 
     def tracer(system: str) -> Tracer:
         return Tracer(
@@ -46,5 +51,5 @@ def fill(home: Path, end: datetime, seed: int = DEFAULT_SEED, *, without: Collec
 
     simulate(end, seed, without, tracer)
     finish_all()
-    with open_store(Settings(home.absolute())):
-        pass
+    with open_store(Settings(home.absolute())) as store:
+        return sum(totals(store, system)["events"] for system in SYSTEMS)

@@ -21,7 +21,7 @@ class Forecast:
         self._cylc, self._slurm = day.tracer("cylc"), day.tracer("slurm")
         self._job_ids = itertools.count(7001)
         self._holding_files: set[str] = set()
-        self._partition = self._slurm.pool("compute").max_slots(512, at=day.now)
+        self._partition = self._slurm.pool("compute").max_slots((_MEMBERS + 1) * _CORES, at=day.now)
         day.start(self._cycle())
         day.start(self._upgrade())
 

@@ -8,9 +8,10 @@ from datetime import timedelta
 from .cloud import CloudPool, Task
 from .day import HOUR_S, MINUTE_S, Cause, Day, Process
 
+CANCEL_HOUR = 20
+
 _NEW_IMAGE_HOUR = 17.5
 _BIG_PUSH_HOUR = 19
-_CANCEL_HOUR = 20
 _BIG_PUSH_JOBS = 2400
 _DEADLINE_S = 3 * HOUR_S
 _REFUSE_PUSHES_FROM = 1000
@@ -47,7 +48,7 @@ class GpuPool(CloudPool):
         self.notes.change(f"worker image {self._image}", at=day.now)
         yield day.until(_BIG_PUSH_HOUR)
         tasks = self._push("try-all", _BIG_PUSH_JOBS)
-        yield day.until(_CANCEL_HOUR)
+        yield day.until(CANCEL_HOUR)
         for task in tasks:
             if not task.claimed:
                 task.void_from_s = day.env.now
