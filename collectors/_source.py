@@ -155,6 +155,8 @@ class Source:
             if self.path is not None:
                 with self.path.open("rb", buffering=0) as file:
                     yield from _chunks_of(file)
+            elif self._stdin and sys.stdin is None:
+                raise Refused("it is closed")
             else:
                 yield from _chunks_of(sys.stdin.buffer if self._data is None else io.BytesIO(self._data))
         except OSError as error:

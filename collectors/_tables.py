@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -61,7 +61,7 @@ def rows(
 ) -> Iterator[Record[dict[str, str]]]:
     keys = [column_key(name) for name in header.names]
     width = max(index for index, key in enumerate(keys) if key) + 1
-    twice = {key for key in keys if key and keys.count(key) > 1}
+    twice = {key for key, times in Counter(keys).items() if key and times > 1}
     for line in lines:
         if _names(line.value, header.delimiter) == header.names:
             break

@@ -112,8 +112,12 @@ def _context(collector: Collector, options: Sequence[Option], given: Mapping[str
     return context
 
 
+def _nothing_piped() -> bool:
+    return sys.stdin is None or sys.stdin.isatty()
+
+
 def _import(given: Mapping[str, Any], candidates: Mapping[str, Collector], fallback: Collector | None) -> None:
-    if not given["files"] and sys.stdin.isatty():
+    if not given["files"] and _nothing_piped():
         raise click.UsageError("Name a FILE, or pipe the records in.")
     collectors = {**candidates, **({fallback.name: fallback} if fallback else {})}
     by_format, refusals = sort_out(given["files"] or ["-"], candidates, fallback)
@@ -238,7 +242,7 @@ class _Import(_Collectors):
             command = self._build(_registry.load(args[position]))
             rest = args[:position] + args[position + 1 :]
             return command.make_context(f"{info_name} {command.name}", rest, parent, **extra)
-        if {"-h", "--help"} & set(args) or (not args and sys.stdin.isatty()):
+        if {"-h", "--help"} & set(args) or (not args and _nothing_piped()):
             return super().make_context(info_name, ["--help"] if args else [], parent, **extra)
         return _import_any().make_context(info_name, args, parent, **extra)
 

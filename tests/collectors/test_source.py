@@ -87,6 +87,12 @@ def test_standard_input_is_read_once_after_a_look_and_twice_after_spool(monkeypa
     assert len(numbered(source)) == len(numbered(source)) == 100_000
 
 
+def test_closed_standard_input_is_refused(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", None)
+    with pytest.raises(Refused, match="closed"):
+        numbered(Source("-"))
+
+
 def test_a_named_pipe_loses_nothing_to_the_look(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     threading.Thread(target=(tmp_path / "pipe").write_text, args=[TEXT], daemon=True).start()
