@@ -16,7 +16,7 @@ from rich.text import Text
 from ._colours import STAGE_COLOURS
 from ._lookup import describe, listed
 from ._output import for_people
-from ._text import clock, duration, printable
+from ._text import clock, count, duration, printable
 from ._timeline import Timeline
 from .events import Event
 from .fold import Attempt
@@ -28,6 +28,7 @@ _FLAGS = {
     "no_start": "its beginning was not seen",
     "went_back": "it was reported in an earlier state again",
 }
+_MOST_NOTES = 30
 # The least and the most.
 _LABEL_CELLS = (14, 44)
 _AXIS_CELLS = (24, 60)
@@ -115,7 +116,8 @@ def _parts(timeline: Timeline) -> Iterator[Text | _Row]:
                 yield from _rows(carrier, timeline.now, "    ")
     if notes := timeline.loose_notes:
         yield Text()
-        yield from (_note_row(note, "  ") for note in notes)
+        yield from (_note_row(note, "  ") for note in notes[-_MOST_NOTES:])
+        yield from _left_out(notes, "  ")
 
 
 def _summary(attempt: Attempt, now: datetime) -> str:
@@ -137,13 +139,19 @@ def _rows(attempt: Attempt, now: datetime, indent: str) -> Iterator[Text | _Row]
         length = duration((end_time - stage.start_time).total_seconds()) + (" so far" if is_open else "")
         label = indent + stage.stage + (f": {printable(stage.step)}" if stage.step else "")
         rows.append(_Row(label, stage.start_time, end_time, length, stage.stage, is_open))
-    rows += [_note_row(note, indent) for note in attempt.notes]
+    rows += [_note_row(note, indent) for note in attempt.notes[-_MOST_NOTES:]]
     if attempt.end_time:
         label = indent + attempt.state + (", then or later" if attempt.approximate else "")
         rows.append(_Row(label, attempt.end_time, attempt.end_time))
     yield from sorted(rows, key=lambda row: row.start_time)
+    yield from _left_out(attempt.notes, indent)
     for flag in attempt.flags:
         yield Text(f"{indent}flag {flag}" + (f": {_FLAGS[flag]}" if flag in _FLAGS else ""))
+
+
+def _left_out(notes: list[Event], indent: str) -> Iterator[Text]:
+    if len(notes) > _MOST_NOTES:
+        yield Text(f"{indent}and {count(len(notes) - _MOST_NOTES, 'earlier note')}, which --events lists")
 
 
 def _note_row(note: Event, indent: str) -> _Row:

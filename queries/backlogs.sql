@@ -26,36 +26,55 @@ WITH
             AND ({name:String} = '' OR name = {name:String}) AND ({group_id:String} = '' OR group_id = {group_id:String})
             AND arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)}
     ),
-    moments AS (
-        SELECT
-            system, pool, change.1 AS time_us, sum(change.2) AS more_pending, sum(change.3) AS more_late,
-            max(if(change.3 < 0, (left_us - queued_us, id), (0, ''))) AS longest_leaving
+    -- A late job opens a spell if all that were late before it have left.
+    openings AS (
+        SELECT *, late_us > max(left_us) OVER (
+            PARTITION BY system, pool ORDER BY late_us, left_us ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+        ) AS opens
         FROM waits
-        ARRAY JOIN if(
-            late_us < left_us, [(entered_us, 1, 0), (late_us, 0, 1), (left_us, -1, -1)], [(entered_us, 1, 0), (left_us, -1, 0)]
-        ) AS change
+        WHERE late_us < left_us
+    ),
+    -- As one value, so that it is worked out once however often it is used.
+    (
+        SELECT groupArray((system, pool, from_us, to_us, longest))
+        FROM (
+            SELECT system, pool, min(late_us) AS from_us, max(left_us) AS to_us, max((left_us - queued_us, id)) AS longest
+            FROM (SELECT *, sum(opens) OVER (PARTITION BY system, pool ORDER BY late_us) AS number FROM openings)
+            GROUP BY system, pool, number
+        )
+        WHERE from_us < toUnixTimestamp64Micro({until:DateTime64(6, 'UTC')})
+            AND to_us > toUnixTimestamp64Micro({since:DateTime64(6, 'UTC')})
+    ) AS found,
+    spells AS (
+        SELECT spell.1 AS system, spell.2 AS pool, spell.3 AS from_us, spell.4 AS to_us, spell.5 AS longest
+        FROM (SELECT arrayJoin(found) AS spell)
+    ),
+    -- Only the jobs that were pending in some spell are counted, which spares sorting all the others.
+    moments AS (
+        SELECT system, pool, change.1 AS time_us, sum(change.2) AS more_pending
+        FROM (
+            SELECT waits.system AS system, waits.pool AS pool, entered_us, late_us, left_us
+            FROM waits
+            ASOF JOIN spells ON waits.system = spells.system AND waits.pool = spells.pool AND left_us > from_us
+            WHERE entered_us < to_us
+        )
+        ARRAY JOIN [(entered_us, 1), (least(late_us, left_us), 0), (left_us, -1)] AS change
         GROUP BY system, pool, time_us
     ),
     counts AS (
-        SELECT *, sum(more_pending) OVER so_far AS pending, sum(more_late) OVER so_far AS late
+        SELECT system, pool, time_us, sum(more_pending) OVER (PARTITION BY system, pool ORDER BY time_us) AS pending
         FROM moments
-        WINDOW so_far AS (PARTITION BY system, pool ORDER BY time_us ROWS UNBOUNDED PRECEDING)
-    ),
-    -- Each moment within a spell, and the one that ends it, with the spell's number.
-    numbered AS (
-        SELECT *, countIf(late = more_late) OVER (PARTITION BY system, pool ORDER BY time_us ROWS UNBOUNDED PRECEDING) AS spell
-        FROM counts
-        WHERE late > 0 OR more_late < 0
     )
 SELECT
-    system, pool,
-    fromUnixTimestamp64Micro(min(time_us), 'UTC') AS start,
-    fromUnixTimestamp64Micro(nullIf(max(time_us), now_us), 'UTC') AS end,
-    (max(time_us) - min(time_us)) / 1e6 AS seconds,
-    maxIf(pending, late > 0) AS peak_pending,
-    max(longest_leaving).1 / 1e6 AS longest_wait,
-    max(longest_leaving).2 AS longest_id
-FROM numbered
-GROUP BY system, pool, spell
-HAVING start < {until:DateTime64(6, 'UTC')} AND (end IS NULL OR end > {since:DateTime64(6, 'UTC')})
+    counts.system AS system, counts.pool AS pool,
+    fromUnixTimestamp64Micro(from_us, 'UTC') AS start,
+    fromUnixTimestamp64Micro(nullIf(to_us, now_us), 'UTC') AS end,
+    (to_us - from_us) / 1e6 AS seconds,
+    max(pending) AS peak_pending,
+    longest.1 / 1e6 AS longest_wait,
+    longest.2 AS longest_id
+FROM counts
+ASOF JOIN spells ON counts.system = spells.system AND counts.pool = spells.pool AND time_us >= from_us
+WHERE time_us < to_us
+GROUP BY system, pool, from_us, to_us, longest
 ORDER BY start, system, pool

@@ -46,6 +46,9 @@ class JobWait(Wait):
     attempt: int
     name: str
     slots: int
+    state: str
+    approximate: bool
+    """The attempt ended while it waited, and the time of that is only a lower bound."""
     stages: list[dict[str, Any]]
     blocked: float
     reasons: list[str]
@@ -80,6 +83,8 @@ def explain_job(
         attempt=job.attempt,
         name=job.name,
         slots=job.slots,
+        state=job.state,
+        approximate=job.approximate and bool(job.stages) and job.stages[-1].stage in ("blocked", "queued"),
         queued=None if "no_start" in job.flags and not queued else _seconds(queued),
         blocked=_seconds(blocked),
         stages=stage_rows(job),

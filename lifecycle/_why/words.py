@@ -118,9 +118,12 @@ def _job_waited(wait: JobWait, where: str) -> str:
     stage = wait.stages[-1]["stage"] if wait.waiting else None
     if not wait.queued and stage == "blocked":
         return f"{job} has been {blocked}, and is not queued yet"
+    if not wait.queued and wait.approximate:
+        return f"{job} was {wait.stages[-1]['stage']} when it was last seen, so how long it waited is unknown"
     if not wait.queued:
         return f"{job} was {blocked}, and did not wait {where}" if wait.blocked else f"{job} did not wait {where}"
-    waited = f"{'has waited' if stage == 'queued' else 'waited'} {duration(wait.queued)} {where}"
+    verb = "has waited" if stage == "queued" else "waited at least" if wait.approximate else "waited"
+    waited = f"{verb} {duration(wait.queued)} {where}"
     return f"{job} was {blocked}, then {waited}" if wait.blocked else f"{job} {waited}"
 
 
@@ -142,6 +145,8 @@ def _because(wait: Wait) -> str:
 
 def _job_facts(wait: JobWait) -> list[str]:
     lines = []
+    if wait.stages and not wait.waiting and wait.stages[-1]["stage"] in ("blocked", "queued"):
+        lines.append(f"No start was seen: it went from {wait.stages[-1]['stage']} to {wait.state}.")
     if wait.reasons:
         lines.append(f"The scheduler's own reason: {listed(wait.reasons, between='; then ')}")
     if need := wait.blocked_by:

@@ -22,6 +22,10 @@ class Planned:
     def state(self, second):
         return next((state for start, state, _ in reversed(self.states) if start <= second), None)
 
+    def holds(self, second):
+        states = [state for start, state, _ in self.states if start <= second and state != "killing"]
+        return bool(states) and states[-1] in HOLDING
+
     def expired(self, second):
         return self.deadline_s is not None and second >= self.deadline_s
 
@@ -61,13 +65,8 @@ class Pool:
             if cap is None:
                 return None
             slots["running"] = cap
-        workers = {worker.id: worker for worker in self.workers}
-        held = sum(
-            job.slots
-            for job in self.jobs
-            if job.state(second) in HOLDING
-            and (job.host not in workers or workers[job.host].state(second) == "running")
-        )
+        not_running = {worker.id for worker in self.workers if worker.state(second) not in (None, "running")}
+        held = sum(job.slots for job in self.jobs if job.holds(second) and job.host not in not_running)
         busy = min(held, slots["running"])
         live = slots["requested"] + slots["running"] + slots["stopping"]
         return {
@@ -119,7 +118,8 @@ _JOB_PATHS = (
     ["blocked", "queued", "queued", "assigned", "running", "finishing", "completed"],
     ["queued", "assigned", "queued", "running", "completed"],
     ["queued", "blocked", "queued", "running", "completed"],
-    ["queued", "killed"],
+    ["queued", "killing", "killing", "killed"],
+    ["queued", "running", "killing", "killed"],
     ["queued", "running"],
     ["queued"],
 )

@@ -88,6 +88,12 @@ def test_every_kind_shows(embedded, quick_cli):
         assert word in quick_cli("show", id, "--format", "json").stdout
 
 
+def test_a_flood_of_notes_is_cut_and_says_so(embedded, quick_cli):
+    embedded.ingest([*job("j", 0), *(event(n, "j", note="heartbeat", value=n) for n in range(100))])
+    text = quick_cli("show", "j").stdout
+    assert (text.count("heartbeat"), "heartbeat = 99" in text, "70 earlier notes" in text) == (30, True, True)
+
+
 def test_hostile_text_stays_text(store, quick_cli):
     texts = dict.fromkeys(["name", "pool", "host", "step", "reason", "system", "group_id", "note"], HOSTILE)
     runs_as = {"system": HOSTILE, "id": HOSTILE}

@@ -135,6 +135,15 @@ def test_jobs_without_a_wait_a_pool_or_slots(store):
     assert sentence(explain_pool(store, "p", since=at(100))).startswith("No job waited in the pool p of ci from")
 
 
+def test_a_wait_with_an_approximate_end_is_a_lower_bound(embedded):
+    ends = [event(0, "lost", "completed", approximate=True), event(60, "polled", "killed", approximate=True)]
+    embedded.ingest([*job("lost", 0), *job("polled", 0), *ends])
+    assert sentence(explain_job(embedded, "lost")).endswith("so how long it waited is unknown.")
+    polled = explain_job(embedded, "polled")
+    assert sentence(polled).startswith("Job polled waited at least 1m")
+    assert facts(polled) == ["No start was seen: it went from queued to killed."]
+
+
 def test_a_job_on_a_stopped_worker_of_another_pool_holds_nothing(store):
     gone = worker("gone", running=0, stopped=10, pool="q")
     store.ingest([*WAITER, *gone, *worker("w", running=0), *job("zombie", 0, 0, host="gone")])
