@@ -1,7 +1,8 @@
 -- What are a pool's slots doing? One row for each pool and bucket, with the means over the bucket.
 --
 -- busy is the slots of the pool's jobs from provisioning to their end, at most those of its running workers, and idle
--- is the rest of those. The view _pool_spells has the details. name, group_id and attrs choose pools, never a part of one.
+-- is the rest of those. The view _pool_spells has the details.
+-- name, group_id and attrs choose pools, never a part of one.
 --
 -- every_s: the length of a bucket. Buckets are counted from Monday 5 January 1970, UTC.
 -- For one instant, give it as since, and one microsecond later as until.

@@ -11,7 +11,8 @@ SELECT
     arrayMap(toUnixTimestamp64Micro, stage_starts) AS stage_starts_us,
     start_time < {until:DateTime64(6, 'UTC')} AND ifNull(end_time >= {since:DateTime64(6, 'UTC')}, true)
         AND ({pool:String} = '' OR pool = {pool:String}) AND ({name:String} = '' OR name = {name:String})
-        AND arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)} AS may_end
+        AND (empty({attr_keys:Array(String)})
+            OR arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)}) AS may_end
 FROM _attempts_with_stages
 WHERE kind = 'job' AND id IN (SELECT id FROM _attempts WHERE kind = 'job' AND group_id = {group_id:String})
     AND group_id = {group_id:String} AND ({system:String} = '' OR system = {system:String})

@@ -11,6 +11,7 @@ FROM (SELECT * REPLACE (id AS pool) FROM events WHERE kind = 'pool' AND note = '
 WHERE time >= {since:DateTime64(6, 'UTC')} AND time < {until:DateTime64(6, 'UTC')}
     AND ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR pool = {pool:String})
     AND ({name:String} = '' OR name = {name:String}) AND ({group_id:String} = '' OR group_id = {group_id:String})
-    AND (empty({attr_keys:Array(String)}) OR arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)})
+    AND (empty({attr_keys:Array(String)})
+        OR arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)})
 GROUP BY ALL
 ORDER BY count DESC, 1, reason

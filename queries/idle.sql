@@ -40,9 +40,10 @@ WITH
     ),
     hosts AS (
         SELECT DISTINCT system, host FROM _attempts_with_stages
-        WHERE kind = 'job' AND host != '' AND ({system:String} = '' OR system = {system:String})
+        WHERE kind = 'job' AND id IN (SELECT id FROM _attempts WHERE kind = 'job' AND host IN (SELECT id FROM ran))
             AND ifNull(
-                arrayFirstOrNull((entered, stage) -> stage NOT IN ('blocked', 'queued'), stage_starts, stage_names), end_time
+                arrayFirstOrNull((entered, stage) -> stage NOT IN ('blocked', 'queued'), stage_starts, stage_names),
+                end_time
             ) < {until:DateTime64(6, 'UTC')}
     ),
     counted AS (

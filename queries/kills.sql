@@ -19,7 +19,14 @@ WITH
         SELECT
             system, id, attempt, pool, name, runs_as.system AS carrier_system, runs_as.id AS carrier_id,
             ifNull(runs_as.attempt, 0) AS carrier_attempt, approximate AS own_approximate,
-            arrayFirstOrNull((start, stage) -> stage = 'killing' AND start <= at, stage_starts, stage_names) AS requested,
+            -- A kill that sent the attempt back to the queue is over.
+            arrayLastIndex(
+                (start, stage) -> stage IN ('blocked', 'queued') AND start <= at, stage_starts, stage_names
+            ) AS last_wait,
+            arrayFirstOrNull(
+                (start, stage, position) -> stage = 'killing' AND start <= at AND position > last_wait,
+                stage_starts, stage_names, arrayEnumerate(stage_names)
+            ) AS requested,
             if(end_time <= at, end_time, NULL) AS declared,
             group_id, attrs, state,
             min(arrayFirstOrNull((start, stage) -> stage = 'running' AND start <= at, stage_starts, stage_names)) OVER (
@@ -58,5 +65,6 @@ WHERE (requested IS NOT NULL OR (state = 'killed' AND declared IS NOT NULL))
     AND began < {until:DateTime64(6, 'UTC')} AND (is_there OR last_seen >= {since:DateTime64(6, 'UTC')})
     AND ({pool:String} = '' OR pool = {pool:String})
     AND ({name:String} = '' OR name = {name:String}) AND ({group_id:String} = '' OR group_id = {group_id:String})
-    AND arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)}
+    AND (empty({attr_keys:Array(String)})
+        OR arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)})
 ORDER BY still_there DESC, overlap DESC, lag DESC, began DESC, system, id, attempt

@@ -7,16 +7,19 @@
 --
 -- by: columns, or 'attrs.KEY'.
 WITH
-    arrayConcat({attr_keys:Array(String)}, arrayMap(key -> substring(key, 7), arrayFilter(key -> key LIKE 'attrs.%', {by:Array(String)}))) AS asked_keys,
+    arrayFilter(key -> key LIKE 'attrs.%', {by:Array(String)}) AS by_attrs,
+    arrayConcat({attr_keys:Array(String)}, arrayMap(key -> substring(key, 7), by_attrs)) AS asked_keys,
     (
         SELECT groupUniqArrayArray(arrayFilter(key -> mapContains(attrs, key), asked_keys)) FROM attempts
         WHERE kind = 'worker' AND notEmpty(asked_keys) AND ({system:String} = '' OR system = {system:String})
     ) AS worker_keys,
     passes AS (
         SELECT
-            system, name, toString(pool) AS scope, toString(arrayMap(key -> attrs[key], worker_keys)) AS traits, start_time,
+            system, name, toString(pool) AS scope, start_time,
+            toString(arrayMap(key -> attrs[key], worker_keys)) AS traits,
             arrayMap(key -> multiIf(
-                key = 'pool', pool, key = 'host', host, key = 'outcome', outcome,
+                key = 'system', system, key = 'name', name, key = 'pool', pool, key = 'host', host,
+                key = 'outcome', outcome,
                 key = 'hour', toString(toStartOfHour(start_time)), key = 'day', toString(toDate(start_time)),
                 attrs[substring(key, 7)]
             ), {by:Array(String)}) AS part,
@@ -33,12 +36,14 @@ WITH
         )
         WHERE start_time < {until:DateTime64(6, 'UTC')}
             AND ({name:String} = '' OR name = {name:String}) AND ({group_id:String} = '' OR group_id = {group_id:String})
-            AND (empty({attr_keys:Array(String)}) OR arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)})
+            AND (empty({attr_keys:Array(String)})
+                OR arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)})
     ),
     changes AS (
         SELECT
             system, arrayJoin(arrayDistinct(['', toString(pool)])) AS scope,
-            toString(arrayMap(key -> attrs[key], worker_keys)) AS traits, assumeNotNull(change.1) AS time, sum(change.2) AS more
+            toString(arrayMap(key -> attrs[key], worker_keys)) AS traits,
+            assumeNotNull(change.1) AS time, sum(change.2) AS more
         FROM _attempts_with_stages
         ARRAY JOIN stage_names AS stage, stage_starts AS entered, stage_ends AS left_at
         ARRAY JOIN [(entered, 1), (left_at, -1)] AS change
@@ -65,10 +70,16 @@ SELECT
     round(quantileExactInclusive(0.5)(gap), 6) AS gap_p50,
     max(gap) AS gap_max,
     round(avgIf(live, fits), 6) AS workers,
-    if(countIf(fits) >= 3 AND uniqExactIf(live, fits) > 1, round(covarPopStable(live, length) / varPopStableIf(live, fits), 6), NULL) AS per_worker,
-    if(per_worker IS NOT NULL AND uniqExactIf(length, fits) > 1, round(pow(corrStable(live, length), 2), 6), NULL) AS fit
+    if(
+        countIf(fits) >= 3 AND uniqExactIf(live, fits) > 1,
+        round(covarPopStable(live, length) / varPopStableIf(live, fits), 6), NULL
+    ) AS per_worker,
+    if(
+        per_worker IS NOT NULL AND uniqExactIf(length, fits) > 1, round(pow(corrStable(live, length), 2), 6), NULL
+    ) AS fit
 FROM passes
 ASOF LEFT JOIN fleet
-    ON passes.system = fleet.system AND passes.scope = fleet.scope AND passes.traits = fleet.traits AND passes.start_time >= fleet.time
+    ON passes.system = fleet.system AND passes.scope = fleet.scope AND passes.traits = fleet.traits
+    AND passes.start_time >= fleet.time
 GROUP BY passes.system, name, part
 ORDER BY system, name, part

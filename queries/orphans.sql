@@ -14,10 +14,13 @@ WITH
     workers AS (
         WITH
             arrayLastIndex(entered -> entered <= instant, stage_starts) AS position,
-            multiIf(end_time <= instant, end_time, stage_names[position] = 'down', stage_starts[position], NULL) AS stopped
+            multiIf(
+                end_time <= instant, end_time, stage_names[position] = 'down', stage_starts[position], NULL
+            ) AS stopped
         SELECT
             system, id AS parent, true AS known, countIf(stopped IS NULL) > 0 AS alive, max(stopped) AS stopped_at,
-            argMax(pool, attempt) AS worker_pool, argMax(group_id, attempt) AS worker_group, argMax(attrs, attempt) AS worker_attrs
+            argMax(pool, attempt) AS worker_pool, argMax(group_id, attempt) AS worker_group,
+            argMax(attrs, attempt) AS worker_attrs
         FROM _attempts_with_stages
         WHERE kind = 'worker' AND id IN (SELECT parent FROM resources) AND start_time <= instant
         GROUP BY system, id

@@ -8,5 +8,6 @@ SELECT
 FROM _attempts_at(kinds = ['job'], system = {system:String}, pool = {pool:String}, at = {at:DateTime64(6, 'UTC')})
 WHERE stage IN ('blocked', 'queued')
     AND ({name:String} = '' OR name = {name:String}) AND ({group_id:String} = '' OR group_id = {group_id:String})
-    AND arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)}
+    AND (empty({attr_keys:Array(String)})
+        OR arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)})
 ORDER BY status DESC, age DESC, system, id, attempt

@@ -22,7 +22,8 @@ WITH
         ] AS change
         WHERE stage IN ('blocked', 'queued')
             AND ({name:String} = '' OR name = {name:String}) AND ({group_id:String} = '' OR group_id = {group_id:String})
-            AND arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)}
+            AND (empty({attr_keys:Array(String)})
+                OR arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)})
         UNION ALL
         SELECT system, pool, toUnixTimestamp64Micro(time), '', 0, argMaxIfOrNull(value, turn, note = 'reported_pending')
         FROM _pool_figures(system = {system:String}, pool = {pool:String})

@@ -19,7 +19,8 @@ WITH
         FROM _attempts_at(kinds = ['job'], system = {system:String}, pool = {pool:String}, at = {at:DateTime64(6, 'UTC')})
         WHERE (whole_pools OR stage IN ('blocked', 'queued'))
             AND ({name:String} = '' OR name = {name:String}) AND ({group_id:String} = '' OR group_id = {group_id:String})
-            AND arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)}
+            AND (empty({attr_keys:Array(String)})
+                OR arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)})
         UNION ALL
         SELECT
             system, pool, arrayMap(key -> '', {by:Array(String)}), '', 0,

@@ -18,7 +18,8 @@ WITH
             AND NOT (is_last AND (end_time IS NULL OR has(flags, 'lost')))
             AND ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR pool = {pool:String})
             AND ({name:String} = '' OR name = {name:String}) AND ({group_id:String} = '' OR group_id = {group_id:String})
-            AND (empty({attr_keys:Array(String)}) OR arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)})
+            AND (empty({attr_keys:Array(String)})
+                OR arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)})
         ORDER BY length_us DESC, system, id, attempt
         LIMIT {limit:UInt32}
     )

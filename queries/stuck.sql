@@ -11,5 +11,6 @@ FROM _attempts_at(
 WHERE age > {longer_than_s:Float64}
     AND if(empty({stage:Array(String)}), stage NOT IN ('blocked', 'running', 'suspended'), has({stage:Array(String)}, stage))
     AND ({name:String} = '' OR name = {name:String}) AND ({group_id:String} = '' OR group_id = {group_id:String})
-    AND arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)}
+    AND (empty({attr_keys:Array(String)})
+        OR arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)})
 ORDER BY age DESC, system, kind, id, attempt

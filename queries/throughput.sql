@@ -19,7 +19,8 @@ WITH
         ] AS moment
         WHERE moment.1 >= {since:DateTime64(6, 'UTC')} AND moment.1 < {until:DateTime64(6, 'UTC')}
             AND ({name:String} = '' OR name = {name:String}) AND ({group_id:String} = '' OR group_id = {group_id:String})
-            AND (empty({attr_keys:Array(String)}) OR arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)})
+            AND (empty({attr_keys:Array(String)})
+                OR arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)})
         UNION ALL
         -- A bucket in which nothing happened has its row too.
         SELECT system, arrayJoin(range(from_us - (from_us - monday_us) % every_us, to_us, every_us)), '', ''

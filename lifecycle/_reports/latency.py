@@ -14,9 +14,7 @@ def _finish(request: Request, table: Table) -> None:
     totals = [row for row in table.rows if row["stage"] == "total"]
     no_start, lost, approximate = (sum(row[key] for row in totals) for key in ("_no_start", "_lost", "_approximate"))
     if no_start:
-        table.notes.append(
-            f"{count(no_start, 'attempt')} began unseen (no_start): the wait is unknown, and the total is only what was seen."
-        )
+        table.notes.append(f"{count(no_start, 'attempt')} began unseen (no_start): the total is only what was seen.")
     if lost:
         table.notes.append(f"{count(lost, 'attempt')} ended by close-lost: the last stage and the total are left out.")
     if approximate:

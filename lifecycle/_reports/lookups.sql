@@ -22,7 +22,8 @@ FROM (
     FROM (SELECT pool, name, group_id, attrs[{key:String}] AS attr, system FROM _attempts FINAL)
     WHERE {system:String} = '' OR system = {system:String}
     UNION ALL
-    SELECT id FROM _events WHERE {of_pools:Bool} AND kind = 'pool' AND ({system:String} = '' OR system = {system:String})
+    SELECT id FROM _events
+    WHERE {of_pools:Bool} AND kind = 'pool' AND ({system:String} = '' OR system = {system:String})
 )
 WHERE value != ''
 GROUP BY value

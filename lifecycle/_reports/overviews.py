@@ -9,7 +9,7 @@ from .model import Option, Report, Request, seconds
 
 _BUCKETS_S = (60, 300, 900, 3600, 6 * 3600, 86400, 7 * 86400, 28 * 86400)
 _MOST_ROWS = 60
-_LOOP_COLUMNS = ("pool", "host", "outcome", "hour", "day")
+_LOOP_COLUMNS = ("system", "name", "pool", "host", "outcome", "hour", "day")
 _ERROR_COLUMNS = ("system", "pool", "source", "hour", "day")
 _FLAGS = {
     "no_start": "its wait was not seen",

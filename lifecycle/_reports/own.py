@@ -23,7 +23,7 @@ _VIEWS = ("attempts", "stages", "events", "rejects")
 
 
 def own_sql(path: Path, filters: Filters, extra: Mapping[str, str]) -> str:
-    """The file's query, ready to run. A filter is left to the query if that has its parameter, else put on the views."""
+    """The file's query, ready to run. A filter is put on the views, unless the query has its parameter."""
     sql = _read(path)
     used, given, unfiltered = parameters(sql), filters.params(), Filters().params()
     if taken := extra.keys() & given.keys():
@@ -42,7 +42,8 @@ def own_sql(path: Path, filters: Filters, extra: Mapping[str, str]) -> str:
     views = [view for view in _VIEWS if re.search(rf"\b{view}\b", bare(sql))]
     if not views:
         raise UsageError(
-            f"{path} would ignore the filter {min(left)}: it has no such parameter, and reads none of {', '.join(_VIEWS)}"
+            f"{path} would ignore the filter {min(left)}: it has no such parameter, "
+            f"and reads none of {', '.join(_VIEWS)}"
         )
     hiding = ",\n".join(f"{view} AS (\n{_SQL[view].replace('$filters', _SQL['filters'])}\n)" for view in views)
     return f"WITH {fill(hiding, unfiltered | left)}\nSELECT * FROM (\n{fill(sql, params)}\n)\n"

@@ -12,9 +12,9 @@ WHERE start_time < {until:DateTime64(6, 'UTC')} AND ifNull(end_time >= {since:Da
 -- Few events repeat their attempt's pool or name, so they are selected through the attempt.
 SELECT * FROM events
 WHERE time >= {since:DateTime64(6, 'UTC')} AND time < {until:DateTime64(6, 'UTC')} AND (
-    (system, kind, id, attempt) IN (SELECT system, kind, id, attempt FROM _attempts_with_stages WHERE $filters)
-    OR (kind = 'pool' AND ({pool:String} = '' OR id = {pool:String}) AND ({system:String} = '' OR system = {system:String})
-        AND {name:String} = '' AND {group_id:String} = '' AND empty({attr_keys:Array(String)}))
+    ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR kind = 'pool' AND id = {pool:String})
+        AND {name:String} = '' AND {group_id:String} = '' AND empty({attr_keys:Array(String)})
+    OR (system, kind, id, attempt) IN (SELECT system, kind, id, attempt FROM _attempts_with_stages WHERE $filters)
 );
 
 -- name: rejects

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from datetime import timedelta
+
 from .._errors import UsageError
 from .._table import Table
 from .._text import clock
 from . import options, timing
-from .explain import note_silence
+from .explain import listing, note_silence
 from .model import Option, Report, Request, seconds
 
 _BY = ("system", "pool", "name", "group_id", "slots", "attempt", "step")
-_STALE_S = 3600
+_STALE = timedelta(hours=1)
 
 
 def _prepare(request: Request) -> None:
@@ -27,15 +29,21 @@ def _prepare(request: Request) -> None:
 
 
 def _finish(request: Request, table: Table) -> None:
-    if request.params["every_s"]:
-        table.notes += ["Figures are means over each bucket; peak is the most pending at once."] if table.rows else []
+    if not table.rows:
         return
+    if request.params["every_s"]:
+        table.notes.append("Figures are means over each bucket; peak is the most pending at once.")
+        return
+    waiting = table.rows
     if not request.params["list"]:
-        for row in table.rows:
-            if row["reported"] is not None and (request.params["at"] - row["_reported_at"]).total_seconds() > _STALE_S:
-                table.notes.append(f"The queue's own figure for {row['pool']} dates from {clock(row['_reported_at'])}.")
-        del table.notes[5:]
-    waiting = [row for row in table.rows if request.params["list"] or row["pending"] + row["blocked"] + row["expired"]]
+        waiting = [row for row in table.rows if row["pending"] or row["blocked"] or row["expired"]]
+        stale = [
+            f"{row['pool']} from {clock(row['_reported_at'])}"
+            for row in table.rows
+            if row["reported"] is not None and request.params["at"] - row["_reported_at"] > _STALE
+        ]
+        if stale:
+            table.notes.append(f"The queue's own figure is over an hour old: {listing(stale)}.")
     note_silence(request, {row["system"] for row in waiting})
 
 

@@ -33,7 +33,7 @@ def new_request(
     if filters.since and filters.until and filters.since >= filters.until:
         raise UsageError(f"--since ({clock(filters.since)}) must be before --until ({clock(filters.until)})")
     now = now or datetime.now(UTC)
-    params = filters.params() | {"now": now} | defaults | given
+    params: dict[str, Any] = filters.params() | {"now": now} | defaults | given
     params |= {option.name: list(params[option.name] or ()) for option in report.options if option.multiple}
     request = Request(store, filters, now, report.name, params, params.get("kind", report.kind))
     if report.by_columns:

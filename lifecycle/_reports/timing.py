@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 from .._errors import UsageError
 from .._text import clock, duration
-from .explain import SQL
-from .model import Request
+from .explain import SQL, listing
+from .model import NO_START, Request
 
 _MOST_BUCKETS = 20_000
 
@@ -29,12 +29,9 @@ def period(request: Request) -> float:
     if until:
         params["until"] = min(until, request.now)
     rows = request.store.query(SQL["periods"], params).rows
-    for row in rows:
-        end = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=row["to_us"])
-        if not until and end < request.now:
-            request.notes.append(
-                f"The period of {row['system']} ends at its newest event, {clock(end)}. --until sets another end."
-            )
+    ends = {row["system"]: NO_START + timedelta(microseconds=row["to_us"]) for row in rows}
+    if not until and (silent := sorted(f"{name} at {clock(end)}" for name, end in ends.items() if end < request.now)):
+        request.notes.append(f"With no --until, a silent system's period ends at its newest event: {listing(silent)}.")
     length_s: float = max((row["to_us"] - row["from_us"] for row in rows), default=0) / 1e6
     if params.get("every_s") and length_s / params["every_s"] > _MOST_BUCKETS:
         raise UsageError(

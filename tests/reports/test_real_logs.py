@@ -1,0 +1,32 @@
+import gzip
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+
+from lifecycle._reports import run_report
+from tests.reports.helpers import pick
+
+
+def test_the_kth_log_gives_its_own_latency_and_daily_capacity(embedded, quick_cli, shared_data):
+    [path] = shared_data.glob("swf/KTH-SP2-*")
+    quick_cli("import", "swf", path)
+    lines = (gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()).decode().splitlines()
+    origin = next(int(line.split(":")[1]) for line in lines if "UnixStartTime" in line)
+    submit, wait, run, slots = np.loadtxt(lines, comments=";", usecols=(1, 2, 3, 4), dtype=int).T
+
+    assert pick(run_report(embedded, "latency"), "count", "mean", "p50", "p90", "p99", "max") == [
+        pytest.approx((len(seconds), seconds.mean(), *np.percentile(seconds, [50, 90, 99, 100])))
+        for seconds in (wait, run, wait + run)
+    ]
+
+    days = {row["time"]: row for row in run_report(embedded, "capacity", every_s=86400).rows}
+    starts = origin + submit + wait
+    assert len(days) == (starts + run).max() // 86400 - origin // 86400 + 1
+    for day in range(origin // 86400 + 1, (starts + run).max() // 86400):
+        changes = np.zeros(86401, dtype=int)
+        np.add.at(changes, np.clip(starts - day * 86400, 0, 86400), slots)
+        np.add.at(changes, np.clip(starts + run - day * 86400, 0, 86400), -slots)
+        busy = np.minimum(changes.cumsum()[:-1], 100).mean()
+        row = days[datetime.fromtimestamp(day * 86400, UTC)]
+        assert (row["busy"], row["idle"], row["max_slots"]) == pytest.approx((busy, 100 - busy, 100), abs=1e-5)
