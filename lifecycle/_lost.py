@@ -64,7 +64,7 @@ def find_lost(
     if beyond_help:
         lost.table.notes.append(
             f"Left open, since no approximate end can follow the exact one of an earlier life: {listed(beyond_help)}. "
-            "`lifecycle emit stopped` ends them."
+            "`lifecycle emit stopped ID --kind KIND` ends them."
         )
     return lost
 
