@@ -11,9 +11,7 @@ from datetime import datetime
 from ._errors import LifecycleError, Unavailable
 from ._lookup import describe, events_of, known_entity, listed, quoted
 from ._settings import Settings
-from ._store import Store, fold_log
-from ._store.connection import Embedded, Server
-from ._store.migrations import migrate
+from ._store import Store, connect, fold_log
 from ._text import clock, duration, printable
 from ._timeline import find_carriers
 from .fold import Attempt, fold
@@ -85,14 +83,12 @@ def wait_until_gone(
     """
     deadline = time.monotonic() + (float("inf") if timeout_s is None else timeout_s)
     limit_s = _STATEMENT_S[1] if timeout_s is None else min(max(timeout_s, _STATEMENT_S[0]), _STATEMENT_S[1])
-    connection = Server(settings.clickhouse) if settings.clickhouse else Embedded(settings.home / "store")
-    migrated, told = False, ""
-    with contextlib.closing(Store(connection).time_limited(limit_s)) as store:
+    store: Store | None = None
+    told = ""
+    with contextlib.ExitStack() as stack:
         while True:
             try:
-                if not migrated:
-                    migrate(store)
-                    migrated = True
+                store = store or stack.enter_context(contextlib.closing(connect(settings, limit_s)))
                 fold_log(store, settings)
                 found = presence(store, id, system, attempts)
             except Unavailable as error:

@@ -16,9 +16,11 @@ from .store import Ingested, Store
 __all__ = ["Entity", "Ingested", "QueryError", "Store", "connect", "fold_log", "open_store", "text_set"]
 
 
-def connect(settings: Settings) -> Store:
-    """A store with this version's tables. It needs no reconnecting after an outage."""
+def connect(settings: Settings, timeout_s: float | None = None) -> Store:
+    """A store with this version's tables, time-limited if asked. It needs no reconnecting after an outage."""
     store = Store(Server(settings.clickhouse) if settings.clickhouse else Embedded(settings.home / "store"))
+    if timeout_s is not None:
+        store = store.time_limited(timeout_s)
     try:
         migrate(store)
     except BaseException:
