@@ -185,14 +185,15 @@ def test_the_demo_keeps_to_its_own_home_and_its_commands_can_be_pasted(home, tmp
         return done
 
     script = Path(sys.executable).with_name("lifecycle")
-    run(script, "demo", "--seed", "2")
-    (marker,) = tmp_path.glob("it's me/**/DEMO.txt")
-    (marker.parent / "mine.txt").write_text("kept")
-    done = run(script, "demo")
+    earlier = tmp_path / "it's me" / ("Library/Caches" if sys.platform == "darwin" else ".cache") / "lifecycle/demo"
+    with own_home(str(earlier)):
+        fill(earlier, END)
+    (earlier / "mine.txt").write_text("kept")
+    done = run(script, "demo", "--seed", "2")
 
     assert not home.exists()
-    assert (marker.parent / "mine.txt").read_text() == "kept"
-    assert f"{len(events()):,} simulated events" in done.stdout, "the second run replaces the first"
+    assert (earlier / "mine.txt").read_text() == "kept"
+    assert f"{len(events(seed=2)):,} simulated events" in done.stdout, "the new day replaces the earlier one"
     assert done.stderr == ""
     assert all(len(line) <= 100 for line in done.stdout.splitlines() if str(tmp_path) not in line)
     commands = re.findall(r"^\$ ((?:.*\\\n)*.*)", done.stdout, re.MULTILINE)

@@ -46,7 +46,8 @@ class Asked:
         self.result: Any = json.loads(shell.run([*self._arguments, "--format", "json"]))
 
     def row(self, **values: Any) -> Row:
-        return next(row for row in self.result if values.items() <= row.items())
+        found: Row = next(row for row in self.result if values.items() <= row.items())
+        return found
 
     def says(self, sentence: str, columns: str = "", rows: Sequence[Row] | None = None) -> Answer:
         """The answer in words, and these columns of its rows, by default of all."""

@@ -18,6 +18,7 @@ _BACKFILL_PRIORITY = 1
 class LinuxPool(CloudPool):
     def __init__(self, day: Day) -> None:
         super().__init__(day, "linux", max_slots=200)
+        self._failures = itertools.count()
         if Cause.SLOW_SCALING in day.causes:
             self.scaling_ratio = _SLOW_RATIO
         day.start(self._submit("push", "unit-test", every_s=30 * MINUTE_S, priority=0))
@@ -40,7 +41,8 @@ class LinuxPool(CloudPool):
         attrs = {"region": self.dice.choice(("east", "west"))}
         if self.dice.chance(0.15) and Cause.FAILING_REQUESTS in self.day.causes:
             yield self.day.sleep(_REQUEST_TIMEOUT_S)
-            self.notes.error("request for a machine timed out", attrs=attrs, at=self.day.now)
+            # Numbered, since requests made together fail together, and equal events count once.
+            self.notes.error("request for a machine timed out", seq=next(self._failures), attrs=attrs, at=self.day.now)
             self.booting -= 1
             return
         worker = self.request(attrs)
