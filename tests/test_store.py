@@ -90,6 +90,18 @@ def test_a_repeat_repairs_a_crash_between_the_insert_and_the_fold(store):
     assert store.query("SELECT pool, seconds FROM attempts").rows == [{"pool": "new", "seconds": 5}]
 
 
+def test_a_read_that_misses_the_writers_own_insert_fails_the_batch(store, monkeypatch):
+    """As a replica that is behind would."""
+    store.ingest([event(0, "j", "queued")])
+    stale = histories.SQL["history"].replace("$entities", "$entities AND time < '2026-03-02 00:00:05'")
+    with monkeypatch.context() as behind:
+        behind.setitem(histories.SQL, "history", stale)
+        with pytest.raises(Unavailable, match="is a replica behind"):
+            store.ingest([event(5, "j", "completed")])
+    store.ingest([event(5, "j", "completed")])
+    assert store.value("SELECT seconds FROM attempts") == 5
+
+
 def test_a_reject_keeps_its_bytes_and_is_stored_once(store):
     reject = Reject(b"\xff\0\t'\n", "a.txt, line 2", "not JSON")
     for _ in range(2):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from pydantic_core import to_json
@@ -50,14 +50,14 @@ def read_lines(database: Database, entities: Collection[Entity]) -> Iterator[byt
 
 
 def read_histories(
-    database: Database, entities: Collection[Entity], parsed: Mapping[bytes, Event]
+    database: Database, entities: Collection[Entity], parsed: dict[bytes, Event]
 ) -> Iterator[History]:
-    """The history of each entity that has one. `parsed` spares the parsing of lines that the caller has in hand."""
+    """The history of each entity that has one. A line in `parsed` is taken from there instead of parsed again."""
     current: Entity | None = None
     events: list[Event] = []
     size_bytes = 0
     for line in read_lines(database, entities):
-        event = parsed.get(line) or _parse_stored(line, database)
+        event = parsed.pop(line, None) or _parse_stored(line, database)
         entity = (event.system, event.kind, event.id)
         if entity != current:
             if current is not None and current in entities:

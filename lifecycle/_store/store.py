@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from pydantic_core import to_json
@@ -54,12 +54,17 @@ class Store(Database):
         rejects = given + rejects
         self._insert_rejects(rejects)
         self.insert_lines("_events", ["line"], list(lines), "LineAsString")
-        if self.refold(entities, lines) < len(entities):
+        distinct = len(lines)
+        self.refold(entities, lines)
+        if any(event.kind != "pool" for event in lines.values()):
             raise Unavailable(f"{self.name} did not return events that it had just accepted: is a replica behind?")
-        return Ingested(len(lines), rejects)
+        return Ingested(distinct, rejects)
 
-    def refold(self, entities: Collection[Entity], parsed: Mapping[bytes, Event] | None = None) -> int:
-        """Fold these entities from their stored events. Returns how many of them have any."""
+    def refold(self, entities: Collection[Entity], parsed: dict[bytes, Event] | None = None) -> int:
+        """Fold these entities from their stored events. Returns how many of them have any.
+
+        Each line that the store returns is taken out of `parsed`.
+        """
         rows: list[bytes] = []
         large: list[Entity] = []
         found = 0
