@@ -68,7 +68,7 @@ class Backend:
             return
         with contextlib.closing(self._store), contextlib.ExitStack() as stack:
             if self._exports:
-                exporter = self.exporter = Exporter(self._store)
+                exporter = self.exporter = Exporter(self._store, self.config.settings)
                 stack.callback(_started(lambda: exporter.run(self._stop)).join, 5)
             self._keep_trying(self._consume, "nothing is acknowledged until it is stored")
 

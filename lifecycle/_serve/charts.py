@@ -107,10 +107,10 @@ def load(pending: Rows, capacity: Rows, marks: Rows, since: datetime, until: dat
     if any(row["expired"] for row in pending):
         data.append(_steps(pending, "expired", "expired", until, CAUSE_COLOURS["expired"]))
     if any(row["reported"] is not None for row in pending):
-        data.append(_steps(pending, "reported", "the queue's own count", until, _INK, dash="dot"))
+        data.append(_steps(pending, "reported", "queue says", until, _INK, dash="dot"))
     known = any(row[state] is not None for row in capacity for state in SLOT_STATES)
     for state in SLOT_STATES if known else ():
-        data.append(_steps(capacity, state, f"{state} slots", until, SLOT_COLOURS[state], stacked=True, yaxis="y2"))
+        data.append(_steps(capacity, state, state, until, SLOT_COLOURS[state], stacked=True, yaxis="y2"))
     if any(row["max_slots"] is not None for row in capacity):
         data.append(_steps(capacity, "max_slots", "cap", until, _INK, dash="dash", yaxis="y2"))
     changes = [mark for mark in marks if mark["note"] == "change"]
@@ -149,7 +149,7 @@ def load(pending: Rows, capacity: Rows, marks: Rows, since: datetime, until: dat
 def sparkline(pending: Rows, since: datetime, until: datetime) -> Figure:
     data = [_steps(pending, "peak", "most pending", until, STAGE_COLOURS["queued"], fill="tozeroy")]
     if any(row["reported"] is not None for row in pending):
-        data.append(_steps(pending, "reported", "the queue's own count", until, _INK, dash="dot"))
+        data.append(_steps(pending, "reported", "queue says", until, _INK, dash="dot"))
     x_axis = _time_axis(since, until) | {"title": None, "nticks": 5, "fixedrange": True, "showgrid": False}
     y_axis = _count_axis("", [0, 1]) | {"nticks": 3, "title": None}
     margin = {"l": 36, "r": 8, "t": 4, "b": 34}

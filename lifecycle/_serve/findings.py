@@ -39,13 +39,20 @@ def tripped(view: View) -> list[Alarm]:
     ]
 
 
-def misreported(view: View, pools: list[PoolState]) -> Iterator[Alarm]:
+def of_pools(view: View, pools: list[PoolState]) -> Iterator[Alarm]:
+    """Two troubles that a pool's own figures show, and `check` has no threshold for."""
     for pool in pools:
+        href, slots = view.link("/pool", system=pool.system, pool=pool.pool), pool.slots
         if pool.is_misreported:
-            idle = f", with {count(round(pool.slots['idle']), 'slot')} idle" if pool.slots.get("idle") else ""
+            idle = f", with {count(round(slots['idle']), 'slot')} idle" if slots.get("idle") else ""
             problem = f"the queue says {pool.reported:,.0f} pending; the real count is {pool.pending:,}{idle}"
-            href = view.link("/pool", system=pool.system, pool=pool.pool)
-            yield Alarm("Wrong queue count", pool.system, pool.pool, problem, href)
+            yield Alarm("Queue miscounts", pool.system, pool.pool, problem, href)
+        if pool.is_clogged:
+            problem = (
+                f"jobs wait, and of a cap of {pool.max_slots:,.0f} slots only {slots['busy']:,.0f} are busy; "
+                f"{slots['booting']:,.0f} are booting and {slots['stopping']:,.0f} stopping"
+            )
+            yield Alarm("Full, not working", pool.system, pool.pool, problem, href)
 
 
 def long_wait(backlogs: list[dict[str, Any]]) -> Alarm:

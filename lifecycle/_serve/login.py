@@ -23,7 +23,7 @@ _MAX_FORM_BYTES = 64 * 1024
 async def log_in(request: Request, backend: TheBackend) -> Response:
     form = dict(parse_qsl((await read_body(request, _MAX_FORM_BYTES)).decode(errors="replace")))
     # Only to a page of ours: to a browser, //host and /\host are other sites.
-    target = form["next"] if re.fullmatch(r"/[a-z]*(\?[!-~]*)?", form.get("next", "")) else "/"
+    target = form["next"] if re.fullmatch(r"/([a-z][a-z/-]*)?(\?[!-~]*)?", form.get("next", "")) else "/"
     token = backend.config.token
     if token and not same_secret(form.get("token", "").strip(), token):
         return login_form(target, wrong=True)

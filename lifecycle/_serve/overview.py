@@ -11,7 +11,7 @@ from .._table import Table
 from . import charts
 from .asking import last, texts_of, together
 from .backend import TheBackend
-from .findings import long_wait, misreported, overheads, tripped
+from .findings import long_wait, of_pools, overheads, tripped
 from .pools import pool_states
 from .rendering import page
 from .view import read_view
@@ -45,7 +45,7 @@ def overview_page(request: Request, backend: TheBackend) -> Response:
     keys = [(pool.system, pool.pool) for pool in pools[:_MOST_TRENDS]]
     splits = _time_splits(found["latency"])
     backlogs = sorted(_by_pool(found["backlogs"]).values(), key=lambda rows: -max(row["longest_wait"] for row in rows))
-    found["alarms"] += misreported(view, pools)
+    found["alarms"] += of_pools(view, pools)
     found["kills"].rows = [row for row in found["kills"].rows if row["lag"] != 0 or row["overlap"]]
     return page(
         request,

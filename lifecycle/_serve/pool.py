@@ -15,7 +15,7 @@ from .._why import explain_pool
 from . import charts
 from .asking import SQL, last, texts_of, together
 from .backend import TheBackend
-from .findings import misreported, tripped
+from .findings import of_pools, tripped
 from .pools import pool_states
 from .rendering import page
 from .view import View, read_view
@@ -57,7 +57,7 @@ def pool_page(request: Request, backend: TheBackend) -> Response:
         idle=lambda: own(view.over("idle")),
         stuck=lambda: own(view.at_end("stuck")),
     )
-    found["alarms"] += misreported(view, found["pools"])
+    found["alarms"] += of_pools(view, found["pools"])
     series = (found["pending"].rows, found["capacity"].rows, found["marks"])
     load = charts.load(*series, view.since, view.until) if any(series) else None
     return page(request, "pool.html", view=view, every_s=every_s, key=key, load=load, **found)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from .._table import Table
 
 SLOT_STATES = ("busy", "idle", "booting", "stopping")
+_A_WHILE_S = 1800
 
 
 @dataclass
@@ -29,6 +30,12 @@ class PoolState:
         return self.reported is not None and abs(self.reported - self.pending) > max(
             20, max(self.reported, self.pending) / 2
         )
+
+    @property
+    def is_clogged(self) -> bool:
+        """Jobs have waited for a while, and slots that are booting or stopping hold over half of the cap."""
+        held = self.slots.get("booting", 0) + self.slots.get("stopping", 0)
+        return bool(self.max_slots and held > self.max_slots / 2 and (self.oldest or 0) > _A_WHILE_S)
 
 
 def pool_states(pending: Table, capacity: Table, others: Iterable[tuple[str, str]] = ()) -> list[PoolState]:

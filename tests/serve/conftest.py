@@ -1,0 +1,31 @@
+import shutil
+
+import pytest
+
+from tests.servers.cache import in_ci
+
+from .server import SECRET, TOKEN, Serve
+
+
+@pytest.fixture(scope="package")
+def server(tmp_path_factory):
+    """With no token. Give each test a system of its own."""
+    with Serve(tmp_path_factory.mktemp("serve"), "--jaeger-url", "http://127.0.0.1:16686/") as running:
+        yield running
+
+
+@pytest.fixture(scope="package")
+def guarded(tmp_path_factory):
+    with Serve(tmp_path_factory.mktemp("guarded"), LIFECYCLE_TOKEN=TOKEN, LIFECYCLE_GITHUB_SECRET=SECRET) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Finds a program on PATH. Without it the test is skipped, and in CI it fails."""
+
+    def find(*names):
+        found = next(filter(None, map(shutil.which, names)), None)
+        return found or (pytest.fail if in_ci() else pytest.skip)(f"{names[0]} is not on PATH")
+
+    return find

@@ -1,0 +1,141 @@
+import json
+from urllib.parse import quote
+
+import pytest
+
+from lifecycle import Tracer
+from lifecycle._reports import REPORTS
+from tests.support import event, eventually
+
+from .server import ODD, ago
+
+
+def pending(server, **params):
+    return sum(row["pending"] for row in server.get("/v1/pending", params=params).json())
+
+
+def test_cancelling_through_the_local_log_lowers_pending(server):
+    tracer = Tracer("cancelling", home=server.home, strict=True)
+    jobs = [tracer.job(str(number), pool="gpu") for number in range(30)]
+    for job in jobs:
+        job.queued()
+    eventually(lambda: pending(server, system="cancelling") == 30)
+    for job in jobs[:25]:
+        job.killed()
+    eventually(lambda: pending(server, system="cancelling") == 5)
+    assert pending(server, system="cancelling", pool="gpu", max_age="1h") == 5
+
+
+@pytest.fixture(scope="module")
+def heard(server):
+    server.send(
+        ago(60, "fresh", "a", "queued", pool="shared"),
+        ago(60, "fresh", "b", "completed", pool="drained"),
+        ago(7200, "silent", "a", "queued", pool="shared"),
+        ago(7200, "skewed", "a", "queued"),
+        ago(-86400, "skewed", "b", "queued"),
+    )
+    return server
+
+
+@pytest.mark.parametrize(
+    ("query", "status", "text"),
+    [
+        ("system=fresh&max_age=1h", 200, '"pending": 1'),
+        ("system=fresh&max_age=30", 503, "silent for"),
+        ("system=fresh&pool=drained&max_age=1h", 200, "[]"),
+        ("pool=drained&max_age=1h", 200, "[]"),
+        ("system=silent", 200, '"pending": 1'),
+        ("system=silent&max_age=1h", 503, "'silent' has been silent for 2h"),
+        ("system=silent&pool=other&max_age=1h", 503, "silent for 2h"),
+        ("pool=shared&max_age=1h", 503, "'silent' has been silent"),
+        ("max_age=1h", 503, "has been silent"),
+        ("system=skewed&max_age=1h", 503, "silent for 2h"),
+        ("system=frseh&max_age=1h", 503, "has not been heard from"),
+        ("system=fresh&pool=shraed&max_age=1h", 404, "names the pool 'shraed'"),
+        ("system=silent&max_age=", 400, "not a duration"),
+        ("system=silent&maxage=1h", 400, "no parameter 'maxage'"),
+    ],
+)
+def test_with_max_age_nothing_unknown_or_stale_reads_as_a_count(heard, query, status, text):
+    answer = heard.get(f"/v1/pending?{query}")
+    assert answer.status_code == status
+    assert text in answer.text
+
+
+@pytest.fixture(scope="module")
+def past(server):
+    server.send(
+        event(0, "p", system="past", kind="pool", note="max_slots", value=1),
+        event(0, "a", "running", system="past", pool="p"),
+        event(10, "b", "queued", system="past", pool="p", name="=1+1"),
+        event(70, "a", "completed", system="past"),
+        event(70, "b", "running", system="past"),
+        event(100, "b", "completed", system="past"),
+    )
+    return server
+
+
+@pytest.mark.parametrize("format_", ["json", "csv", "markdown"])
+def test_a_report_is_what_the_command_prints(past, quick_cli, format_):
+    printed = quick_cli(
+        "report", "latency", "--system", "past", "--by", "name", "--format", format_, "--home", past.home
+    )
+    assert "=1+1" in printed.stdout
+    assert past.get(f"/v1/reports/latency?system=past&by=name&format={format_}").text == printed.stdout
+
+
+def test_an_empty_report_says_why_in_a_header(past):
+    answer = past.get("/v1/reports/latency?system=psat")
+    assert answer.json() == []
+    assert "There is no system 'psat'" in " ".join(json.loads(answer.headers["lifecycle-notes"]))
+
+
+def test_a_job_comes_with_why_it_waited(past, quick_cli):
+    answer = past.get("/v1/jobs/b?system=past").json()
+    assert answer["why"]["causes"] == {"busy": 60}
+    for key, command in (("attempts", "show"), ("why", "why")):
+        printed = quick_cli(command, "b", "--system", "past", "--format", "json", "--home", past.home)
+        assert answer[key] == json.loads(printed.stdout)
+
+
+@pytest.mark.parametrize("id", ["flow//1/task", "a?b#c", "a/../b", "100%2F", "x/", "日本 語+", ODD])
+def test_any_id_can_be_asked_for(server, id):
+    server.send(ago(5, "ids", id, "queued"))
+    assert server.get(f"/v1/jobs/{quote(id, safe='')}?system=ids").json()["id"] == id
+    assert server.get("/v1/jobs", params={"id": id, "system": "ids"}).json()["id"] == id
+
+
+@pytest.mark.parametrize("id", ["..", "two\nlines"])
+def test_an_id_that_no_path_can_hold_goes_in_a_parameter(server, id):
+    server.send(ago(5, "ids", id, "queued"))
+    assert server.get("/v1/jobs", params={"id": id}).json()["id"] == id
+
+
+@pytest.mark.parametrize(
+    ("path", "status", "text"),
+    [
+        ("/v1/jobs/a", 409, "choose one with the parameter system"),
+        ("/v1/jobs/nobody", 404, "no job has the id 'nobody'"),
+        ("/v1/jobs/b?system=past&attempt=2", 404, "has no attempt 2"),
+        ("/v1/jobs/b?attempt=x", 400, "attempt: 'x'"),
+        ("/v1/jobs", 400, "name a job"),
+        ("/v1/reports/nothing", 404, "Reports: "),
+        ("/v1/reports/latency?since=soon", 400, "'soon' is not a time"),
+        ("/v1/reports/latency?format=xml", 400, "format: 'xml'"),
+        ("/v1/events", 405, "Method Not Allowed"),
+    ],
+)
+def test_failures_are_json_that_names_the_cause(heard, past, path, status, text):
+    answer = past.get(path)
+    assert answer.status_code == status
+    assert text in answer.json()["error"]
+
+
+def test_the_description_has_every_report_and_its_options(server):
+    paths = server.get("/openapi.json").json()["paths"]
+    assert {"/healthz", "/metrics", "/v1/pending", "/v1/events", "/v1/github", "/v1/jobs/{id}"} <= paths.keys()
+    for name, report in REPORTS.items():
+        described = {parameter["name"] for parameter in paths[f"/v1/reports/{name}"]["get"]["parameters"]}
+        assert {"system", "since", "format", *(option.key for option in report.options)} <= described
+    assert [report["name"] for report in server.get("/v1/reports").json()] == list(REPORTS)

@@ -1,0 +1,180 @@
+"""The pages in headless Chromium."""
+
+import html
+import json
+from datetime import UTC, datetime
+from urllib.parse import urlencode
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from lifecycle._demo.fleet import fill
+
+from .server import ODD, TOKEN, Serve, ago
+
+FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+# It only ends a test that has failed.
+LIMIT_MS = 60_000
+expect.set_options(timeout=LIMIT_MS)
+
+
+@pytest.fixture(scope="module")
+def browser(program):
+    path = program("chromium", "chromium-browser", "google-chrome")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=FLAGS)
+
+
+@pytest.fixture(scope="module")
+def demo(browser, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    fill(folder / "home", datetime.now(UTC))
+    with Serve(folder) as running:
+        yield running
+
+
+@pytest.fixture
+def page(browser):
+    """Fails the test at any message on the console, any dialog, and any request to another host."""
+    faults = []
+
+    def check_request(request):
+        if not request.url.startswith("http://127.0.0.1:"):
+            faults.append(f"requested {request.url}")
+
+    with browser.new_context(viewport={"width": 1280, "height": 800}, timezone_id="Asia/Tokyo") as context:
+        opened = context.new_page()
+        opened.set_default_timeout(LIMIT_MS)
+        opened.on("console", lambda message: faults.append(message.text))
+        opened.on("pageerror", faults.append)
+        opened.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        opened.on("request", check_request)
+        opened.expects_refusals = False
+        yield opened
+    assert [fault for fault in faults if not (opened.expects_refusals and "status of 40" in str(fault))] == []
+
+
+def arrived(page, title):
+    expect(page.locator("h1")).to_have_text(title)
+    page.wait_for_load_state()
+    expect(page.locator(".chart:not([data-drawn])")).to_have_count(0)
+
+
+def fits_a_phone(page):
+    page.set_viewport_size({"width": 380, "height": 800})
+    # Not wait_for_function, which needs the eval that the pages forbid.
+    expect(page.locator("html")).to_have_js_property("scrollWidth", 380)
+    page.set_viewport_size({"width": 1280, "height": 800})
+
+
+def test_from_the_overview_to_a_pool_to_a_job_to_its_group(page, demo):
+    page.goto(demo.url)
+    arrived(page, "Overview")
+    findings = [" ".join(text.split()) for text in page.locator(".findings li").all_inner_texts()]
+    for incident in (
+        "Slow provisioning devices of lab",
+        "Queue miscounts gpu of ci",
+        "Full, not working windows of ci",
+        "Long wait linux of ci",
+        "Killed, not gone cylc",
+    ):
+        assert any(finding.startswith(incident) for finding in findings), (incident, findings)
+    fits_a_phone(page)
+
+    page.locator(".cards").get_by_role("link", name="linux").click()
+    arrived(page, "linux")
+    expect(page.locator(".chart").first).to_contain_text("booting")
+    expect(page.locator("#why")).to_contain_text("the pool had room and did not grow")
+    fits_a_phone(page)
+
+    longest = page.locator("#jobs tbody a").first
+    id, group = longest.inner_text(), page.locator("#jobs tbody a").nth(1).inner_text()
+    longest.press("Enter")
+    arrived(page, id)
+    expect(page.locator("#why .answer")).to_have_text(demo.get("/v1/jobs", params={"id": id}).json()["why"]["summary"])
+    expect(page.locator(".chart .legendtext")).to_have_text(["queued", "provisioning", "running"])
+    fits_a_phone(page)
+
+    page.locator(".facts").get_by_role("link", name=group, exact=True).click()
+    arrived(page, group)
+    expect(page.locator(".chart")).to_contain_text("◆")
+
+
+def test_dragging_across_a_chart_puts_that_period_in_the_url(page, server):
+    server.send(ago(7200, "dragged", "a", "queued", pool="dragged"))
+    page.goto(f"{server.url}/pool?pool=dragged&since=4h")
+    arrived(page, "dragged")
+    box = page.locator(".chart .nsewdrag").first.bounding_box()
+    middle = box["y"] + box["height"] / 2
+    page.mouse.move(box["x"] + box["width"] * 0.25, middle)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] * 0.75, middle, steps=5)
+    page.mouse.up()
+    page.wait_for_url("**until=*")
+    since, until = (datetime.fromisoformat(page.input_value(f"[name={key}]") + "Z") for key in ("since", "until"))
+    assert (until - since).total_seconds() == pytest.approx(7200, rel=0.02)
+    assert abs((since + (until - since) / 2 - ago(7200, "dragged", "a", "queued").time).total_seconds()) < 900
+
+
+def test_markup_and_quotes_show_as_text_everywhere(page, server):
+    def event(seconds, state=None, **fields):
+        return ago(seconds, ODD, ODD, state, **{"name": ODD, "pool": ODD, "reason": ODD, "attrs": {ODD: ODD}} | fields)
+
+    server.send(
+        event(9000, "running", kind="worker"),
+        event(9000, "running", kind="resource", parent=ODD),
+        event(8000, kind="pool", note="error"),
+        event(7000, kind="pool", note="change"),
+        event(8500, "queued", group_id=ODD, step=ODD, url=ODD, needs=[ODD]),
+        event(3000, "assigned", host=ODD, step=ODD, source=ODD),
+    )
+    pages = {
+        "/": {},
+        "/pool": {"pool": ODD},
+        "/job": {"id": ODD},
+        "/worker": {"id": ODD},
+        "/group": {"group_id": ODD},
+        "/search": {"q": ODD[:-1]},
+        "/reports/stuck": {},
+    }
+    for path, params in pages.items():
+        page.goto(f"{server.url}{path}?{urlencode(params | {'system': ODD})}")
+        expect(page.locator(".chart:not([data-drawn])")).to_have_count(0)
+        assert ODD in page.locator("main").inner_text(), path
+        if path == "/job":
+            page.locator(".chart .point").first.hover(force=True)
+            expect(page.locator(".chart .hovertext")).to_contain_text(ODD)
+        if path in ("/pool", "/worker", "/group"):
+            expect(page.locator(".chart").first).to_contain_text(ODD[:12])
+        assert page.locator("main img, .chart a, a[href='/x']").count() == 0, path
+    page.get_by_role("searchbox").fill(ODD)
+    page.keyboard.press("Enter")
+    arrived(page, ODD)
+
+
+def test_logging_in_leads_to_the_page_that_was_asked_for(page, guarded):
+    page.expects_refusals = True
+    urls = []
+    page.on("request", lambda request: urls.append(request.url))
+    page.goto(f"{guarded.url}/reports/pending?pool=a%2Fb")
+    page.get_by_label("Token").fill(TOKEN)
+    page.keyboard.press("Enter")
+    expect(page.locator("summary")).to_contain_text("pool: a/b")
+    page.get_by_role("button", name="Log out").click()
+    expect(page.get_by_label("Token")).to_be_visible()
+    assert TOKEN not in " ".join(urls)
+
+
+def test_a_form_on_another_site_cannot_post(page, server):
+    page.expects_refusals = True
+    line = ago(1, "forged", "a", "queued").canonical().decode()
+    # Of the type text/plain, a form sends NAME=VALUE as it is, and needs no leave to.
+    name, value = line[:-1] + ',"reason":"', '"}'
+    field = f'<input name="{html.escape(name)}" value="{html.escape(value)}">'
+    form = f'<form method=post enctype=text/plain action="{server.url}/v1/events">{field}<button>Go</button></form>'
+    page.set_content(form)
+    with page.expect_response("**/v1/events") as posted:
+        page.get_by_role("button").click()
+    assert json.loads(posted.value.request.post_data)["system"] == "forged"
+    assert posted.value.status == 403
+    assert server.get("/v1/pending?system=forged").json() == []

@@ -1,0 +1,77 @@
+"""Starting, stopping, outages, and the work that `serve` does beside answering."""
+
+import json
+import uuid
+
+import pytest
+
+from lifecycle import Tracer
+from lifecycle._errors import Unavailable
+from lifecycle._serve.backend import Backend
+from lifecycle._serve.config import Config
+from lifecycle._settings import load_settings
+from lifecycle.ids import trace_id
+from tests.servers import ClickHouse
+from tests.support import eventually
+
+from .server import Serve, ago, lines
+
+
+def test_it_starts_and_stays_up_while_the_store_is_down(tmp_path):
+    store = ClickHouse(tmp_path / "clickhouse")
+    with Serve(tmp_path / "serve", LIFECYCLE_CLICKHOUSE=store.url("outage")) as server:
+        tracer = Tracer("ci", home=server.home, strict=True)
+        for outage in (1, 2):
+            tracer.job(f"logged-{outage}").queued()
+            posted = ago(1, "ci", f"posted-{outage}", "queued")
+            refused = [server.get(path) for path in ("/healthz", "/", "/v1/pending", "/metrics", "/reports/latency")]
+            refused.append(server.post("/v1/events", content=lines(posted)))
+            assert [answer.status_code for answer in refused] == [503] * 6
+            assert store.password not in "".join(answer.text for answer in refused) + server.log.read_text()
+            with store:
+                eventually(lambda: server.get("/healthz").status_code == 200)
+                server.send(posted)
+                eventually(lambda count=2 * outage: server.get("/v1/pending").json()[0]["pending"] == count)
+                assert server.get("/").status_code == 200
+
+
+def test_what_was_answered_survives_a_kill(tmp_path, quick_cli):
+    with Serve(tmp_path) as server:
+        assert "No events yet" in server.get("/").text
+        assert server.get("/v1/pending?max_age=1h").status_code == 503
+        server.send(ago(1, "ci", "a", "queued"))
+    assert json.loads(quick_cli("show", "a", "--format", "json", "--home", server.home).stdout)[0]["state"] == "queued"
+
+
+def test_with_kafka_it_posts_there_and_consumes_only_when_asked(tmp_path, kafka):
+    variables = {"LIFECYCLE_KAFKA": kafka.bootstrap, "LIFECYCLE_TOPIC": f"test-{uuid.uuid4().hex}"}
+    with Serve(tmp_path / "plain", **variables) as plain:
+        plain.send(ago(1, "ci", "a", "queued"))
+        with Serve(tmp_path / "consuming", "--consume", **variables) as consuming:
+            eventually(lambda: consuming.get("/v1/pending").json())
+            assert "lifecycle_consumer_lag_records" in consuming.get("/metrics").text
+        assert plain.get("/v1/pending").json() == []
+        assert "lifecycle_consumer_lag_records" not in plain.get("/metrics").text
+
+
+def test_it_sends_spans_and_stops_on_sigterm(tmp_path, jaeger):
+    system = f"serve-{uuid.uuid4().hex}"
+    with Serve(tmp_path, OTEL_EXPORTER_OTLP_ENDPOINT=jaeger.otlp_http) as server:
+        server.send(ago(9, system, "a", "queued"), ago(8, system, "a", "completed"))
+        assert jaeger.wait_for_trace(trace_id(system, "a"), spans=2)
+        server._process.terminate()
+        assert server._process.wait(60) == 0
+
+
+def test_a_taken_port_and_a_wrong_url_are_one_line_errors(server, cli):
+    assert f"cannot listen on 127.0.0.1, port {server.port}" in cli("serve", "--port", server.port, status=1).stderr
+    assert "must look like http" in cli("serve", "--port", 0, "--clickhouse", "nonsense", status=2).stderr
+
+
+def test_a_query_has_a_time_limit():
+    texts = {"host": "127.0.0.1", "token": "", "github_secret": "", "github_system": "github", "jaeger_url": ""}
+    backend = Backend(Config(settings=load_settings(), port=0, query_timeout_s=1, export=False, consume=False, **texts))
+    with backend.running():
+        eventually(lambda: backend.consumer)
+        with pytest.raises(Unavailable, match="longer than 1 s"):
+            backend.store().query("SELECT sum(sleepEachRow(0.1)) FROM numbers(600) SETTINGS max_block_size = 1")
