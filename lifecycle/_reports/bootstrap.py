@@ -60,11 +60,17 @@ def _errors(sample: Sample, level: float, random: np.random.Generator) -> _Float
     below = np.array([np.cumsum(block == number)[ranks] for number in filled], dtype=float)
     weights = np.vstack([np.ones(blocks), random.multinomial(blocks, np.full(blocks, 1 / blocks), _DRAWS)])
     counts = weights @ below
-    places = (counts < level * counts[:, -1:]).sum(axis=1)
-    drawn = lengths[ranks[places]]
-    # A backlog that outlasts a block makes neighbours alike, and the blocks are worth less than their number.
-    excess = below[:, places[0]] - below[:, -1] * counts[0, places[0]] / counts[0, -1]
-    alike = np.clip(excess[1:] @ excess[:-1] / (excess @ excess or 1), 0, _MOST_CORRELATION)
+    drawn = lengths[ranks[(counts < level * counts[:, -1:]).sum(axis=1)]]
+    alike = _likeness(below)
     widening = _T[blocks] / _Z * np.sqrt(blocks / (blocks - 1) * (1 + alike) / (1 - alike))
     errors: _Floats = (drawn[1:] - drawn[0]) * widening
     return errors
+
+
+def _likeness(below: _Floats) -> float:
+    """The correlation of neighbouring blocks' rank sums. A backlog that outlasts a block makes them alike."""
+    blocks, sums, sizes = len(below), below.sum(axis=1), below[:, -1]
+    excess = sums - sizes * sums.sum() / sizes.sum()
+    seen = excess[1:] @ excess[:-1] / (excess @ excess or 1)
+    # So short a series understates it, by about (1 + 3r) / blocks.
+    return float(np.clip((blocks * seen + 1) / (blocks - 3), 0, _MOST_CORRELATION))

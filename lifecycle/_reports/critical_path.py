@@ -128,7 +128,7 @@ def _warnings(jobs: dict[str, _Job], chain: list[str], circular: bool) -> list[s
     if len(jobs) > 1 and not any(map(_needs, jobs.values())):
         notes.append("No job of the group states its needs, so the chain is only the job that ended last.")
     if unfinished := sum(any(row["is_open"] for row in job) for job in jobs.values()):
-        notes.append(f"The group is not over: {count(unfinished, 'job')} still open, measured to now.")
+        notes.append(f"The group is not over: {count(unfinished, 'job')} still open, with the times so far.")
     return notes
 
 

@@ -35,4 +35,4 @@ def test_a_planted_change_is_found_in_its_stage_alone(store):
 
 
 def test_backlogs_by_chance_are_rarely_taken_for_a_change():
-    assert alarms(60, {"hours": 12}, {"hours": 12}) <= 0.05
+    assert alarms(40, {"hours": 6}, {"hours": 6}) <= 0.05

@@ -131,3 +131,13 @@ def test_quality_counts_flags_and_causes(embedded):
     latency = ask(embedded, "latency")
     assert pick(latency, "stage", "count", "open") == [("queued", 0, 1), ("running", 0, 1), ("total", 0, 2)]
     assert "1 attempt began unseen" in latency.notes[0]
+
+
+def test_an_unfinished_group_of_a_silent_system_is_measured_to_its_newest_event(embedded):
+    embedded.ingest(
+        life("a", (-9e6, "running"), (100 - 9e6, "completed"), group_id="g")
+        + life("b", (-9e6, "blocked"), (100 - 9e6, "queued"), (130 - 9e6, "running"), group_id="g", needs=["a"])
+    )
+    table = ask(embedded, "critical-path")
+    assert pick(table, "id", "seconds") == [("a", 100), ("b", 30)]
+    assert "not over" in table.notes[-1]

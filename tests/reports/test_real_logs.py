@@ -21,7 +21,7 @@ def test_the_kth_log_gives_its_own_latency_and_daily_capacity(embedded, quick_cl
     ]
 
     days = {row["time"]: row for row in run_report(embedded, "capacity", every_s=86400).rows}
-    starts = origin + submit + wait
+    starts, slots = origin + submit + wait, np.maximum(slots, 1)
     assert len(days) == (starts + run).max() // 86400 - origin // 86400 + 1
     for day in range(origin // 86400 + 1, (starts + run).max() // 86400):
         changes = np.zeros(86401, dtype=int)
