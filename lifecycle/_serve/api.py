@@ -37,6 +37,7 @@ _JOB_HELP = {
 _JOB_FAILURES = failures(400, 401, 404, 409, 503)
 
 
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz", responses=failures(503), openapi_extra={"security": []})
 def health(backend: TheBackend) -> JSONResponse:
     """Whether the store answers. It needs no token, and so tells nothing more."""

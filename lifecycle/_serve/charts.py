@@ -176,7 +176,7 @@ def percentiles(stage: str, rows: Rows, key: str, since: datetime, until: dateti
                 "cliponaxis": False,
             }
             data.append(trace | style)
-    longest_s = max(max(trace["y"]) for trace in data)
+    longest_s = max(row[column] or 0 for row in rows for column in ("p90", "oldest_open"))
     step_s = next((tick_s for tick_s in _TICKS_S if longest_s / tick_s <= 4), 86400 * (longest_s // (4 * 86400) + 1))
     ticks_s = [step_s * number for number in range(5)]
     y_axis = {"tickvals": ticks_s, "ticktext": [*map(duration, ticks_s)], "rangemode": "tozero"}

@@ -74,7 +74,9 @@ def overheads(view: View, splits: list[dict[str, Any]]) -> Iterator[Alarm]:
                 problem = (
                     f"{stage} took {shares[stage]:.0%} of its jobs' time, and running {shares.get('running', 0):.0%}"
                 )
-                yield Alarm(f"Slow {stage}", *place.values(), problem, view.link("/pool", **place) + "#stages")
+                yield Alarm(
+                    f"Slow {stage}", split["system"], split["pool"], problem, view.link("/pool", **place) + "#stages"
+                )
 
 
 def _page_of(view: View, finding: Finding) -> str:

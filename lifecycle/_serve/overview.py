@@ -68,7 +68,7 @@ def _by_pool(table: Table) -> dict[tuple[str, str], list[dict[str, Any]]]:
 
 def _time_splits(latency: dict[tuple[str, str], list[dict[str, Any]]]) -> list[dict[str, Any]]:
     """For the pools with the most attempts, each stage's share of the time."""
-    splits = [
+    splits: list[dict[str, Any]] = [
         total | {"shares": {row["stage"]: row["share"] for row in rows if row is not total and row["share"]}}
         for rows in latency.values()
         for total in rows

@@ -59,7 +59,7 @@ _TEMPLATES.filters.update(
 )
 
 
-def page(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
+def page(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
     config = request.app.state.backend.config
     shared = {"path": request.scope["path"], "has_token": bool(config.token), "jaeger_url": config.jaeger_url}
     return HTMLResponse(_TEMPLATES.get_template(template).render(shared | values), status)

@@ -32,7 +32,8 @@ def test_it_starts_and_stays_up_while_the_store_is_down(tmp_path):
                 eventually(lambda: server.get("/healthz").status_code == 200)
                 server.send(posted)
                 eventually(lambda count=2 * outage: server.get("/v1/pending").json()[0]["pending"] == count)
-                assert server.get("/").status_code == 200
+                page = "/" if outage == 1 else "/pool?system=ci"
+                assert [server.get(path).status_code for path in (page, "/job?id=posted-1", "/metrics")] == [200] * 3
 
 
 def test_what_was_answered_survives_a_kill(tmp_path, quick_cli):
