@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+import os
+import threading
 import time
 from collections.abc import Callable
 
@@ -13,6 +15,7 @@ logger = logging.getLogger("lifecycle")
 
 _FIRST_PAUSE_S = 0.5
 _LONGEST_PAUSE_S = 10.0
+_GRACE_S = 8
 
 
 class Outage:
@@ -38,3 +41,17 @@ class Outage:
             logger.info("working again after %s", duration(time.monotonic() - self._began_at))
             self.pause_s = 0.0
         return True
+
+
+def exit_if_stuck(stop: threading.Event) -> None:
+    """For a daemon: once `stop` is set, end the process after a while, even if a frozen server holds up its batch."""
+
+    def watch() -> None:
+        stop.wait()
+        time.sleep(_GRACE_S)
+        try:
+            logger.warning("stopping with a batch unfinished after %d s; the next run does it again", _GRACE_S)
+        finally:
+            os._exit(1)
+
+    threading.Thread(target=watch, name="lifecycle-grace", daemon=True).start()

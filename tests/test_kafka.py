@@ -1,22 +1,27 @@
 import json
 import os
+import socket
 import subprocess
 import sys
 import threading
+from datetime import UTC, datetime
 
 import pytest
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 
 from lifecycle import Tracer
-from lifecycle._consumer import Consumer
+from lifecycle._consumer import Consumer, group_of
 from lifecycle._errors import Unavailable
+from lifecycle._kafka.progress import GroupProgress
 from lifecycle._kafka.topic import ensure_topic
 from lifecycle._settings import load_settings
 from lifecycle._sink import open_sink
+from lifecycle._spans import Exporter
 from lifecycle._store import open_store
 from tests.servers import Kafka
 from tests.servers.fixtures import skip_without_tools
-from tests.support import event, eventually
+from tests.spans.conftest import collector, hurry, job  # noqa: F401
+from tests.support import at, event, eventually
 
 
 def python(code, **options):
@@ -181,6 +186,114 @@ def test_with_kafka_down_emitting_goes_on_and_all_arrives_later(tmp_path, embedd
         assert "events wait in the local log" in log
         cli("consume", "--once")
     assert len(ids(embedded)) == 501
+
+
+def test_a_groups_progress_is_the_last_instant_whose_records_are_all_stored(use_kafka, embedded):
+    settings = load_settings()
+    consumer, progress = Consumer(embedded, settings), GroupProgress(settings, group_of(embedded, settings))
+    send([event(0, "first", "queued")])
+    assert [progress.reached(at(1)), progress.reached(at(2))] == [None, None]
+    consumer.catch_up(threading.Event())
+    send([event(0, "second", "queued")])
+    assert [progress.reached(at(3)), progress.reached(at(4))] == [at(1), at(1)]
+    consumer.catch_up(threading.Event())
+    assert progress.reached(at(5)) == at(5)
+    consumer.close()
+    progress.close()
+
+
+@pytest.mark.parametrize("given_up", [False, True])
+@pytest.mark.usefixtures("use_kafka", "hurry")
+def test_spans_wait_for_events_that_are_still_in_kafka(embedded, collector, monkeypatch, given_up):  # noqa: F811
+    queued, running, completed = job("j")
+    send([running])
+    embedded.ingest([queued, completed])
+    stored_at, stop = datetime.now(UTC), threading.Event()
+    exporter = Exporter(embedded, load_settings())
+    eventually(lambda: (datetime.now(UTC) - stored_at).total_seconds() > 1.5)
+    exporter._poll(stop)
+    assert collector.spans == []
+    if given_up:
+        monkeypatch.setattr("lifecycle._spans.exporter._LONGEST_HOLD_S", 0.5)
+    else:
+        consumer = Consumer(embedded, load_settings())
+        consumer.catch_up(stop)
+        consumer.close()
+    eventually(lambda: exporter._poll(stop) or collector.spans)
+    assert [span.name for span in collector.spans] == ["job", "queued", *([] if given_up else ["running"])]
+    stop.set()
+    exporter.run(stop)
+
+
+def test_a_host_whose_clock_is_hours_ahead_can_ship(use_kafka):
+    shift = "import time; real = time.time; time.time = lambda: real() + 3 * 3600\n"
+    done = python(shift + "tracer.job('j').queued(); sys.exit(not tracer.flush(60))")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_signal_that_the_host_waits_for_does_not_go_to_our_threads(use_kafka):
+    done = python(
+        "import signal, time\n"
+        "tracer.job('j').queued(); assert tracer.flush(60)\n"
+        "assert not signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])\n"
+        "os.kill(os.getpid(), signal.SIGTERM); time.sleep(0.5)\n"
+        "print(signal.sigwait([signal.SIGTERM]).name)\n"
+    )
+    assert (done.returncode, done.stdout, done.stderr) == (0, "SIGTERM\n", "")
+
+
+@pytest.fixture
+def dead_port():
+    """Refuses connections, or after `listen()` takes them and never answers."""
+    with socket.socket() as port:
+        port.bind(("127.0.0.1", 0))
+        yield port
+
+
+def test_refused_connections_leave_no_descriptor_to_the_garbage_collector(dead_port, monkeypatch):
+    monkeypatch.setenv("LIFECYCLE_KAFKA", f"127.0.0.1:{dead_port.getsockname()[1]}")
+    monkeypatch.setenv("LIFECYCLE_KAFKA_OPTIONS", '{"bootstrap_timeout_ms": 300}')
+    done = python(
+        "import contextlib, gc, threading\n"
+        "from lifecycle._errors import Unavailable\n"
+        "from lifecycle._kafka.producer import Producer\n"
+        "gc.disable(); producer = Producer(tracer._settings)\n"
+        "for _ in range(4):\n"
+        "    with contextlib.suppress(Unavailable): producer.send(b'line', 'test')\n"
+        "    print(len(os.listdir('/dev/fd')), threading.active_count())\n"
+    )
+    lines = done.stdout.splitlines()
+    assert (len(lines), len(set(lines))) == (4, 1)
+
+
+def test_the_exit_does_not_wait_for_a_shipper_that_has_failed(dead_port, monkeypatch):
+    """As on Python 3.12.0 to 3.12.2, where no thread starts once the exit has begun."""
+    monkeypatch.setenv("LIFECYCLE_KAFKA", f"127.0.0.1:{dead_port.getsockname()[1]}")
+    done = python(
+        "import threading, lifecycle._outlet\n"
+        "def refuse(thread, start=threading.Thread.start):\n"
+        "    if thread.name != 'lifecycle-shipper': raise RuntimeError('no new thread')\n"
+        "    start(thread)\n"
+        "threading.Thread.start, lifecycle._outlet._EXIT_WAIT_S = refuse, 3600\n"
+        "tracer.job('j').queued()\n"
+    )
+    assert "no new thread; trying again, and events wait in the local log" in done.stderr
+
+
+def test_sigterm_stops_a_shipper_that_a_frozen_broker_holds(dead_port, home):
+    dead_port.listen()
+    dead_port.settimeout(120)
+    address = f"127.0.0.1:{dead_port.getsockname()[1]}"
+    Tracer("ci", kafka=address, ship=False).job("j").queued()
+    patient = '{"bootstrap_timeout_ms": 3600000}'
+    command = [sys.executable, "-m", "lifecycle", "ship", "--kafka", address, "--kafka-options", patient]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as shipper, dead_port.accept()[0]:
+        shipper.terminate()
+        try:
+            assert "stopping with a batch unfinished" in shipper.communicate(timeout=120)[1]
+        finally:
+            shipper.kill()
+    assert (shipper.returncode, list(home.rglob("*.ack"))) == (1, [])
 
 
 @pytest.mark.parametrize(("option", "cause"), [("sasl_pasword", "not an option"), ("acks", "cannot be changed")])

@@ -82,6 +82,29 @@ def test_a_torn_line_is_a_reject_only_once_its_file_is_sealed(folder):
     assert endings(folder) == []
 
 
+def test_a_reader_whose_clock_is_ahead_leaves_a_live_file_alone(home, folder, monkeypatch):
+    new_writer(home).append(LINE)
+    later = time.time() + 3 * 3600
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert (len(drained(folder)), endings(folder)) == (1, [".ack", ".open"])
+
+
+def test_a_file_that_may_not_be_read_holds_up_no_other(folder, monkeypatch, caplog):
+    def open_unless_private(path, mode):
+        if path.name == "a.sealed":
+            raise PermissionError(13, "Permission denied", str(path))
+        return open(path, mode)
+
+    folder.mkdir(parents=True)
+    for name in "ab":
+        (folder / f"{name}.sealed").write_bytes(LINE)
+    # File modes would not stop a test that runs as root.
+    monkeypatch.setattr("lifecycle._log.reader.open", open_unless_private, raising=False)
+    assert len(drained(folder)) == 1
+    assert caplog.messages == [f"cannot read {folder}/a.sealed: Permission denied; its events stay in the log"]
+    assert LogReader(folder).backlog() == {"a": len(LINE)}
+
+
 def test_rubbish_in_a_file_does_not_hide_what_follows(folder):
     folder.mkdir(parents=True)
     (folder / "a.sealed").write_bytes(b"\0" * 3_000_000 + b"\n" + LINE + b"oops\n" + LINE[:-1])
@@ -99,6 +122,7 @@ def test_a_writer_never_appends_to_an_old_file(home, folder, monkeypatch):
     writer.append(LINE)
     assert endings(folder) == [".open", ".sealed"]
     monkeypatch.setattr(time, "time", lambda: now + 3 * 3600)
+    os.utime(next(folder.glob("*.open")), (0, now - 2 * 3600))
     assert (len(drained(folder)), endings(folder)) == (2, [])
     writer.append(LINE)
     assert len(drained(folder)) == 1

@@ -8,6 +8,7 @@ import click
 
 from .._errors import UsageError
 from .._kafka.shipper import Shipper
+from .._outage import exit_if_stuck
 from .._text import count
 from .options import current_settings, log_to_stderr, say, settings_options, stop_on_signals
 
@@ -23,6 +24,7 @@ def ship_command(once: bool) -> None:
             "set LIFECYCLE_KAFKA or --kafka. Without Kafka there is nothing to ship: commands read the log"
         )
     stop = stop_on_signals()
+    exit_if_stuck(stop)
     with contextlib.closing(Shipper(settings)) as shipper:
         if once:
             shipper.ship(stop)

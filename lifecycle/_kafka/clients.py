@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import socket
 import threading
 import time
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka import errors as kafka_errors
 from kafka.net.compat import KafkaNetClient
+from kafka.net.selector import NetworkSelector
 
 from .._errors import LifecycleError, Unavailable, UsageError
 from .._settings import Settings
@@ -48,6 +51,23 @@ for _name in [name for name in logging.root.manager.loggerDict if name.startswit
     logging.getLogger(_name).addFilter(_hush)
 
 
+class _Selector(NetworkSelector):  # type: ignore[misc]
+    """kafka-python leaves the socket of a failed connect to the garbage collector, which a host may have turned off."""
+
+    def __init__(self, **config: Any) -> None:
+        self._sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+        super().__init__(**config)
+
+    def wait_write(self, fileobj: socket.socket, *args: Any, **options: Any) -> Any:
+        self._sockets.add(fileobj)
+        return super().wait_write(fileobj, *args, **options)
+
+    def close(self) -> None:
+        super().close()
+        for left in list(self._sockets):
+            left.close()
+
+
 def fault_since(started: float) -> Exception | None:
     """The last failure of any of our connections, if it came after this reading of the monotonic clock."""
     fault = _hush.fault
@@ -71,7 +91,7 @@ def make_client(kind: Any, settings: Settings, **defaults: Any) -> Any:
     networks: list[Any] = []
 
     def network(**config: Any) -> Any:
-        networks.append(KafkaNetClient(**config))
+        networks.append(KafkaNetClient(net=_Selector(**config), **config))
         return networks[-1]
 
     config = {"client_id": _CLIENT_ID, "bootstrap_timeout_ms": 8000, "reconnect_backoff_max_ms": 2000, **defaults}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 import threading
 import time
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from .producer import Producer
 _POLL_S = 0.2
 _LEFTOVERS_S = 5.0
 _BATCH_BYTES = 4 * 2**20
+_CRASHES = {signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV}
 
 
 class Shipper:
@@ -52,9 +54,14 @@ class BackgroundShipper:
     def __init__(self, settings: Settings, writer: LogWriter) -> None:
         self._shipper = Shipper(settings)
         self._writer = writer
-        self._asked_at = self._shipped_at = 0.0
+        self._asked_at = self._shipped_at = self._failed_at = 0.0
         self._wake = threading.Event()
-        threading.Thread(target=self._run, name="lifecycle-shipper", daemon=True).start()
+        # Threads inherit this mask. Without it, a signal that the host blocks to `sigwait` for it would come to ours.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - _CRASHES)
+        try:
+            threading.Thread(target=self._run, name="lifecycle-shipper", daemon=True).start()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def flush(self, timeout_s: float, give_up: Callable[[float], bool] = lambda _: False) -> bool:
         """Wait until Kafka has all that the log holds now. `give_up` is given the time of the call."""
@@ -65,8 +72,12 @@ class BackgroundShipper:
         return self._shipped_at >= asked_at
 
     def last_chance(self, timeout_s: float) -> None:
-        """At exit. Where connections are failing, one second is enough to know."""
-        self.flush(timeout_s, lambda asked_at: time.monotonic() > asked_at + 1 and bool(fault_since(asked_at - 5)))
+        """At exit. One failed try is enough to know, and so is one second where connections are failing."""
+
+        def hopeless(asked_at: float) -> bool:
+            return self._failed_at >= asked_at or (time.monotonic() > asked_at + 1 and bool(fault_since(asked_at - 5)))
+
+        self.flush(timeout_s, hopeless)
 
     def _run(self) -> None:
         outage = Outage("events wait in the local log", catch=Exception)
@@ -81,4 +92,6 @@ class BackgroundShipper:
                 self._writer.seal(only_if_old=True)
                 if outage.attempt(lambda: self._shipper.ship(patience_s=0.5)):
                     self._shipped_at = now
+                else:
+                    self._failed_at = now
             self._wake.wait(outage.pause_s or _POLL_S)

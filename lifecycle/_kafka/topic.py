@@ -15,7 +15,8 @@ from .clients import make_client, translated
 
 _COORDINATOR_WAIT_S = 20
 _PARTITIONS = 6
-_RETENTION_MS = 30 * 86_400_000
+# By the writer's clock, the broker would refuse the records of a host that is ahead, and expire those of one behind.
+_CONFIGS = {"retention.ms": str(30 * 86_400_000), "message.timestamp.type": "LogAppendTime"}
 
 
 class Extent(NamedTuple):
@@ -35,7 +36,7 @@ def ensure_topic(settings: Settings) -> None:
     """Create the topic unless it exists, with the cluster's own replication factor."""
     with _admin(settings) as admin:
         if not _partitions(admin, settings.topic):
-            options = {"num_partitions": _PARTITIONS, "configs": {"retention.ms": str(_RETENTION_MS)}}
+            options = {"num_partitions": _PARTITIONS, "configs": _CONFIGS}
             with contextlib.suppress(kafka_errors.TopicAlreadyExistsError):
                 admin.create_topics({settings.topic: options})
             admin.wait_for_topics([settings.topic])
@@ -43,13 +44,22 @@ def ensure_topic(settings: Settings) -> None:
 
 def extents(settings: Settings, group: str) -> list[Extent]:
     with _admin(settings) as admin:
-        partitions = [TopicPartition(settings.topic, number) for number in _partitions(admin, settings.topic)]
-        if not partitions:
-            return []
-        committed = _committed(admin, group)
-        firsts = admin.list_partition_offsets(dict.fromkeys(partitions, OffsetSpec.EARLIEST))
-        ends = admin.list_partition_offsets(dict.fromkeys(partitions, OffsetSpec.LATEST))
-        return [Extent(p.partition, firsts[p].offset, committed.get(p), ends[p].offset) for p in partitions]
+        return read_extents(admin, settings.topic, group)
+
+
+def read_extents(admin: Any, topic: str, group: str) -> list[Extent]:
+    partitions = [TopicPartition(topic, number) for number in _partitions(admin, topic)]
+    if not partitions:
+        return []
+    committed = _committed(admin, group)
+    firsts = admin.list_partition_offsets(dict.fromkeys(partitions, OffsetSpec.EARLIEST))
+    ends = admin.list_partition_offsets(dict.fromkeys(partitions, OffsetSpec.LATEST))
+    return [Extent(p.partition, firsts[p].offset, committed.get(p), ends[p].offset) for p in partitions]
+
+
+def open_admin(settings: Settings) -> Any:
+    """Call it, and use the client, under `translated`."""
+    return make_client(KafkaAdminClient, settings, request_timeout_ms=15_000)
 
 
 def _committed(admin: Any, group: str) -> dict[Any, int]:
@@ -72,5 +82,5 @@ def _partitions(admin: Any, topic: str) -> list[int]:
 
 @contextlib.contextmanager
 def _admin(settings: Settings) -> Iterator[Any]:
-    with translated(settings), make_client(KafkaAdminClient, settings, request_timeout_ms=15_000) as admin:
+    with translated(settings), open_admin(settings) as admin:
         yield admin

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import logging
 import os
 import threading
 import time
@@ -15,6 +16,8 @@ from typing import BinaryIO, ClassVar
 from .._rejects import MAX_KEPT_BYTES, Reject, from_line, to_line
 from ..events import _MAX_EVENT_BYTES, Event
 from .files import ABANDONED_AFTER_S, ACK, OPEN, SEALED, names_in
+
+logger = logging.getLogger("lifecycle")
 
 _BATCH_BYTES = 8 * 2**20
 _MAX_LINE_BYTES = _MAX_EVENT_BYTES + 1
@@ -48,6 +51,7 @@ class LogReader:
         self._turn = threading.Lock()
         # Also kept here, so that a full disk, where no .ack can be written, does not mean reading it all again.
         self._acked: dict[str, int] = {}
+        self._told_of_refusal = False
 
     @classmethod
     def of(cls, folder: Path) -> LogReader:
@@ -102,10 +106,19 @@ class LogReader:
             for ending in (OPEN, SEALED):
                 with contextlib.suppress(FileNotFoundError):
                     status = os.stat(f"{self._folder}/{stem}{ending}")
-                    abandoned = time.time() - status.st_mtime > ABANDONED_AFTER_S
-                    files.append((stem, status.st_size, ending == SEALED or abandoned))
+                    files.append((stem, status.st_size, ending == SEALED or self._abandoned(status.st_mtime)))
                     break
         return files
+
+    def _abandoned(self, written_at: float) -> bool:
+        """The file system's clock must agree. Over NFS ours may be hours ahead of it, and the file still in use."""
+        if time.time() - written_at <= ABANDONED_AFTER_S:
+            return False
+        try:
+            os.utime(self._folder)
+            return os.stat(self._folder).st_mtime - written_at > ABANDONED_AFTER_S
+        except OSError:
+            return False
 
     def _batches(self, batch_bytes: int) -> Iterator[list[Chunk]]:
         batch: list[Chunk] = []
@@ -129,8 +142,16 @@ class LogReader:
 
     def _read(self, stem: str, offset: int, wanted_bytes: int) -> Chunk | None:
         for ending in (OPEN, SEALED):
-            with contextlib.suppress(FileNotFoundError), open(self._folder / (stem + ending), "rb") as file:
-                return _read_chunk(file, stem, offset, wanted_bytes, sealed=ending == SEALED)
+            try:
+                with open(self._folder / (stem + ending), "rb") as file:
+                    return _read_chunk(file, stem, offset, wanted_bytes, sealed=ending == SEALED)
+            except FileNotFoundError:
+                continue
+            except PermissionError as error:
+                # Another user's file in a shared home must not hold up all the others.
+                if not self._told_of_refusal:
+                    logger.warning("cannot read %s: %s; its events stay in the log", error.filename, error.strerror)
+                self._told_of_refusal = True
         return None
 
     def _offset(self, stem: str) -> int:

@@ -17,6 +17,8 @@ from .endpoint import read_endpoint
 from .selection import Key, Selection, mark_sent, store_time
 
 if TYPE_CHECKING:
+    from .._kafka.progress import GroupProgress
+    from .._settings import Settings
     from .._store import Store
     from .transport import NotDelivered
 
@@ -25,6 +27,8 @@ logger = logging.getLogger("lifecycle")
 QUIET_S = 5
 NO_START_QUIET_S = 60
 _RECENT = timedelta(days=7)
+# A group that never catches up, or cannot be asked, holds spans back for no longer than this.
+_LONGEST_HOLD_S = 600.0
 _POLL_S = 1.0
 _LONGEST_RETRY_S = 30.0
 _REMIND_S = 3600.0
@@ -47,17 +51,22 @@ class _Sweep:
 class Exporter:
     """Sends ended attempts, and records in the store each that the collector took in full. For one thread at a time.
 
+    Given `settings` with Kafka, `run` counts an entity as quiet only up to where its consumer group has caught up: the
+    middle of an attempt may wait in the partition of a consumer that was killed, and spans are sent only once.
+
     Raises UsageError if the OTEL_EXPORTER_OTLP_* variables are wrong or name no endpoint.
     """
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, settings: Settings | None = None) -> None:
         endpoint = read_endpoint()
         from .delivery import Delivery
 
         self.sent = 0
         """Attempts delivered so far."""
         self.place = endpoint.place
-        self._store = store
+        self._store, self._settings = store, settings
+        self._progress: GroupProgress | None = None
+        self._polling_since_s = time.monotonic()
         self._delivery = Delivery(endpoint)
         self._failed: dict[Key, NotDelivered] = {}
         self._overflowed = False
@@ -76,6 +85,9 @@ class Exporter:
             except Exception as error:
                 self._log_once(type(error).__name__, str(error), traceback=not isinstance(error, LifecycleError))
                 pause_s = min(2 * pause_s + _POLL_S, _LONGEST_RETRY_S)
+                self._polling_since_s = time.monotonic()
+        if self._progress is not None:
+            self._progress.close()
 
     def flush(self, stop: threading.Event) -> int:
         """Send what is due, and what becomes due within QUIET_S. Returns the number of attempts; raises Unavailable."""
@@ -96,8 +108,26 @@ class Exporter:
         self._send(selection.pages(self._store), stop, _give_up, advance)
         self._finish(stop, advance)
 
-    def _poll(self, stop: threading.Event) -> None:
+    def _complete_until(self) -> datetime | None:
+        """The instant, by the store's clock, up to which the store lacks nothing that Kafka had, if one is known."""
         now = store_time(self._store)
+        if self._settings is None or not self._settings.kafka:
+            return now
+        if self._progress is None:
+            from .._consumer import group_of
+            from .._kafka.progress import GroupProgress
+
+            self._progress = GroupProgress(self._settings, group_of(self._store, self._settings))
+        reached = self._progress.reached(now)
+        # Time in which we or the store were down does not count, since the group could not catch up in it.
+        if time.monotonic() - self._polling_since_s < _LONGEST_HOLD_S:
+            return reached
+        at_least = now - timedelta(seconds=_LONGEST_HOLD_S)
+        return max(reached or at_least, at_least)
+
+    def _poll(self, stop: threading.Event) -> None:
+        if (now := self._complete_until()) is None:
+            return
         index, sweep = next((i, sweep) for i, sweep in enumerate(self._sweeps) if sweep.next_s <= time.monotonic())
         due = _due(now)
         if sweep.reached is not None and sweep.overlap_s is not None:
