@@ -27,6 +27,8 @@ def create_app(backend: Backend) -> FastAPI:
     # FastAPI's own pages for the description load their scripts from the internet.
     app = FastAPI(title="lifecycle", version=version("lifecycle-tracer"), openapi_url=None, redirect_slashes=False)
     app.state.backend = backend
+    # A missing Plotly stops the start, and not the first page.
+    assets.asset_link("plotly.min.js")
     for module in (api, intake, metrics, assets, login, overview, pool, entity, group, reports, search):
         app.include_router(module.router)
 
