@@ -8,8 +8,9 @@ import json
 import re
 import shutil
 import sys
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from ._table import Table, Unit
 from ._text import clock, duration, printable, rfc3339
@@ -75,37 +76,68 @@ def _numeric(table: Table) -> list[bool]:
 
 
 def _for_terminal(table: Table) -> str:
-    """Never cuts a value, since half an id or a number misleads. Where the screen is too narrow, long text wraps."""
-    from rich import box
+    """Never cuts a value, since half an id or a number misleads.
+
+    On a narrow screen long text wraps, and then further columns go below, each part beside the columns that name a row.
+    """
     from rich.cells import cell_len
-    from rich.console import Console
-    from rich.table import Table as Grid
-    from rich.text import Text
 
     if not table.rows:
         return ""
 
     def cell(value: Any, unit: Unit | None) -> str:
         text = for_people(value, unit)
-        if unit == "share":
-            return f"{text:>6} {bar(value if isinstance(value, int | float) else 0)}"
-        return text
+        return f"{text:>6} {bar(value if isinstance(value, int | float) else 0)}" if unit == "share" else text
 
-    headers = [printable(column) for column in table.columns]
-    cells = [[cell(row[column], table.units.get(column)) for column in table.columns] for row in table.rows]
-    widths = [max(map(cell_len, column)) for column in zip(headers, *cells, strict=True)]
-    excess = sum(widths) + 2 * len(widths) - 2 - shutil.get_terminal_size().columns if sys.stdout.isatty() else 0
-    for index in sorted(range(len(widths)), key=lambda index: -widths[index]):
-        longest_word = max((cell_len(word) for row in cells for word in row[index].split()), default=0)
-        cut = max(0, min(excess, widths[index] - max(30, longest_word)))
-        widths[index], excess = widths[index] - cut, excess - cut
+    columns = []
+    for name, numeric in zip(table.columns, _numeric(table), strict=True):
+        unit = table.units.get(name)
+        texts = [printable(name), *(cell(row[name], unit) for row in table.rows)]
+        columns.append(_Column(texts, max(map(cell_len, texts)), numeric and unit != "share"))
+
+    screen = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    for column in sorted(columns, key=lambda column: -column.width):
+        longest_word = max((cell_len(word) for text in column.texts for word in text.split()), default=0)
+        column.width -= max(0, min(_width(columns) - screen, column.width - max(30, longest_word)))
+    keys: list[_Column] = []
+    for column in columns:
+        distinct = len(set(zip(*(key.texts[1:] for key in keys), strict=True))) == len(table.rows)
+        if distinct or _width([*keys, column]) > screen / 2:
+            break
+        keys.append(column)
+    parts = [list(keys)]
+    for column in columns[len(keys) :]:
+        if _width([*parts[-1], column]) > screen and len(parts[-1]) > len(keys):
+            parts.append(list(keys))
+        parts[-1].append(column)
+    return "\n".join(map(_grid, parts))
+
+
+@dataclass
+class _Column:
+    texts: list[str]
+    """The header, then the cells."""
+    width: int
+    right: bool
+
+
+def _width(columns: list[_Column]) -> int:
+    return sum(column.width + 2 for column in columns) - 2
+
+
+def _grid(columns: list[_Column]) -> str:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table as Grid
+    from rich.text import Text
+
     grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), header_style="bold")
-    for header, width, numeric in zip(headers, widths, _numeric(table), strict=True):
-        right = numeric and table.units.get(header) != "share"
-        grid.add_column(Text(header), justify="right" if right else "left", width=width, overflow="fold")
-    for row in cells:
+    for column in columns:
+        justify: Literal["right", "left"] = "right" if column.right else "left"
+        grid.add_column(Text(column.texts[0]), justify=justify, width=column.width, overflow="fold")
+    for row in zip(*(column.texts[1:] for column in columns), strict=True):
         grid.add_row(*map(Text, row))
-    console = Console(width=sum(widths) + 3 * len(widths), height=25, highlight=False)
+    console = Console(width=_width(columns) + len(columns) + 2, height=25, highlight=False)
     with console.capture() as captured:
         console.print(grid)
     return "".join(line.rstrip() + "\n" for line in captured.get().splitlines())

@@ -52,8 +52,8 @@ WITH
         GROUP BY system, pool
     )
 SELECT
-    system, pool, round(pools.idle_hours, 6) AS idle_hours, round(queued_hours, 6) AS while_queued,
-    pools.idle_hours / nullIf(pools.idle_hours + busy_hours, 0) AS share,
+    system, pool, round(pools.idle_hours, 6) AS idle_hours,
+    pools.idle_hours / nullIf(pools.idle_hours + busy_hours, 0) AS share, round(queued_hours, 6) AS while_queued,
     if(with_workers, workers_ran, NULL) AS workers,
     if(with_workers AND (unused < workers_ran OR busy_hours = 0), unused, NULL) AS never_used,
     round(pools.idle_hours * {price:Nullable(Float64)}, 6) AS cost,

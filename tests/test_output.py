@@ -27,6 +27,22 @@ def test_a_terminal_gets_units_bars_and_no_control_characters():
     ]
 
 
+def test_on_a_narrow_screen_further_columns_go_below(monkeypatch):
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "32")
+    monkeypatch.setenv("TERM", "dumb")
+    rows = [{"system": "ci", "id": id, "first": at(0), "count": 5, "last": at(1)} for id in "ab"]
+    lines = [line.split() for line in render(Table(list(rows[0]), rows), "table").splitlines() if "─" not in line]
+    assert [line for line in lines if line[:1] != ["ci"]] == [
+        ["system", "id", "first"],
+        [],
+        ["system", "id", "count"],
+        [],
+        ["system", "id", "last"],
+    ]
+    assert lines[-1] == ["ci", "b", "2026-03-02", "00:00:01Z"]
+
+
 def test_json_is_exact():
     first = {"name": HOSTILE, "wait": 2232, "share": 0.5, "at": "2026-03-02T00:00:00.250000Z"}
     assert json.loads(render(TABLE, "json")) == [first, TABLE.rows[1]]

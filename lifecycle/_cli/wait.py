@@ -39,6 +39,7 @@ def wait_command(
         return
     found = wait_until_gone(current_settings(), id_, system, attempts, timeout_s, say)
     assert found.gone is not None
-    say(f"{id_} {'is reported as ended at' if found.doubts else 'is gone since'} {clock(found.gone)}.")
+    which = f"Attempt {attempt} of " if attempt else f"Every attempt before {before} of " if before else ""
+    say(f"{which}{id_} {'is reported as ended at' if found.doubts else 'is gone since'} {clock(found.gone)}.")
     for doubt in found.doubts:
         say(doubt)

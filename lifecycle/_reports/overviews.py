@@ -26,7 +26,9 @@ def _finish_slowest(request: Request, table: Table) -> None:
     table.columns[place : place + 1] = stages
     for row in table.rows:
         row.update({stage: row["stages"].get(stage) for stage in stages})
-    table.notes.append("Attempts that are still open in the stage are not ranked: `lifecycle report stuck` has those.")
+    table.notes.append(
+        "Only attempts that have left the stage are ranked. For any still in it: `lifecycle report stuck`."
+    )
 
 
 def _prepare_throughput(request: Request) -> None:

@@ -49,9 +49,7 @@ def read_lines(database: Database, entities: Collection[Entity]) -> Iterator[byt
         yield from dict.fromkeys(output.split(b"\n")[:-1])
 
 
-def read_histories(
-    database: Database, entities: Collection[Entity], parsed: dict[bytes, Event]
-) -> Iterator[History]:
+def read_histories(database: Database, entities: Collection[Entity], parsed: dict[bytes, Event]) -> Iterator[History]:
     """The history of each entity that has one. A line in `parsed` is taken from there instead of parsed again."""
     current: Entity | None = None
     events: list[Event] = []

@@ -68,7 +68,8 @@ def facts(wait: Wait) -> list[str]:
         slots = {name: for_people(round(mean, 1)) for name, mean in wait.mean_slots.items()}
         states = ", ".join(f"{slots[state]} {state}" for state in ("busy", "idle", "booting", "stopping"))
         own = f" This job needs {wait.slots:,}." if isinstance(wait, JobWait) and wait.slots != 1 else ""
-        lines.append(f"Slots meanwhile, on average: {slots['wanted']} wanted; {states}.{own}")
+        when = "meanwhile" if isinstance(wait, JobWait) else "as the waiting jobs met them"
+        lines.append(f"Slots {when}, on average: {slots['wanted']} wanted; {states}.{own}")
     if isinstance(wait, JobWait):
         lines += _job_facts(wait)
     if wait.waiting and wait.until and wait.as_of and wait.until - wait.as_of > _QUIET:
