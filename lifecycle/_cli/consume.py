@@ -9,6 +9,7 @@ import click
 
 from .._consumer import Consumer
 from .._consumer_metrics import serve_metrics
+from .._outage import exit_if_stuck
 from .._spans import Exporter, export_configured
 from .._store import open_store
 from .._text import count
@@ -27,10 +28,11 @@ def consume_command(once: bool, no_export: bool, metrics: str | None) -> None:
     Spans go where OTEL_EXPORTER_OTLP_ENDPOINT says, if it is set. SIGTERM stops it after the batch in hand.
     """
     settings, stop = current_settings(), stop_on_signals()
+    exit_if_stuck(stop)
     log_to_stderr()
     with contextlib.ExitStack() as stack:
         store = stack.enter_context(open_store(settings, catch_up=False))
-        exporter = Exporter(store) if export_configured() and not no_export else None
+        exporter = Exporter(store, settings) if export_configured() and not no_export else None
         advance = stack.enter_context(progress("Consuming", "events")) if once else lambda _: None
         consumer = stack.enter_context(contextlib.closing(Consumer(store, settings, advance)))
         if metrics is not None:

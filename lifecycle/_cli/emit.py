@@ -10,6 +10,7 @@ import click
 
 from .._errors import UsageError
 from .._handles import _Handle
+from .._outlet import finish_all
 from .._tracer import DEFAULT_SYSTEM, Tracer
 from .._wrap import run_as_job
 from ..events import Kind, Outcome, State
@@ -107,6 +108,8 @@ def run_command(id_: str, command: tuple[str, ...], **options: Any) -> None:
 def _prepare(options: dict[str, Any]) -> tuple[Tracer, int | None, dict[str, Any]]:
     settings: dict[str, Any] = {name: value for name, value in given_settings().items() if name != "clickhouse"}
     tracer = Tracer(options.pop("system"), ship=not options.pop("no_ship"), **settings)
+    # Not left to the exit, where Python 3.12.0 to 3.12.2 start no thread, as connecting to Kafka does.
+    click.get_current_context().call_on_close(finish_all)
     fields = {name: value for name, value in options.items() if value is not None and value != ()}
     if "attrs" in fields:
         fields["attrs"] = dict(fields["attrs"])
