@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from datetime import UTC, datetime
 
 import pytest
@@ -13,7 +14,7 @@ from lifecycle import Tracer
 from lifecycle._consumer import Consumer, group_of
 from lifecycle._errors import Unavailable
 from lifecycle._kafka.progress import GroupProgress
-from lifecycle._kafka.topic import ensure_topic
+from lifecycle._kafka.topic import ensure_topic, extents
 from lifecycle._settings import load_settings
 from lifecycle._sink import open_sink
 from lifecycle._spans import Exporter
@@ -186,6 +187,33 @@ def test_with_kafka_down_emitting_goes_on_and_all_arrives_later(tmp_path, embedd
         assert "events wait in the local log" in log
         cli("consume", "--once")
     assert len(ids(embedded)) == 501
+
+
+def test_a_rebalance_that_outlasts_a_poll_is_finished(use_kafka, embedded):
+    consumer = Consumer(embedded, load_settings())
+    send([event(0, "before", "queued")])
+    eventually(consumer.step)
+    coordinator = consumer.source._consumer._coordinator
+    assign = coordinator._perform_assignment
+
+    def assign_slowly(*arguments):
+        del coordinator._perform_assignment
+        time.sleep(0.5)
+        return assign(*arguments)
+
+    # As when the topic's metadata arrives just after the first assignment.
+    coordinator._perform_assignment, coordinator._assignment_snapshot = assign_slowly, {}
+    eventually(lambda: consumer.step() or "_perform_assignment" not in vars(coordinator))
+    send([event(0, "after", "queued")])
+
+    def all_committed():
+        consumer.step()
+        return not any(extent.lag for extent in extents(load_settings(), consumer.source.group))
+
+    eventually(all_committed)
+    assert not coordinator.rejoining
+    consumer.close()
+    assert ids(embedded) == ["after", "before"]
 
 
 def test_a_groups_progress_is_the_last_instant_whose_records_are_all_stored(use_kafka, embedded):

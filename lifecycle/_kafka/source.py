@@ -74,6 +74,7 @@ class KafkaSource:
                     values = b"\n".join([record.value or b"" for record in fetched])
                     size_bytes, lines = size_bytes + len(values), lines + values.count(b"\n") + 1
                     self._read_to[fetched[-1].partition] = fetched[-1].offset + 1
+                self._keep_joining()
                 self.lag = self._measure_lag()
                 if time.monotonic() - started > (_LONGEST_GATHER_S if self.lag and records else _GATHER_S):
                     break
@@ -100,6 +101,14 @@ class KafkaSource:
         except BaseException:
             self.rewind()
             raise
+
+    def _keep_joining(self) -> None:
+        """kafka-python forgets a rebalance that new metadata began and that outlasts one poll. The member would stay
+        outside the group for ever, reading nothing and raising nothing."""
+        with contextlib.suppress(AttributeError):
+            coordinator = self._consumer._coordinator
+            if coordinator.rejoining:
+                coordinator.request_rejoin()
 
     def _measure_lag(self) -> int:
         lag = 0
