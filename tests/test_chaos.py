@@ -37,7 +37,7 @@ def chaos(tmp_path):
 
 @pytest.mark.timeout(1500)
 def test_one_fault_of_each_kind_loses_nothing(chaos):
-    done = chaos("--seed 1 --per-round 20")
+    done = chaos("--seed 1")
     assert done.returncode == 0, done.stdout
     assert sorted(re.findall(r"^ *\d+  (?:kafka|local)  (\S+)", done.stdout, re.MULTILINE)) == sorted(KINDS)
 

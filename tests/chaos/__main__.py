@@ -30,7 +30,7 @@ _PATHS = ("kafka", "local")
 @click.option("--faults", type=click.IntRange(1), help="For each seed; by default one of each kind")
 @click.option("--kind", "kinds", type=click.Choice(list(KINDS)), metavar="KIND", multiple=True, help="May be repeated")
 @click.option("--path", type=click.Choice(_PATHS), help="Only through Kafka, or only into an embedded store")
-@click.option("--per-round", type=click.IntRange(1), default=8, help="Faults between two checks, at most")
+@click.option("--per-round", type=click.IntRange(1), default=16, help="Faults between two checks, at most")
 @click.option("--round", "only_round", type=int, help="Play only this round")
 @click.option("--defect", type=click.Choice(DEFECTS), help="Build in this mistake, to see it caught")
 @click.option("--minutes", type=click.FloatRange(0), default=60, help="Stop and fail after this long")
@@ -96,7 +96,6 @@ class Run:
             self.failures.append((round_, violation))
             self._failed.update(round_.kinds)
             click.echo(f"      FAILED: {violation}")
-            servers.jaeger.start()
         else:
             self._compared += compared
             click.echo(f"      ok: {_in_words(compared)}")

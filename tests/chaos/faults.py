@@ -190,7 +190,8 @@ def full_disk(pipeline, chance):
 
 
 def many_commands(pipeline, chance):
-    others = [("status",), ("report", "latency"), ("sql", "SELECT count() FROM stages"), ("dump",), ("rebuild",)]
+    # Not `rebuild`, which would repair what an earlier fault had left wrong.
+    others = [("status",), ("report", "latency"), ("sql", "SELECT count() FROM stages"), ("dump",)]
     chosen = chance.sample(others, 3)
     for command in [pipeline.importer().start(), *(pipeline.command(*words).start() for words in chosen)]:
         pipeline.finish(command)

@@ -26,7 +26,7 @@ _PATIENCE_S = 180
 
 
 class Servers(contextlib.ExitStack):
-    """Shared by all rounds. Each starts when it is first needed."""
+    """Shared by all rounds. Each starts when it is first needed. A round that fails may leave one down."""
 
     def __init__(self, folder):
         super().__init__()
@@ -61,13 +61,13 @@ class Pipeline(contextlib.ExitStack):
     def start(self, *, on_small_disk):
         self.home.mkdir(parents=True)
         self.mounted = on_small_disk and self.enter_context(small_disk(self.home))
-        self.gateway = self.enter_context(Gateway(self.servers.jaeger))
+        self.gateway = self.enter_context(Gateway(self.servers.jaeger.start()))
         self.variables = {"LIFECYCLE_HOME": str(self.home)}
         if self.path == "kafka":
             self.variables |= {
-                "LIFECYCLE_KAFKA": self.servers.kafka.bootstrap,
+                "LIFECYCLE_KAFKA": self.servers.kafka.start().bootstrap,
                 "LIFECYCLE_TOPIC": self.system,
-                "LIFECYCLE_CLICKHOUSE": self.servers.clickhouse.url(self.system),
+                "LIFECYCLE_CLICKHOUSE": self.servers.clickhouse.start().url(self.system),
             }
         self.settings = load_settings(**{name: self.variables.get(f"LIFECYCLE_{name.upper()}") for name in NAMES})
         self.callback(self._kill_all)
