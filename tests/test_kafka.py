@@ -253,10 +253,11 @@ def test_spans_wait_for_events_that_are_still_in_kafka(embedded, collector, monk
     exporter.run(stop)
 
 
-def test_a_host_whose_clock_is_hours_ahead_can_ship(use_kafka):
-    shift = "import time; real = time.time; time.time = lambda: real() + 3 * 3600\n"
-    done = python(shift + "tracer.job('j').queued(); sys.exit(not tracer.flush(60))")
-    assert (done.returncode, done.stderr) == (0, "")
+def test_retention_does_not_go_by_a_writers_clock(use_kafka, kafka):
+    started_ms = time.time() * 1000 - 1
+    ensure_topic(load_settings())
+    with KafkaProducer(bootstrap_servers=kafka.bootstrap) as producer:
+        assert producer.send(use_kafka, b"\n", timestamp_ms=1000).get(60).timestamp >= started_ms
 
 
 def test_a_signal_that_the_host_waits_for_does_not_go_to_our_threads(use_kafka):

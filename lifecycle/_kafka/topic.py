@@ -15,7 +15,7 @@ from .clients import make_client, translated
 
 _COORDINATOR_WAIT_S = 20
 _PARTITIONS = 6
-# By the writer's clock, the broker would refuse the records of a host that is ahead, and expire those of one behind.
+# Retention goes by a record's timestamp, so that must not come from a writer whose clock may be years behind.
 _CONFIGS = {"retention.ms": str(30 * 86_400_000), "message.timestamp.type": "LogAppendTime"}
 
 
