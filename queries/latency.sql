@@ -8,19 +8,11 @@ WITH
     {by:Array(String)} AS keys,
     has(keys, 'step') AS by_step,
     arrayFilter(key -> key LIKE 'attrs.%', keys) AS by_attrs,
-    ['blocked', 'queued', 'provisioning', 'starting', 'booting', 'running', 'suspended', 'finishing', 'killing',
-        'stopping', 'down', 'total'] AS names,
-    -- With a bit for each stage, an attempt that entered one twice shows as a carry in their sum.
-    -- Only those need merging.
-    [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048] AS name_bits,
-    2048 AS total_bit,
     selected AS (
+        -- The table holds the sums by stage. Those by step are made here, at the first visit to each.
         WITH
-            ifNull(end_time, greatest(stage_starts[-1], {now:DateTime64(6, 'UTC')})) AS last_time,
-            arrayMap(toUnixTimestamp64Micro, arrayPushBack(stage_starts, last_time)) AS times_us,
-            arrayPopFront(arrayDifference(times_us)) AS visits_us,
-            arrayMap(stage -> transform(stage, names, name_bits, 0), stage_names) AS bits,
-            if(by_step, arrayEnumerateDense(bits, stage_steps), bits) AS visits
+            arrayEnumerateDense(stage_names, stage_steps) AS visits,
+            arrayMap(visit -> indexOf(visits, visit), arrayDistinct(visits)) AS firsts
         SELECT
             -- One short text, the inside of a JSON object, is the cheapest key. What is not asked for is not read.
             concat(
@@ -39,62 +31,59 @@ WITH
                     key -> concat(toJSONString(key), ':', toJSONString(attrs[substring(key, 7)]), ','), by_attrs
                 )))
             ) AS traits,
-            arrayPushBack(bits, total_bit) AS stage_bits, if(by_step, stage_steps, []) AS steps,
-            -- The first visit to a stage carries the sum, and the others -1.
-            arrayPushBack(if(
-                bitCount(arraySum(bits)) = length(bits), visits_us,
-                arrayMap(
-                    (visit, nth) -> if(nth = 1, arraySum((us, other) -> us * (other = visit), visits_us, visits), -1),
-                    visits, arrayEnumerateUniq(visits)
-                )
-            ), times_us[-1] - times_us[1]) AS sums_us,
-            bits[-1] AS last_bit,
-            multiIf(end_time IS NULL, 1, has(flags, 'lost'), 2, 0) AS last_status,
+            if(by_step, arrayPushBack(arrayMap(
+                first -> sum_stages[indexOf(CAST(sum_stages AS Array(String)), stage_names[first])], firsts
+            ), sum_stages[-1]), sum_stages) AS stages,
+            if(by_step, arrayPushBack(arrayMap(
+                first -> arraySum((us, visit) -> us * (visit = visits[first]), stage_us, visits), firsts
+            ), sum_us[-1]), sum_us) AS sums_us,
+            if(by_step, arrayPushBack(arrayMap(
+                first -> if(visits[first] = visits[-1], sum_fates[-1], 0), firsts
+            ), sum_fates[-1]), sum_fates) AS fates,
+            if(by_step, firsts, []) AS places, if(by_step, stage_steps, []) AS steps,
+            greatest(toUnixTimestamp64Micro({now:DateTime64(6, 'UTC')}) - open_since_us, 0) AS open_us,
             has(flags, 'no_start') AS no_start, approximate
-        FROM _attempts_with_stages
-        WHERE kind = {kind:String} AND notEmpty(stage_names)
+        FROM _attempts FINAL
+        WHERE kind = {kind:String} AND notEmpty(sum_stages)
             AND start_time >= {since:DateTime64(6, 'UTC')} AND start_time < {until:DateTime64(6, 'UTC')}
             AND ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR pool = {pool:String})
             AND ({name:String} = '' OR name = {name:String}) AND ({group_id:String} = '' OR group_id = {group_id:String})
             AND (empty({attr_keys:Array(String)})
                 OR arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)})
     ),
-    -- status is 0 for the attempts that have left the stage, 1 for those still in it, and 2 for those lost in it.
-    by_status AS (
-        WITH last_status * (bit = total_bit OR (bit = last_bit AND if(by_step, steps[position] = steps[-1], true))) AS fate
+    -- A fate is 0 for the attempts that have left the stage, 1 for those still in it, and 2 for those lost in it.
+    by_fate AS (
+        WITH closed_us + open_us * (fate = 1) AS us
         SELECT
-            if(by_step, concat(traits, '"step":', toJSONString(steps[position]), ','), traits) AS all_traits,
-            toUInt16(bit * 4 + fate) AS code,
+            if(by_step, concat(traits, '"step":', toJSONString(steps[places[position]]), ','), traits) AS all_traits,
+            stage, fate,
             count() AS attempts, sum(toFloat64(us)) / 1e6 AS spent, max(us) / 1e6 AS longest,
             quantilesExactInclusive(0.5, 0.9, 0.99)(us) AS percentiles_us,
-            avg(if(by_step, position, 0)) AS first_place, sum(no_start) AS unseen, sum(approximate) AS rough
+            avg(if(by_step, places[position], 0)) AS first_place, sum(no_start) AS unseen, sum(approximate) AS rough
         FROM selected
-        ARRAY JOIN stage_bits AS bit, sums_us AS us, arrayEnumerate(stage_bits) AS position
-        WHERE us >= 0
-        GROUP BY all_traits, code
+        ARRAY JOIN stages AS stage, sums_us AS closed_us, fates AS fate, arrayEnumerate(stages) AS position
+        GROUP BY all_traits, stage, fate
     ),
     named AS (
         WITH JSONExtract(concat('{', all_traits, '"end":""}'), 'Map(String, String)') AS found
-        SELECT
-            *, intDiv(code, 4) AS bit, code % 4 AS status, arrayMap(key -> found[key], keys) AS by,
-            arrayFilter((value, key) -> key != 'step', by, keys) AS part
-        FROM by_status
+        SELECT *, arrayMap(key -> found[key], keys) AS by, arrayFilter((value, key) -> key != 'step', by, keys) AS part
+        FROM by_fate
     )
 SELECT
     by,
-    names[indexOf(name_bits, bit)] AS stage,
-    sumIf(attempts, status = 0) AS count,
-    round(sumIfOrNull(spent / attempts, status = 0), 6) AS mean,
-    round(sumIfOrNull(percentiles_us[1], status = 0)) / 1e6 AS p50,
-    round(sumIfOrNull(percentiles_us[2], status = 0)) / 1e6 AS p90,
-    round(sumIfOrNull(percentiles_us[3], status = 0)) / 1e6 AS p99,
-    sumIfOrNull(longest, status = 0) AS max,
-    sumIfOrNull(spent, status = 0)
-        / nullIf(sum(sumIf(spent, status = 0)) OVER (PARTITION BY part, bit = total_bit), 0) AS share,
-    sumIf(attempts, status = 1) AS open,
-    round(sumIfOrNull(spent / attempts, status = 1), 6) AS mean_open,
-    sumIfOrNull(longest, status = 1) AS oldest_open,
-    sum(unseen) AS _no_start, sumIf(attempts, status = 2) AS _lost, sumIf(rough, status = 0) AS _approximate
+    stage,
+    sumIf(attempts, fate = 0) AS count,
+    round(sumIfOrNull(spent / attempts, fate = 0), 6) AS mean,
+    round(sumIfOrNull(percentiles_us[1], fate = 0)) / 1e6 AS p50,
+    round(sumIfOrNull(percentiles_us[2], fate = 0)) / 1e6 AS p90,
+    round(sumIfOrNull(percentiles_us[3], fate = 0)) / 1e6 AS p99,
+    sumIfOrNull(longest, fate = 0) AS max,
+    sumIfOrNull(spent, fate = 0)
+        / nullIf(sum(sumIf(spent, fate = 0)) OVER (PARTITION BY part, stage = 'total'), 0) AS share,
+    sumIf(attempts, fate = 1) AS open,
+    round(sumIfOrNull(spent / attempts, fate = 1), 6) AS mean_open,
+    sumIfOrNull(longest, fate = 1) AS oldest_open,
+    sum(unseen) AS _no_start, sumIf(attempts, fate = 2) AS _lost, sumIf(rough, fate = 0) AS _approximate
 FROM named
-GROUP BY by, part, bit
-ORDER BY arrayMap(toInt64OrZero, part), part, bit, avgWeighted(first_place, attempts), by
+GROUP BY by, part, stage
+ORDER BY arrayMap(toInt64OrZero, part), part, stage, avgWeighted(first_place, attempts), by

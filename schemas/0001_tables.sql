@@ -61,6 +61,24 @@ CREATE TABLE IF NOT EXISTS _attempts (
     stage_starts Array(DateTime64(6, 'UTC')),
     folded_at DateTime64(6, 'UTC') DEFAULT now64(6),
     there_until DateTime64(6, 'UTC') MATERIALIZED ifNull(end_time, toDateTime64('2200-01-01', 6, 'UTC')),
+    -- The stages summed, for reports over millions of rows: an entry for each stage that the attempt entered, then its
+    -- total. A fate is 0 if it has left the stage, 1 if it is still in it, and 2 if close-lost ended it there. The
+    -- sums leave out the time since open_since_us, which is 0 once the attempt has ended.
+    stage_us Array(Int64) MATERIALIZED arrayPopFront(arrayDifference(arrayMap(
+        toUnixTimestamp64Micro, arrayPushBack(stage_starts, ifNull(end_time, stage_starts[-1]))
+    ))),
+    sum_stages Array(Enum8(
+        'blocked' = 1, 'queued' = 2, 'provisioning' = 3, 'starting' = 4, 'booting' = 5, 'running' = 6, 'suspended' = 7,
+        'finishing' = 8, 'killing' = 9, 'stopping' = 10, 'down' = 11, 'total' = 12
+    )) MATERIALIZED if(empty(stage_names), [], arrayPushBack(arrayDistinct(CAST(stage_names AS Array(String))), 'total')),
+    sum_us Array(Int64) MATERIALIZED arrayMap(
+        stage -> arraySum((us, other) -> if(stage = 'total' OR stage = other, us, 0), stage_us, stage_names), sum_stages
+    ),
+    sum_fates Array(UInt8) MATERIALIZED arrayMap(
+        stage -> multiIf(stage != 'total' AND stage != stage_names[-1], 0, end_time IS NULL, 1, has(flags, 'lost'), 2, 0),
+        sum_stages
+    ),
+    open_since_us Int64 MATERIALIZED if(end_time IS NULL, toUnixTimestamp64Micro(stage_starts[-1]), 0),
     INDEX by_there_until there_until TYPE minmax GRANULARITY 1,
     INDEX by_folded_at folded_at TYPE minmax GRANULARITY 16
 )
