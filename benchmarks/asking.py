@@ -20,18 +20,20 @@ def against_pandas(lab):
     settings, table = lab.settings(lab.large), lab.new_folder() / "jobs.csv"
     store = lab.store(settings)
     fleet.write_csv(store, lab.large, table)
-    ours, theirs = in_turns(
+    ours, plain, arrow = in_turns(
         3,
         lambda: run([*LIFECYCLE, "report", "latency", "--by", "pool", "--format", "json"], **settings),
-        lambda: run([sys.executable, "-m", __name__, table]),
+        lambda: run([sys.executable, "-m", __name__, table, "c"]),
+        lambda: run([sys.executable, "-m", __name__, table, "pyarrow"]),
     )
     found = {(row["pool"], row["stage"]): row for row in json.loads(ours.output)}
-    for row in json.loads(theirs.output):
+    for row in json.loads(plain.output) + json.loads(arrow.output):
         for name in ("count", "mean", "p50", "p90", "p99", "max"):
             if not math.isclose(found[row["pool"], row["stage"]][name], row[name], abs_tol=1e-3):
                 raise RuntimeError(f"pandas disagrees: {row} against {found[row['pool'], row['stage']]}")
     what = f"pandas on a CSV of {lab.large:,} jobs, against `report latency --by pool`"
-    yield at_least(what, theirs.seconds, ours.seconds, 3, "{:.1f} s")
+    yield at_least(what, plain.seconds, ours.seconds, 3, "{:.1f} s")
+    yield at_least("The same where pandas reads with Arrow", arrow.seconds, ours.seconds, 3, "{:.1f} s")
     yield Result(
         "Disk per event, all tables", f"{fleet.disk_bytes(store) / store.value('SELECT count() FROM events'):.0f} bytes"
     )
@@ -53,8 +55,11 @@ def against_a_smaller_store(lab):
 if __name__ == "__main__":
     import pandas as pd
 
-    # The quickest way that pandas has: Arrow's reader, on every core, which also parses the times.
-    jobs = pd.read_csv(sys.argv[1], engine="pyarrow", usecols=["pool", "queued", "assigned", "running", "completed"])
+    # "c" is pandas's default reader. Arrow's is its quickest: it uses every core, and parses the times as it reads.
+    path, engine = sys.argv[1:]
+    times = ["queued", "assigned", "running", "completed"]
+    parsing = {"parse_dates": times, "date_format": "ISO8601"} if engine == "c" else {}
+    jobs = pd.read_csv(path, engine=engine, usecols=["pool", *times], **parsing)
     pools = jobs["pool"].astype("category")
     rows = []
     for stage, (start, end) in STAGES.items():
