@@ -1,0 +1,74 @@
+"""The project as users install it, in new environments outside the checkout."""
+
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from tests.conftest import ROOT
+
+FOLDERS = {"lifecycle": "lifecycle", **{name: f"lifecycle/{name}" for name in ("collectors", "queries", "schemas")}}
+THREE_LINES = "from lifecycle import Tracer\njob = Tracer('ci').job('j')\njob.queued().running().completed()"
+
+
+def run(*command, cwd, status=0):
+    done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The working tree as a repository of its own, so that uncommitted work is tested too."""
+    folder = tmp_path_factory.mktemp("repository")
+    for name in FOLDERS:
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, folder)
+    author = ("-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false")
+    for command in (["init"], ["add", "."], [*author, "commit", "-m", "all"]):
+        run("git", *command, cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def wheel(repository, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    run(sys.executable, "-m", "build", "--outdir", folder, repository, cwd=folder)
+    return next(folder.glob("*.whl"))
+
+
+def test_the_wheel_holds_every_file_in_one_package(repository, wheel):
+    tracked = [name.partition("/") for name in run("git", "ls-files", *FOLDERS, cwd=repository).stdout.splitlines()]
+    packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
+    assert packed == {f"{FOLDERS[folder]}/{rest}" for folder, _, rest in tracked}
+
+
+@pytest.mark.timeout(1200)
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_a_plain_install_and_then_the_extra(source, repository, wheel, tmp_path, kafka):
+    url = wheel.as_uri() if source == "wheel" else f"git+{repository.as_uri()}"
+    run(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
+    python, lifecycle = tmp_path / "venv/bin/python", tmp_path / "venv/bin/lifecycle"
+    install = (python, "-m", "pip", "install", "--no-compile", "--constraint", ROOT / "constraints.txt")
+
+    run(*install, f"lifecycle-tracer @ {url}", cwd=tmp_path)
+    run(python, "-c", THREE_LINES, cwd=tmp_path)
+    assert run(lifecycle, "run", "k", "--", "echo", "ran", cwd=tmp_path).stdout == "ran\n"
+    to_kafka = ("--kafka", kafka.bootstrap, "--topic", f"install-{source}")
+    run(lifecycle, "emit", "queued", "l", "--no-ship", *to_kafka, cwd=tmp_path)
+    assert "Shipped 1 line" in run(lifecycle, "ship", "--once", *to_kafka, cwd=tmp_path).stderr
+    assert "for: store" in run(lifecycle, "status", cwd=tmp_path).stdout
+    for command in ("report latency", "show j", "why j", "consume", "import swf x", "demo", "serve", "sql 1", "check"):
+        message = run(lifecycle, *command.split(), cwd=tmp_path, status=1).stderr
+        assert message.count("\n") == 1, message
+        assert "pip install 'lifecycle-tracer[server]'" in message
+
+    run(*install, f"lifecycle-tracer[server] @ {url}", cwd=tmp_path)
+    report = run(lifecycle, "report", "latency", "--system", "ci", "--format", "csv", cwd=tmp_path).stdout
+    assert [line.split(",")[:2] for line in report.split()[1:]] == [["queued", "1"], ["running", "1"], ["total", "1"]]
+    assert "simulated" in run(lifecycle, "demo", cwd=tmp_path).stdout.lower()
+    run(python, "-c", "import lifecycle._serve.app", cwd=tmp_path)
+    shutil.rmtree(tmp_path / "venv")
