@@ -89,6 +89,6 @@ class Consumer:
 
     def _count(self, stored: Ingested) -> None:
         self.events += stored.events
-        self.rejects += len(stored.rejects)
+        self.rejects += stored.rejects
         self.stored_at = time.time()
         self._advance(stored.events)

@@ -31,7 +31,7 @@ class StoreSink:
         self.name = store.name
 
     def write(self, items: Sequence[Event | Reject]) -> list[Reject]:
-        return self._store.ingest(items).rejects[sum(isinstance(item, Reject) for item in items) :]
+        return self._store.ingest(items).turned_away
 
 
 class KafkaSink:

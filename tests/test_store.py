@@ -81,6 +81,22 @@ def test_any_order_repeats_and_batches_give_the_same_tables(store, seed):
     assert tables(store) == expected
 
 
+def test_a_large_batch_is_stored_in_slices_and_fails_if_any_does(store, monkeypatch):
+    events = random_histories(random.Random(7), 60)
+    store.ingest(events)
+    expected = tables(store)
+    empty(store)
+    monkeypatch.setattr("lifecycle._store.store._SLICE_ITEMS", 50)
+    random.Random(7).shuffle(events)
+    assert store.ingest([*events, Reject(b"", "x", "y")]).rejects == 1
+    assert tables(store) == expected
+
+    store.raw("RENAME TABLE _rejects TO _elsewhere")
+    for place in (0, len(events)):
+        with pytest.raises(QueryError, match="_rejects"):
+            store.ingest([*events[:place], Reject(b"", "x", "y"), *events[place:]])
+
+
 def test_a_repeat_repairs_a_crash_between_the_insert_and_the_fold(store):
     store.ingest([event(0, "j", "queued", pool="old")])
     late = event(5, "j", "completed", pool="new")
@@ -105,7 +121,7 @@ def test_a_read_that_misses_the_writers_own_insert_fails_the_batch(store, monkey
 def test_a_reject_keeps_its_bytes_and_is_stored_once(store):
     reject = Reject(b"\xff\0\t'\n", "a.txt, line 2", "not JSON")
     for _ in range(2):
-        assert store.ingest([event(0, "a", "queued"), reject, event(0, "b", "queued")]) == (2, [reject])
+        assert store.ingest([event(0, "a", "queued"), reject, event(0, "b", "queued")]) == (2, 1, [])
     rows = store.query("SELECT hex(bytes) AS bytes_, origin, cause FROM rejects").rows
     assert rows == [{"bytes_": "FF0009270A", "origin": "a.txt, line 2", "cause": "not JSON"}]
     assert store.value("SELECT count() FROM attempts") == 2
@@ -127,7 +143,7 @@ def test_a_runaway_entity_is_cut_off_and_can_still_end(store, monkeypatch):
     beats = [event(n, "runaway", "running") for n in range(130)]
     for start in range(0, 130, 26):
         store.ingest([*beats[start : start + 26], event(start, f"other-{start}", "queued")])
-    assert store.ingest(beats[:100]).rejects == []
+    assert store.ingest(beats[:100]).rejects == 0
     store.ingest([event(500, "runaway", "completed")])
     assert store.value("SELECT count() FROM events WHERE id = 'runaway'") == 101
     assert store.value("SELECT seconds FROM attempts WHERE id = 'runaway'") == 500
@@ -140,7 +156,7 @@ def test_a_runaway_entity_is_cut_off_and_can_still_end(store, monkeypatch):
 
 def test_an_entity_of_few_but_huge_events_is_cut_off_too(embedded, monkeypatch):
     monkeypatch.setattr(limits, "MAX_BYTES", 2**20)
-    assert len(embedded.ingest(event(n, "j", "running", reason="x" * 60_000) for n in range(20)).rejects) == 3
+    assert len(embedded.ingest(event(n, "j", "running", reason="x" * 60_000) for n in range(20)).turned_away) == 3
 
 
 def test_a_store_from_a_newer_version_is_refused(store, quick_cli):

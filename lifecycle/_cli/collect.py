@@ -18,7 +18,16 @@ from lifecycle.collectors._watching import Watch
 from .._errors import UsageError
 from .._text import duration
 from ..events import InvalidEvent, parse_event
-from .options import DURATION_S, _Parsed, current_settings, given_settings, say, settings_options, stop_on_signals
+from .options import (
+    DURATION_S,
+    _Parsed,
+    current_settings,
+    expect_batches,
+    given_settings,
+    say,
+    settings_options,
+    stop_on_signals,
+)
 from .progress import progress
 
 _OWN = "own_"  # begins the names of a collector's options, which so cannot clash with the command's
@@ -119,6 +128,7 @@ def _nothing_piped() -> bool:
 def _import(given: Mapping[str, Any], candidates: Mapping[str, Collector], fallback: Collector | None) -> None:
     if not given["files"] and _nothing_piped():
         raise click.UsageError("Name a FILE, or pipe the records in.")
+    expect_batches()
     collectors = {**candidates, **({fallback.name: fallback} if fallback else {})}
     by_format, refusals = sort_out(given["files"] or ["-"], candidates, fallback)
     contexts = {name: _context(collectors[name], collectors[name].options, given) for name in by_format}

@@ -13,7 +13,7 @@ from .._outage import exit_if_stuck
 from .._spans import Exporter, export_configured
 from .._store import open_store
 from .._text import count
-from .options import current_settings, log_to_stderr, say, settings_options, stop_on_signals
+from .options import current_settings, expect_batches, log_to_stderr, say, settings_options, stop_on_signals
 from .progress import progress
 
 
@@ -30,6 +30,7 @@ def consume_command(once: bool, no_export: bool, metrics: str | None) -> None:
     settings, stop = current_settings(), stop_on_signals()
     exit_if_stuck(stop)
     log_to_stderr()
+    expect_batches()
     with contextlib.ExitStack() as stack:
         store = stack.enter_context(open_store(settings, catch_up=False))
         exporter = Exporter(store, settings) if export_configured() and not no_export else None

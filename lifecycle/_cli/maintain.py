@@ -20,7 +20,7 @@ from .._rejects import to_line
 from .._store import Store, maintenance, open_store
 from .._text import count, printable
 from ..collectors._memory import system_folder
-from .options import TIME, current_settings, say, settings_options
+from .options import TIME, current_settings, expect_batches, say, settings_options
 from .progress import progress
 
 
@@ -54,6 +54,7 @@ def dump_command(
 @settings_options
 def rebuild_command() -> None:
     """Try the rejects again, and fold every entity anew from its events. Other commands keep working meanwhile."""
+    expect_batches()
     with open_store(current_settings()) as store, progress("Folding", "entities") as advance:
         rebuilt = maintenance.rebuild(store, advance)
     say(f"Folded {count(rebuilt.entities, 'entity', 'entities')}; {count(rebuilt.recovered, 'reject')} became events")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import signal
 import threading
@@ -98,6 +99,11 @@ def stop_on_signals() -> threading.Event:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, handle)
     return stop
+
+
+def expect_batches() -> None:
+    """A batch is some 100,000 objects with no cycles, which the garbage collector would search again and again."""
+    gc.set_threshold(500_000, 1, 1)
 
 
 def log_to_stderr() -> None:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
-
 from .._rejects import Reject
 from ..events import _ENDS, Event
 from .database import SQL, Database
@@ -19,8 +17,8 @@ def is_large(event_count: int, size_bytes: int) -> bool:
     return event_count > MAX_EVENTS // 2 or size_bytes > MAX_BYTES // 2
 
 
-def turn_away(database: Database, lines: dict[bytes, Event], entities: Counter[Entity]) -> list[Reject]:
-    """Take the events that are past the limit out of `lines`, and return them as rejects.
+def turn_away(database: Database, lines: dict[bytes, Event], entities: dict[Entity, int]) -> list[Reject]:
+    """Take the events that are past the limit out of `lines`, and return them as rejects. `entities` has their bytes.
 
     An entity under half of the limit, both in the store and in this batch, cannot pass it and costs no query.
     """

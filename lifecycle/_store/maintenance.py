@@ -113,7 +113,7 @@ def _retry_rejects(store: Store) -> int:
     recovered: list[int] = []
 
     def store_valid() -> None:
-        again = {reject.data for reject in store.ingest(valid.values()).rejects}
+        again = {reject.data for reject in store.ingest(valid.values()).turned_away}
         recovered.extend(digest for digest, event in valid.items() if event.canonical() not in again)
         valid.clear()
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import base64
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
 from typing import NamedTuple
 
 from pydantic_core import to_json
@@ -17,12 +18,15 @@ from . import limits
 from .database import Database
 from .histories import ATTEMPT_COLUMNS, Entity, attempt_row, read_histories
 
+_SLICE_ITEMS = 25_000
+
 
 class Ingested(NamedTuple):
     events: int
-    """Distinct events of the batch, whether or not they were stored before."""
-    rejects: list[Reject]
-    """The batch's own rejects, then its events that were past a limit."""
+    """Whether or not they were stored before."""
+    rejects: int
+    turned_away: list[Reject]
+    """The rejects that came as events, but were past a limit."""
 
 
 class Store(Database):
@@ -32,33 +36,48 @@ class Store(Database):
         Writers need no lock. Each reads after its own insert, so the last to insert sees every event of an entity,
         and its rows carry the highest version.
         """
+        stream = iter(items)
+        part = list(islice(stream, _SLICE_ITEMS))
+        if len(part) < _SLICE_ITEMS:
+            return self._ingest(part)
+        # Two slices at a time, so that Python parses and folds one while ClickHouse works on the other.
+        writes: list[Future[Ingested]] = []
+        with ThreadPoolExecutor(2) as writers:
+            while part:
+                if len(writes) >= 2:
+                    writes[-2].result()
+                writes.append(writers.submit(self._ingest, part))
+                part = list(islice(stream, _SLICE_ITEMS))
+        events, rejects, turned_away = zip(*(write.result() for write in writes), strict=True)
+        return Ingested(sum(events), sum(rejects), list(chain(*turned_away)))
+
+    def _ingest(self, items: list[Event | Reject]) -> Ingested:
         lines: dict[bytes, Event] = {}
-        entities: Counter[Entity] = Counter()
-        given: list[Reject] = []
+        sizes: dict[Entity, int] = {}
         rejects: list[Reject] = []
+        turned_away: list[Reject] = []
         for item in items:
             if isinstance(item, Reject):
-                given.append(item)
+                rejects.append(item)
                 continue
             try:
                 line = item.canonical()
             except InvalidEvent as error:
-                rejects.append(oversized(item, error))
+                turned_away.append(oversized(item, error))
                 continue
             lines[line] = item
             if item.kind != "pool":
                 entity = (item.system, item.kind, item.id)
-                entities[entity] = entities.get(entity, 0) + len(line)
-        if entities:
-            rejects += limits.turn_away(self, lines, entities)
-        rejects = given + rejects
-        self._insert_rejects(rejects)
+                sizes[entity] = sizes.get(entity, 0) + len(line)
+        if sizes:
+            turned_away += limits.turn_away(self, lines, sizes)
+        ingested = Ingested(len(lines), len(rejects) + len(turned_away), turned_away)
+        self._insert_rejects(rejects + turned_away)
         self.insert_lines("_events", ["line"], list(lines), "LineAsString")
-        distinct = len(lines)
-        self.refold(entities, lines)
+        self.refold(sizes, lines)
         if any(event.kind != "pool" for event in lines.values()):
             raise Unavailable(f"{self.name} did not return events that it had just accepted: is a replica behind?")
-        return Ingested(distinct, rejects)
+        return ingested
 
     def refold(self, entities: Collection[Entity], parsed: dict[bytes, Event] | None = None) -> int:
         """Fold these entities from their stored events. Returns how many of them have any.
