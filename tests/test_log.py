@@ -176,7 +176,7 @@ def test_threads_forks_and_signal_handlers_lose_and_mix_nothing(folder):
         print(next(ticks))
     """)
     assert done.returncode == 0, done.stderr
-    assert endings(folder) == [".open"] * 4 + [".sealed"]
+    assert endings(folder).count(".open") == 4, "each child has a file of its own, and the parent has sealed all of its"
     ids = [item.id for item in drained(folder)]
     assert len(ids) == len(set(ids)) == 8 * 2000 + int(done.stdout)
 
@@ -195,16 +195,33 @@ def test_a_failing_disk_leaves_no_torn_line_and_the_host_carries_on(home, folder
     assert done.stderr.count("\n") == 1
 
 
-def test_a_host_that_closes_our_descriptor_keeps_its_own_file_clean(folder, tmp_path):
+@pytest.mark.parametrize(("files", "pause_s"), [(5, 0), (220, 1.1)])
+def test_a_host_that_closes_our_descriptor_keeps_its_own_file_clean(folder, tmp_path, files, pause_s):
     done = python(f"""
         import time
         tracer.job("before").queued()
-        os.closerange(3, 100)
-        own = open({str(tmp_path / "own")!r}, "w")
-        time.sleep(1.1)
+        os.closerange(3, 1000)
+        own = [open({str(tmp_path / "own")!r}, "a") for _ in range({files})]
+        time.sleep({pause_s})
         tracer.job("after").queued()
-        own.write("mine")
-        own.close()
+        own[0].write("mine")
+        [file.close() for file in own]
     """)
     assert (done.returncode, (tmp_path / "own").read_text()) == (0, "mine")
-    assert [item.id for item in drained(folder)] == ["before", "after"]
+    assert sorted(item.id for item in drained(folder)) == ["after", "before"]
+
+
+def test_a_signal_handler_that_interrupts_a_write_and_exits_keeps_its_event(folder):
+    done = python("""
+        def last_words(*_):
+            tracer.job("j").killed()
+            os._exit(3)
+        signal.signal(signal.SIGTERM, last_words)
+        write = os.write
+        def interrupted(fd, data):
+            os.write = write
+            signal.raise_signal(signal.SIGTERM)
+        os.write = interrupted
+        tracer.job("j").running()
+    """)
+    assert (done.returncode, [item.state for item in drained(folder)]) == (3, ["killed"])

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import errno
+import fcntl
 import os
 import re
 import threading
@@ -14,6 +16,7 @@ from .files import OPEN, SEALED, WRITE_FOR_S, drops_folder, log_folder, used_byt
 
 _MAX_FILE_BYTES = 16 * 2**20
 _RECHECK_S = 1.0
+_HIGH_FD = 200
 
 
 class LogWriter:
@@ -24,6 +27,7 @@ class LogWriter:
 
     def __init__(self, home: Path, topic: str | None, max_bytes: int, report: Callable[[str, str], None]) -> None:
         self._home, self._max_bytes, self._report = home, max_bytes, report
+        self._arguments = (home, topic, max_bytes, report)
         self.folder = log_folder(home, topic)
         self._fd = -1
         self.after_fork()
@@ -35,7 +39,6 @@ class LogWriter:
         # Re-entrant, because a signal handler may emit while its own thread is in `append`.
         self._lock = threading.RLock()
         self._writing = False
-        self._deferred: list[bytes] = []
         self._fd = -1
         self._stem = ""
         self._identity = (0, 0)
@@ -52,15 +55,16 @@ class LogWriter:
         """Hand one line, with its newline, to the operating system. Returns False if it was dropped."""
         with self._lock:
             if self._writing:
-                self._deferred.append(line)
-                return True
+                # A signal handler has interrupted a write, and may never return to it. Its line gets a file of its own.
+                aside = LogWriter(*self._arguments)
+                written = aside.append(line)
+                aside.seal()
+                return written
             try:
                 self._writing = True
                 return self._append(line)
             finally:
                 self._writing = False
-                while self._deferred:
-                    self.append(self._deferred.pop(0))
 
     def seal(self, *, only_if_old: bool = False) -> None:
         """Close the current file for good. A later line opens another."""
@@ -83,6 +87,9 @@ class LogWriter:
             while done < len(line):
                 done += os.write(self._fd, line[done:])
         except OSError as error:
+            if error.errno == errno.EBADF and self._size:
+                self._seal()
+                return self._append(line)
             self._discard_torn_line()
             return self._drop("write", f"cannot write to the log in {self.folder}: {error.strerror}")
         except BaseException:
@@ -114,7 +121,7 @@ class LogWriter:
         self.folder.mkdir(parents=True, exist_ok=True)
         drops_folder(self._home).mkdir(exist_ok=True)
         self._stem = f"{self.folder}/{time.strftime('%Y%m%dT%H%M%S', time.gmtime(now))}-{_unique_name()}"
-        self._fd = os.open(self._stem + OPEN, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o666)
+        self._fd = _create(self._stem + OPEN)
         status = os.fstat(self._fd)
         self._identity = (status.st_dev, status.st_ino)
         # Small against the cap, since a file is only removed whole and the cap is only checked between files.
@@ -180,6 +187,17 @@ class LogWriter:
                     self._count_drops()
                     return
             self._counter = counter
+
+
+def _create(path: str) -> int:
+    """With a high number: a host that closes all its descriptors is then slow to give ours to a file of its own."""
+    fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o666)
+    try:
+        high = fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, _HIGH_FD)
+    except OSError:
+        return fd
+    os.close(fd)
+    return high
 
 
 def _unique_name() -> str:
