@@ -25,7 +25,7 @@ from .progress import progress
 def consume_command(once: bool, no_export: bool, metrics: str | None) -> None:
     """Fold the events of Kafka and of the local log into the store, and send the spans of ended attempts.
 
-    Spans go where OTEL_EXPORTER_OTLP_ENDPOINT says, if it is set. SIGTERM stops it after the batch in hand.
+    Spans go where OTEL_EXPORTER_OTLP_ENDPOINT says, if it is set. SIGTERM gives the batch in hand 8 s to finish.
     """
     settings, stop = current_settings(), stop_on_signals()
     exit_if_stuck(stop)

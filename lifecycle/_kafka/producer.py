@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -17,6 +18,9 @@ from .clients import check_options, describe, make_client, translated
 from .topic import ensure_topic
 
 _RECORD_BYTES = 256 * 1024
+# A run of records shares a random key, and so a partition. A job's events then tend to reach a consumer in one batch,
+# and are folded once instead of once each.
+_RECORDS_PER_KEY = 32
 _SEND_TIMEOUT_S = 30
 
 
@@ -52,7 +56,11 @@ class Producer:
         with translated(self._settings):
             client = self._connected()
             try:
-                futures = [client.send(self._settings.topic, record) for record in _pack(lines, origin)]
+                futures = []
+                for number, record in enumerate(_pack(lines, origin)):
+                    if number % _RECORDS_PER_KEY == 0:
+                        key = os.urandom(8)
+                    futures.append(client.send(self._settings.topic, record, key))
                 for future in futures:
                     future.get(_SEND_TIMEOUT_S)
             except BaseException:

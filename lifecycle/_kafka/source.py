@@ -19,8 +19,9 @@ from .topic import ensure_topic, extents
 # ClickHouse wants few and large inserts, so a batch gathers for a moment, and for longer while there is a backlog.
 _GATHER_S = 0.3
 _LONGEST_GATHER_S = 3.0
-_BATCH_BYTES = 8 * 2**20
-_BATCH_LINES = 50_000
+_BATCH_BYTES = 16 * 2**20
+_BATCH_LINES = 100_000
+_FETCH_BYTES = 8 * 2**20
 
 
 class KafkaSource:
@@ -50,8 +51,8 @@ class KafkaSource:
                 enable_auto_commit=False,
                 auto_offset_reset="earliest",
                 allow_auto_create_topics=False,
-                fetch_max_bytes=_BATCH_BYTES // 2,
-                max_partition_fetch_bytes=_BATCH_BYTES // 2,
+                fetch_max_bytes=_FETCH_BYTES,
+                max_partition_fetch_bytes=_FETCH_BYTES,
                 fetch_max_wait_ms=200,
                 max_poll_records=5000,
                 # A killed member's partitions wait this long for a new owner.
