@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import ageing, asking, consuming, emitting, freshness, importing
+from benchmarks import ageing, asking, consuming, emitting, freshness, importing, steps
 from benchmarks.lab import Lab
 from benchmarks.measuring import say
 
@@ -15,6 +15,7 @@ from benchmarks.measuring import say
 BENCHMARKS = {
     "emit": emitting.measure,
     "consume": consuming.against_a_bare_loop,
+    "steps": steps.measure,
     "freshness": freshness.measure,
     "pandas": asking.against_pandas,
     "lookups": asking.against_a_smaller_store,

@@ -60,7 +60,15 @@ class _Handle:
         self.id: str = str(id) if type(id) is int else id
         self.attempt = attempt
         self._description = self._unstated = description
-        self._source = description.get("source")
+        # What goes on every event. Defaults are left out, since each field costs its host some time.
+        identity: dict[str, Any] = {"system": tracer.system, "id": self.id}
+        if self._kind != "job":
+            identity["kind"] = self._kind
+        if attempt != 1:
+            identity["attempt"] = attempt
+        if (source := description.get("source", tracer._source)) is not None:
+            identity["source"] = source
+        self._identity = identity
         self._ended = False
 
     @property
@@ -73,9 +81,7 @@ class _Handle:
 
     def _emit(self, what: str, which: str, given: Mapping[str, Any]) -> Self:
         unstated = self._unstated
-        fields = {"kind": self._kind, "id": self.id, "attempt": self.attempt, **unstated, **given, what: which}
-        if self._source is not None:
-            fields.setdefault("source", self._source)
+        fields = {**self._identity, **unstated, **given, what: which}
         if unstated and given:
             fields |= _merged(unstated, given)
         if "at" in fields and (at := fields.pop("at")) is not None:

@@ -100,9 +100,6 @@ class Tracer:
 
     def _emit(self, fields: dict[str, Any]) -> bool:
         """Returns whether the event is in the log."""
-        fields["system"] = self.system
-        if self._source is not None:
-            fields.setdefault("source", self._source)
         if captures or (line := _state_line(fields)) is None:
             try:
                 event = parse_event(fields)

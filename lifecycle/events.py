@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
     with_config,
 )
-from pydantic_core import to_json
+from pydantic_core import SchemaSerializer, core_schema
 from typing_extensions import TypedDict
 
 __all__ = ["Event", "InvalidEvent", "Kind", "Outcome", "RunsAs", "State", "parse_event"]
@@ -212,7 +212,8 @@ _COUNTS = frozenset({"max_slots", "reported_pending"})
 _TOO_LARGE = f"the event is larger than the limit of {_MAX_EVENT_BYTES:,} bytes"
 _dump = Event.__pydantic_serializer__.to_json
 _validator = Event.__pydantic_validator__
-_fields_validator = TypeAdapter(
+_dump_fields = SchemaSerializer(core_schema.any_schema()).to_json
+_validate_fields = TypeAdapter(
     with_config(ConfigDict(extra="forbid", coerce_numbers_to_str=True))(
         TypedDict(  # type: ignore[operator]
             "_Fields",
@@ -222,7 +223,7 @@ _fields_validator = TypeAdapter(
             },
         )
     )
-).validator
+).validator.validate_python
 
 
 def parse_event(data: bytes | str | dict[str, object]) -> Event:
@@ -245,10 +246,10 @@ def _state_line(fields: dict[str, Any]) -> bytes | None:
     It applies the model's own rule for each field, but fills in no defaults, so the line is not the canonical one.
     """
     try:
-        valid = _fields_validator.validate_python(fields)
-        if valid["state"] not in _STATES[valid["kind"]]:
+        valid = _validate_fields(fields)
+        if valid["state"] not in _STATES[valid.get("kind", "job")]:
             return None
-        line = to_json(valid)
+        line = _dump_fields(valid)
     except Exception:
         return None
     return line if len(line) < _MAX_EVENT_BYTES // 2 else None

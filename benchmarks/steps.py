@@ -1,0 +1,41 @@
+"""Where the consumer's own CPU goes: each step alone, in microseconds an event."""
+
+import gc
+import json
+import time
+
+from benchmarks import fleet
+from benchmarks.measuring import Result, in_turns
+from lifecycle._rejects import from_line
+from lifecycle._store.histories import attempt_row
+from lifecycle.fold import fold
+
+
+def measure(lab):
+    store = lab.store(lab.settings())
+    lines = fleet.event_lines(store, 0, 6000).splitlines()
+    histories = {}
+    for event in (events := [from_line(line, "") for line in lines]):
+        histories.setdefault(event.id, []).append(event)
+    attempts = [attempt for history in histories.values() for attempt in fold(history)]
+    steps = {
+        "`json.loads`, as the bare loop does": lambda: [json.loads(line) and None for line in lines],
+        "Parsing and validating, and freeing the event": lambda: [from_line(line, "") for line in lines],
+        "The canonical form": lambda: [event.canonical() for event in events],
+        "The fold": lambda: [fold(history) for history in histories.values()],
+        "The attempt's row": lambda: [attempt_row(attempt, 4) for attempt in attempts],
+        "All of the consumer's Python, without Kafka": lambda: store.ingest(from_line(line, "") for line in lines),
+    }
+
+    def cost_us(step):
+        started = time.process_time()
+        step()
+        return (time.process_time() - started) / len(lines) * 1e6
+
+    gc.disable()
+    try:
+        costs_us = in_turns(5, *(lambda step=step: cost_us(step) for step in steps.values()))
+    finally:
+        gc.enable()
+    for what, cost in zip(steps, costs_us, strict=True):
+        yield Result(what, f"{cost:.1f} µs")
