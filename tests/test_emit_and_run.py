@@ -40,7 +40,8 @@ def test_emit_takes_every_field(quick_cli, home):
     }
     fields |= {"pool": "p", "group_id": "g", "host": "h", "url": "u", "slots": 3, "deadline": at(60), "source": "hook"}
     fields |= {"needs": ["a", "b"], "runs_as": {"system": "slurm", "id": "5:1"}, "attrs": {"k": "v=w"}}
-    assert logged(home) == [event(0.5, "j", "killed", **fields), event(1, "p", kind="pool", note="max_slots", value=6)]
+    found = sorted(logged(home), key=lambda each: each.time)
+    assert found == [event(0.5, "j", "killed", **fields), event(1, "p", kind="pool", note="max_slots", value=6)]
 
 
 def test_emit_says_what_is_wrong(cli):

@@ -49,7 +49,7 @@ def test_the_wheel_holds_every_file_in_one_package(repository, wheel):
 @pytest.mark.timeout(1200)
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_a_plain_install_and_then_the_extra(source, repository, wheel, tmp_path, kafka):
-    url = wheel.as_uri() if source == "wheel" else f"git+{repository.as_uri()}"
+    url = wheel.as_uri() if source == "wheel" else f"git+file://localhost{repository}"
     run(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
     python, lifecycle = tmp_path / "venv/bin/python", tmp_path / "venv/bin/lifecycle"
     install = (python, "-m", "pip", "install", "--no-compile", "--constraint", ROOT / "constraints.txt")
@@ -69,6 +69,6 @@ def test_a_plain_install_and_then_the_extra(source, repository, wheel, tmp_path,
     run(*install, f"lifecycle-tracer[server] @ {url}", cwd=tmp_path)
     report = run(lifecycle, "report", "latency", "--system", "ci", "--format", "csv", cwd=tmp_path).stdout
     assert [line.split(",")[:2] for line in report.split()[1:]] == [["queued", "1"], ["running", "1"], ["total", "1"]]
-    assert "simulated" in run(lifecycle, "demo", cwd=tmp_path).stdout.lower()
+    assert "simulated" in run(lifecycle, "demo", "--home", tmp_path / "demo", cwd=tmp_path).stdout.lower()
     run(python, "-c", "import lifecycle._serve.app", cwd=tmp_path)
     shutil.rmtree(tmp_path / "venv")

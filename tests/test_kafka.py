@@ -263,6 +263,7 @@ def test_retention_does_not_go_by_a_writers_clock(use_kafka, kafka):
 def test_a_signal_that_the_host_waits_for_does_not_go_to_our_threads(use_kafka):
     done = python(
         "import signal, time\n"
+        "signal.pthread_sigmask(signal.SIG_SETMASK, [])\n"
         "tracer.job('j').queued(); assert tracer.flush(60)\n"
         "assert not signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])\n"
         "os.kill(os.getpid(), signal.SIGTERM); time.sleep(0.5)\n"
