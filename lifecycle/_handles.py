@@ -86,8 +86,6 @@ class _Handle:
             fields |= _merged(unstated, given)
         if "at" in fields and (at := fields.pop("at")) is not None:
             fields["time"] = _from_epoch(at) if isinstance(at, int | float) else at
-        elif "time" not in fields:
-            fields["time"] = datetime.now(UTC)
         # Pools are never folded, so each of their notes must describe itself.
         if self._tracer._emit(fields) and self._kind != "pool":
             self._unstated = {}

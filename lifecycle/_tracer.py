@@ -7,7 +7,7 @@ import os
 import sys
 import uuid
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, Unpack
 
 from ._errors import UsageError
@@ -99,8 +99,10 @@ class Tracer:
         return bool(captures) or self._outlet.flush(timeout_s)
 
     def _emit(self, fields: dict[str, Any]) -> bool:
-        """Returns whether the event is in the log."""
-        if captures or (line := _state_line(fields)) is None:
+        """Returns whether the event is in the log. With no `time`, it happened now."""
+        now = datetime.now(UTC)
+        if captures or (line := _state_line(fields, now)) is None:
+            fields.setdefault("time", now)
             try:
                 event = parse_event(fields)
                 line = event.canonical()

@@ -87,8 +87,6 @@ _is_rfc3339 = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d:\d\d(?:\.\d+)?(?:[Zz]|[
 
 
 def _instant(value: object) -> datetime:
-    if type(value) is datetime and value.tzinfo is UTC and _EARLIEST <= value < _LATEST:
-        return value
     if isinstance(value, str) and _is_rfc3339(value):
         value = datetime.fromisoformat(value.upper())
     elif not isinstance(value, datetime):
@@ -218,7 +216,7 @@ _validate_fields = TypeAdapter(
         TypedDict(  # type: ignore[operator]
             "_Fields",
             {
-                name: (Required if field.is_required() else NotRequired)[field.rebuild_annotation()]
+                name: (Required if name in ("system", "id") else NotRequired)[field.rebuild_annotation()]
                 for name, field in Event.model_fields.items()
             },
         )
@@ -240,15 +238,17 @@ def parse_event(data: bytes | str | dict[str, object]) -> Event:
     return event
 
 
-def _state_line(fields: dict[str, Any]) -> bytes | None:
+def _state_line(fields: dict[str, Any], now: datetime) -> bytes | None:
     """The line of a plainly valid change of state, at half the cost of making an Event. For anything else, None.
 
     It applies the model's own rule for each field, but fills in no defaults, so the line is not the canonical one.
+    `now` is its time unless it states one.
     """
     try:
         valid = _validate_fields(fields)
         if valid["state"] not in _STATES[valid.get("kind", "job")]:
             return None
+        valid.setdefault("time", now)
         line = _dump_fields(valid)
     except Exception:
         return None

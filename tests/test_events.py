@@ -139,7 +139,7 @@ def test_the_tracers_quick_check_accepts_only_what_the_model_does_and_means_the_
     for name in [*Event.model_fields, "atempt"]:
         for value in values:
             fields = BASE | {"kind": "job", name: value}
-            if (quick := _state_line(fields)) is not None:
+            if (quick := _state_line(fields, START)) is not None:
                 accepted += 1
                 assert parse_event(quick) == parse_event(fields), (name, value)
     assert accepted > 150
