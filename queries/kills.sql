@@ -29,9 +29,13 @@ WITH
             ) AS requested,
             if(end_time <= at, end_time, NULL) AS declared,
             group_id, attrs, state,
-            min(arrayFirstOrNull((start, stage) -> stage = 'running' AND start <= at, stage_starts, stage_names)) OVER (
-                PARTITION BY system, id ORDER BY attempt ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING
-            ) AS retried
+            groupArray((
+                arrayFirstOrNull((start, stage) -> stage = 'running' AND start <= at, stage_starts, stage_names), end_time
+            )) OVER (PARTITION BY system, id ORDER BY attempt ROWS BETWEEN 1 FOLLOWING AND 100 FOLLOWING) AS later,
+            -- An import can give an earlier run a later number. One that was over before this attempt began is no retry.
+            arrayReduce('min', arrayMap(
+                run -> if(run.2 <= start_time AND NOT has(flags, 'no_start'), NULL, run.1), later
+            )) AS retried
         FROM _attempts_with_stages
         WHERE kind = 'job' AND id IN (SELECT id FROM candidates) AND ({system:String} = '' OR system = {system:String})
     ),

@@ -48,7 +48,7 @@ def _prepare_capacity(request: Request) -> None:
 
 def _finish_capacity(request: Request, table: Table) -> None:
     _note_pools(
-        table, lambda row: row["idle"] is None, "With no worker event and no max_slots, only busy is known: {}."
+        table, lambda row: row["idle"] is None, "Until a first worker event or max_slots, only busy is known: {}."
     )
     _note_limits(request, table)
     if request.params.get("instant"):

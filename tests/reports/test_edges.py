@@ -141,3 +141,15 @@ def test_an_unfinished_group_of_a_silent_system_is_measured_to_its_newest_event(
     table = ask(embedded, "critical-path")
     assert pick(table, "id", "seconds") == [("a", 100), ("b", 30)]
     assert "not over" in table.notes[-1]
+
+
+def test_an_earlier_run_with_a_later_number_is_no_overlap(store):
+    store.ingest(
+        [
+            *life("requeued", (500, "queued"), (510, "running"), (600, "killing"), (620, "killed")),
+            *life("requeued", (0, "queued"), (10, "running"), (90, "completed"), attempt=2),
+            *life("unseen", (100, "killed")),
+            *life("unseen", (80, "queued"), (90, "running"), (95, "completed"), attempt=2),
+        ]
+    )
+    assert pick(ask(store, "kills"), "id", "lag", "overlap") == [("unseen", 0, 10), ("requeued", 20, 0)]
