@@ -71,16 +71,16 @@ def test_a_forked_child_ships_for_itself_and_exits_cleanly(use_kafka, embedded, 
 
 def test_many_lines_share_a_record_and_the_largest_event_fits(use_kafka, kafka, embedded, cli):
     tracer = Tracer("ci", ship=False, strict=True)
-    for number in range(3000):
+    for number in range(5000):
         tracer.job(number).queued()
     tracer.job("huge").blocked(needs=[f"{number:096}" for number in range(10_000)])
-    assert "Shipped 3,001 lines" in cli("ship", "--once").stderr
+    assert "Shipped 5,001 lines" in cli("ship", "--once").stderr
     with KafkaConsumer(bootstrap_servers=kafka.bootstrap) as reader:
         ends = reader.end_offsets([TopicPartition(use_kafka, n) for n in reader.partitions_for_topic(use_kafka)])
     assert (len(ends), sum(ends.values())) == (6, 3)
     cli("consume", "--once")
     assert embedded.query("SELECT count(), max(length(needs)) FROM attempts").rows[0] == {
-        "count()": 3001,
+        "count()": 5001,
         "max(length(needs))": 10_000,
     }
 
