@@ -7,8 +7,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-import ijson
-
 from . import _bytes
 from ._records import Record, Refused
 
@@ -76,6 +74,8 @@ def _parts(value: Any, expand: Sequence[str]) -> Iterator[tuple[str, Any]]:
 
 
 def from_stream(chunks: Iterator[bytes], expand: Sequence[str], place: str) -> Iterator[Record[Any]]:
+    import ijson  # not at the top, since Cylc's event handler must load on a plain install
+
     number = unyielded_bytes = 0
 
     def guarded() -> Iterator[bytes]:

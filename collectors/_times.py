@@ -10,8 +10,6 @@ from datetime import UTC, date, datetime, timedelta, tzinfo
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
-from dateutil import parser
-
 from ._records import Refused
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
@@ -127,6 +125,8 @@ class TimeReader:
         return self._spelled_out(text, zone)
 
     def _spelled_out(self, text: str, zone: tzinfo) -> datetime:
+        from dateutil import parser  # not at the top, since Cylc's event handler must load on a plain install
+
         plain = _NAMED_OFFSET.sub("", " ".join(text.split()))
         if numeric := _NUMERIC_DATE.search(plain):
             plain = plain.replace(numeric[0], self._date(numeric, text).isoformat(), 1)

@@ -60,6 +60,9 @@ def test_a_plain_install_and_then_the_extra(source, repository, wheel, tmp_path,
     to_kafka = ("--kafka", kafka.bootstrap, "--topic", f"install-{source}")
     run(lifecycle, "emit", "queued", "l", "--no-ship", *to_kafka, cwd=tmp_path)
     assert "Shipped 1 line" in run(lifecycle, "ship", "--once", *to_kafka, cwd=tmp_path).stderr
+    submitted, started = "2026-03-02T10:00:00+01", "2026-03-02T09:00:05Z"
+    call = ("started", "flow", "1/model", 1, "localhost", "background", 12, submitted, started, None)
+    run(lifecycle.with_name("lifecycle-cylc-handler"), *call, cwd=tmp_path)
     assert "for: store" in run(lifecycle, "status", cwd=tmp_path).stdout
     for command in ("report latency", "show j", "why j", "consume", "import swf x", "demo", "serve", "sql 1", "check"):
         message = run(lifecycle, *command.split(), cwd=tmp_path, status=1).stderr
@@ -69,6 +72,8 @@ def test_a_plain_install_and_then_the_extra(source, repository, wheel, tmp_path,
     run(*install, f"lifecycle-tracer[server] @ {url}", cwd=tmp_path)
     report = run(lifecycle, "report", "latency", "--system", "ci", "--format", "csv", cwd=tmp_path).stdout
     assert [line.split(",")[:2] for line in report.split()[1:]] == [["queued", "1"], ["running", "1"], ["total", "1"]]
+    query = "SELECT sum(seconds) FROM stages WHERE id = 'flow//1/model'"
+    assert float(run(lifecycle, "sql", query, "--format", "csv", cwd=tmp_path).stdout.split()[1]) == 5
     assert "simulated" in run(lifecycle, "demo", "--home", tmp_path / "demo", cwd=tmp_path).stdout.lower()
     run(python, "-c", "import lifecycle._serve.app", cwd=tmp_path)
     shutil.rmtree(tmp_path / "venv")

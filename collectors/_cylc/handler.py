@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 
 import click
@@ -81,7 +82,8 @@ def handled(values: dict[str, str], folder: Path | None, context: Context) -> It
 def main(system: str, runs_as_system: str, **values: str) -> None:
     """Record one Cylc task event. Each argument is the template variable of that name, such as %(event)s."""
     folder = os.environ.get("CYLC_WORKFLOW_RUN_DIR")
-    context = Context(system, options={"runs_as_system": runs_as_system})
+    # Cylc writes its times with an offset, and finding the local zone by name would need the extra [server].
+    context = Context(system, tz=datetime.now().astimezone().tzinfo, options={"runs_as_system": runs_as_system})
     faults: list[str] = []
     try:
         settings = current_settings()
