@@ -211,6 +211,48 @@ def test_a_host_that_closes_our_descriptor_keeps_its_own_file_clean(folder, tmp_
     assert sorted(item.id for item in drained(folder)) == ["after", "before"]
 
 
+@pytest.mark.parametrize("ending", ["pass", "raise SystemExit"])
+def test_a_signal_in_each_write_neither_nests_without_end_nor_piles_up_files(folder, ending):
+    done = python(f"""
+        left, write = 3000, os.write
+        def handle(*_):
+            global left
+            left -= 1
+            last = not left
+            tracer.job(f"signal-{{left}}").queued()
+            if last:
+                {ending}
+        def interrupted(fd, data):
+            if left:
+                signal.raise_signal(signal.SIGUSR1)
+            return write(fd, data)
+        signal.signal(signal.SIGUSR1, handle)
+        os.write = interrupted
+        tracer.job("main").queued()
+    """)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert set(endings(folder)) == {".sealed"}
+    assert len(endings(folder)) <= 3
+    ids = {item.id for item in drained(folder)}
+    assert ids == {f"signal-{n}" for n in range(3000)} | ({"main"} if ending == "pass" else set())
+
+
+def test_a_signal_while_a_file_is_sealed_does_not_seal_the_next_one(home, folder, monkeypatch):
+    writer, close = new_writer(home), os.close
+    writer.append(LINE)
+
+    def interrupted(fd):
+        monkeypatch.setattr(os, "close", close)
+        close(fd)
+        writer.append(LINE)
+
+    monkeypatch.setattr(os, "close", interrupted)
+    writer.seal()
+    assert len(drained(folder)) == 2
+    writer.append(LINE)
+    assert len(drained(folder)) == 1
+
+
 def test_a_signal_handler_that_interrupts_a_write_and_exits_keeps_its_event(folder):
     done = python("""
         def last_words(*_):

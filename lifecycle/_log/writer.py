@@ -9,6 +9,7 @@ import os
 import re
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 
@@ -30,15 +31,19 @@ class LogWriter:
         self._arguments = (home, topic, max_bytes, report)
         self.folder = log_folder(home, topic)
         self._fd = -1
+        self._aside: LogWriter | None = None
         self.after_fork()
 
     def after_fork(self) -> None:
         """Forget the parent's file, lock and counts."""
         if self._fd >= 0 and self._is_ours():
             os.close(self._fd)
-        # Re-entrant, because a signal handler may emit while its own thread is in `append`.
+        if self._aside is not None:
+            self._aside.after_fork()
         self._lock = threading.RLock()
-        self._writing = False
+        self._inside: set[int] = set()  # the threads that hold the lock or wait for it
+        self._interrupting: deque[bytes] = deque()
+        self._aside_turn = threading.Lock()
         self._fd = -1
         self._stem = ""
         self._identity = (0, 0)
@@ -53,29 +58,55 @@ class LogWriter:
 
     def append(self, line: bytes) -> bool:
         """Hand one line, with its newline, to the operating system. Returns False if it was dropped."""
-        with self._lock:
-            if self._writing:
-                # A signal handler has interrupted a write, and may never return to it. Its line gets a file of its own.
-                aside = LogWriter(*self._arguments)
-                written = aside.append(line)
-                aside.seal()
-                return written
-            try:
-                self._writing = True
+        thread = threading.get_ident()
+        if thread in self._inside:
+            self._interrupting.append(line)
+            return self._write_aside()
+        try:
+            self._inside.add(thread)
+            with self._lock:
                 return self._append(line)
-            finally:
-                self._writing = False
+        finally:
+            self._inside.discard(thread)
 
     def seal(self, *, only_if_old: bool = False) -> None:
         """Close the current file for good. A later line opens another."""
-        # Bounded, since at exit a daemon thread may be stuck in a write to a dead disk.
-        if self._lock.acquire(timeout=1):
+        thread = threading.get_ident()
+        if thread in self._inside:
+            return
+        try:
+            self._inside.add(thread)
+            # Bounded, since at exit a daemon thread may be stuck in a write to a dead disk.
+            if self._lock.acquire(timeout=1):
+                try:
+                    if not only_if_old or abs(time.time() - self._opened_at) >= WRITE_FOR_S:
+                        self._seal()
+                        self._count_drops()
+                finally:
+                    self._lock.release()
+        finally:
+            self._inside.discard(thread)
+        self._write_aside()
+        if self._aside is not None:
+            self._aside.seal(only_if_old=only_if_old)
+
+    def _write_aside(self) -> bool:
+        """A signal handler may never return to the write that it interrupted, so its line goes to a second file.
+
+        A handler that interrupts this in turn only leaves its line here. If it wrote, a quick timer and a slow disk
+        would nest handlers until the host's stack overflows.
+        """
+        written, turn = True, self._aside_turn
+        while self._interrupting and turn.acquire(blocking=False):
             try:
-                if not only_if_old or abs(time.time() - self._opened_at) >= WRITE_FOR_S:
-                    self._seal()
-                    self._count_drops()
+                self._aside = self._aside or LogWriter(*self._arguments)
+                while self._interrupting:
+                    written &= self._aside.append(self._interrupting[0])
+                    self._interrupting.popleft()
+                    self.written += 1
             finally:
-                self._lock.release()
+                turn.release()
+        return written
 
     def _append(self, line: bytes) -> bool:
         now = time.time()
