@@ -48,7 +48,7 @@ def against_a_bare_loop(lab):
     count = lines.count(b"\n")
     single, packed = _topic(lab, lines, packed=False), _topic(lab, lines)
     bare, ours, ours_single = in_turns(
-        3,
+        5,
         lambda: run([sys.executable, "-m", __name__, single["kafka"], single["topic"], count]),
         lambda: _consume(lab, lab.settings(), packed, count),
         lambda: _consume(lab, lab.settings(), single, count),

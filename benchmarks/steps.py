@@ -6,25 +6,28 @@ import time
 
 from benchmarks import fleet
 from benchmarks.measuring import Result, in_turns
-from lifecycle._rejects import from_line
+from lifecycle._quick import quick_fact
 from lifecycle._store.histories import attempt_row
-from lifecycle.fold import fold
+from lifecycle.fold import _fold
 
 
 def measure(lab):
     store = lab.store(lab.settings())
     lines = fleet.event_lines(store, 0, 6000).splitlines()
     histories = {}
-    for event in (events := [from_line(line, "") for line in lines]):
-        histories.setdefault(event.id, []).append(event)
-    attempts = [attempt for history in histories.values() for attempt in fold(history)]
+    for fact in map(quick_fact, lines):
+        histories.setdefault(fact.entity, []).append(fact)
+
+    def folded():
+        return [attempt for entity, facts in histories.items() for attempt in _fold(*entity, facts)]
+
+    attempts = folded()
     steps = {
         "`json.loads`, as the bare loop does": lambda: [json.loads(line) and None for line in lines],
-        "Parsing and validating, and freeing the event": lambda: [from_line(line, "") for line in lines],
-        "The canonical form": lambda: [event.canonical() for event in events],
-        "The fold": lambda: [fold(history) for history in histories.values()],
+        "Parsing, validating and the canonical form": lambda: [quick_fact(line) for line in lines],
+        "The fold": folded,
         "The attempt's row": lambda: [attempt_row(attempt, 4) for attempt in attempts],
-        "All of the consumer's Python, without Kafka": lambda: store.ingest(from_line(line, "") for line in lines),
+        "All of the consumer's Python, without Kafka": lambda: store.ingest(map(quick_fact, lines)),
     }
 
     def cost_us(step):

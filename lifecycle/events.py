@@ -211,16 +211,19 @@ _TOO_LARGE = f"the event is larger than the limit of {_MAX_EVENT_BYTES:,} bytes"
 _dump = Event.__pydantic_serializer__.to_json
 _validator = Event.__pydantic_validator__
 _dump_fields = SchemaSerializer(core_schema.any_schema()).to_json
-_validate_fields = TypeAdapter(
-    with_config(ConfigDict(extra="forbid", coerce_numbers_to_str=True))(
-        TypedDict(  # type: ignore[operator]
-            "_Fields",
-            {
-                name: (Required if name in ("system", "id") else NotRequired)[field.rebuild_annotation()]
-                for name, field in Event.model_fields.items()
-            },
-        )
-    )
+
+
+def _adapter(types: dict[str, Any]) -> TypeAdapter[dict[str, Any]]:
+    """For a dict of these fields, read as the model reads its own."""
+    config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+    return TypeAdapter(with_config(config)(TypedDict("_Fields", types)))  # type: ignore[operator]
+
+
+_validate_fields = _adapter(
+    {
+        name: (Required if name in ("system", "id") else NotRequired)[field.rebuild_annotation()]
+        for name, field in Event.model_fields.items()
+    }
 ).validator.validate_python
 
 

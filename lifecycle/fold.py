@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
-from .events import _ENDS, _STATES, Event, RunsAs
+from .events import _ENDS, _STATES, Event, RunsAs, _dump
 
 __all__ = ["Attempt", "Stage", "fold"]
 
@@ -17,9 +17,50 @@ _LOST_SOURCE = "close-lost"
 _MAX_SKEW = timedelta(seconds=60)
 _NOTE_RANK = 6
 _INHERITED = ("name", "pool", "group_id", "slots")
+_DESCRIPTIVE = frozenset({*_INHERITED, "host", "deadline", "needs", "parent", "runs_as", "url", "attrs"})
 
-# Rule 4's sort key: time after the move, rank, own time, seq, the state's place in its table, step, the event.
-_Placed = tuple[datetime, int, datetime, int, int, str, Event]
+
+@dataclass(slots=True, init=False, eq=False)
+class _Fact:
+    """What the fold needs of an event. It is far smaller, which counts in a batch of tens of thousands."""
+
+    entity: tuple[str, str, str]
+    line: bytes
+    time: datetime
+    attempt: int
+    state: str
+    step: str
+    seq: int
+    approximate: bool
+    outcome: str | None
+    reason: str | None
+    lost: bool
+    stated: dict[str, Any]
+    note: Event | None
+
+    def __init__(self, fields: dict[str, Any], line: bytes, note: Event | None = None) -> None:
+        """`fields` may leave out those that are None. `line` is their canonical form."""
+        self.entity = (fields["system"], fields["kind"], fields["id"])
+        self.line, self.note = line, note
+        self.time, self.attempt, self.seq = fields["time"], fields["attempt"], fields["seq"]
+        self.state, self.step = fields["state"] or "", fields.get("step") or ""
+        self.approximate, self.lost = fields["approximate"], fields.get("source") == _LOST_SOURCE
+        self.outcome, self.reason = fields.get("outcome"), fields.get("reason")
+        self.stated = {}
+        for name in _DESCRIPTIVE.intersection(fields):
+            if fields[name] is not None:
+                self.stated[name] = fields[name]
+
+    @classmethod
+    def of(cls, event: Event, line: bytes) -> _Fact:
+        return cls(event.__dict__, line, event if event.note else None)
+
+    def __lt__(self, other: _Fact) -> bool:
+        return self.line < other.line
+
+
+# Rule 4's sort key: time after the move, rank, own time, seq, the state's place in its table, step, the canonical form.
+_Placed = tuple[datetime, int, datetime, int, int, str, _Fact]
 
 
 @dataclass(slots=True)
@@ -75,45 +116,51 @@ def fold(events: Iterable[Event]) -> list[Attempt]:
 
     An attempt that has only notes is left out, since nothing is known of its state. So a pool has no attempts.
     """
-    by_number: dict[int, list[Event]] = {}
-    for event in events:
-        by_number.setdefault(event.attempt, []).append(event)
+    lines = {_dump(event, exclude_none=True): event for event in events}
+    facts = [_Fact.of(event, line) for line, event in lines.items()]
+    return _fold(*facts[0].entity, facts) if facts else []
+
+
+def _fold(system: str, kind: str, id: str, facts: Iterable[_Fact]) -> list[Attempt]:
+    """No two of `facts` may be equal, which is rule 1."""
+    by_number: dict[int, list[_Fact]] = {}
+    for fact in facts:
+        by_number.setdefault(fact.attempt, []).append(fact)
 
     attempts = []
     stated: dict[str, Any] = {}
     for number in sorted(by_number):
-        standing, aside = _set_aside(by_number[number])
+        standing, aside = _set_aside(kind, by_number[number])
         skewed = _correct_skew(standing)
         everything = sorted(standing + aside) if aside else standing
         stated = _describe(everything, {name: stated[name] for name in _INHERITED if name in stated} if stated else {})
         if not standing:
             continue
-        first = standing[0][6]
-        attempt = Attempt(first.system, first.kind, first.id, number, standing[0][0], **stated)
+        attempt = Attempt(system, kind, id, number, standing[0][0], **stated)
         flags = _walk(attempt, standing, everything)
         if skewed:
             flags.add("clock_skew")
-        if first.kind == "job" and standing[0][1] > 0:
+        if kind == "job" and standing[0][1] > 0:
             flags.add("no_start")
         attempt.flags = sorted(flags)
-        attempt.notes = list(dict.fromkeys([placed[6] for placed in everything if placed[6].note]))
+        attempt.notes = [placed[6].note for placed in everything if placed[6].note]
         attempts.append(attempt)
     return attempts
 
 
-def _set_aside(events: list[Event]) -> tuple[list[_Placed], list[_Placed]]:
+def _set_aside(kind: str, events: list[_Fact]) -> tuple[list[_Placed], list[_Placed]]:
     """Rule 2. Returns the states that stand, in order of their own times, and the other events."""
-    states = _STATES[events[0].kind]
+    states = _STATES[kind]
     standing: list[_Placed] = []
     guesses: list[_Placed] = []
     aside: list[_Placed] = []
     for event in events:
         time = event.time
-        if event.state is None:
-            aside.append((time, _NOTE_RANK, time, event.seq, 0, event.step or "", event))
+        if not event.state:
+            aside.append((time, _NOTE_RANK, time, event.seq, 0, event.step, event))
         else:
             rank, order, _ = states[event.state]
-            placed = (time, rank, time, event.seq, order, event.step or "", event)
+            placed = (time, rank, time, event.seq, order, event.step, event)
             (guesses if event.approximate else standing).append(placed)
     if guesses:
         exact = {placed[6].state for placed in standing}
@@ -134,7 +181,7 @@ def _correct_skew(standing: list[_Placed]) -> bool:
     moved = False
     firsts: list[datetime] = []
     for rank in sorted(set(ranks)):
-        first_of_state: dict[str | None, datetime] = {}
+        first_of_state: dict[str, datetime] = {}
         for index, placed in enumerate(standing):
             if placed[1] == rank:
                 time = max((t for t in firsts if placed[0] < t <= placed[0] + _MAX_SKEW), default=placed[0])
@@ -150,11 +197,11 @@ def _walk(attempt: Attempt, standing: list[_Placed], everything: list[_Placed]) 
     """Rules 5 and 6: fill in the attempt's stages and its end. Returns the flags."""
     states, stages = _STATES[attempt.kind], attempt.stages
     flags: set[str] = set()
-    closing: Event | None = None
+    closing: _Fact | None = None
     came_back: datetime | None = None
     current_rank, current_step = 0, ""
     for time, rank, _, _, _, step, event in standing:
-        state: str = event.state or ""
+        state = event.state
         stage = states[state].stage
         if attempt.end_time is not None:
             if stage is None:
@@ -179,18 +226,18 @@ def _walk(attempt: Attempt, standing: list[_Placed], everything: list[_Placed]) 
         attempt.state, current_rank, current_step = state, rank, step
     if closing is not None:
         _close(attempt, closing, everything, came_back)
-        if closing.source == _LOST_SOURCE:
+        if closing.lost:
             flags.add("lost")
     return flags
 
 
-def _close(attempt: Attempt, closing: Event, everything: list[_Placed], came_back: datetime | None) -> None:
+def _close(attempt: Attempt, closing: _Fact, everything: list[_Placed], came_back: datetime | None) -> None:
     """Rule 8's outcome and reason. The ends of a worker's earlier lives say nothing about this one."""
     outcome, reason = closing.outcome, closing.reason
     for placed in everything:
         end = placed[6]
         # Giving an attempt up as lost is no news of how it ended.
-        if end.state in _ENDS and end.source != _LOST_SOURCE and (came_back is None or placed[0] >= came_back):
+        if end.state in _ENDS and not end.lost and (came_back is None or placed[0] >= came_back):
             outcome, reason = outcome or end.outcome, reason or end.reason
     attempt.outcome = outcome or ("cancellation" if closing.state == "killed" else "")
     attempt.reason = reason or ""
@@ -200,14 +247,6 @@ def _close(attempt: Attempt, closing: Event, everything: list[_Placed], came_bac
 def _describe(everything: list[_Placed], stated: dict[str, Any]) -> dict[str, Any]:
     """Rule 8's descriptive fields: the last value stated wins, and `attrs` merge."""
     for placed in everything:
-        event = placed[6]
-        fields = event.__dict__
-        for name in _DESCRIPTIVE & event.__pydantic_fields_set__:
-            if fields[name] is not None:
-                stated[name] = fields[name]
-        if event.attrs:
-            stated["attrs"] = stated.get("attrs", {}) | event.attrs
+        fields = placed[6].stated
+        stated |= (fields | {"attrs": stated.get("attrs", {}) | fields["attrs"]}) if "attrs" in fields else fields
     return stated
-
-
-_DESCRIPTIVE = frozenset({*_INHERITED, "host", "deadline", "needs", "parent", "runs_as", "url"})

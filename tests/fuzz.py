@@ -20,15 +20,18 @@ import tempfile
 import time
 import traceback
 from collections import Counter, defaultdict
+from dataclasses import astuple
 from datetime import UTC, datetime
 from pathlib import Path
 
 from lifecycle._errors import LifecycleError
+from lifecycle._quick import quick_fact
 from lifecycle._rejects import from_line, to_line
 from lifecycle._text import parse_duration_s, parse_time
 from lifecycle.collectors import Context, Refused, Reject, Source, _registry
 from lifecycle.collectors._summary import Summary
-from lifecycle.fold import fold
+from lifecycle.events import parse_event
+from lifecycle.fold import _Fact, fold
 
 FIXTURES = Path(__file__).parent / "fixtures"
 CASE_LIMIT_S = 10
@@ -138,7 +141,9 @@ def try_collector(collector, collectors, path, rng):
     summary, histories = Summary(collector, context, [path.name]), defaultdict(list)
     with contextlib.suppress(LifecycleError):
         for item in collector.collect(path, context=context):
-            again = from_line(to_line(item), "again")
+            again = from_line(line := to_line(item), "again")
+            try_line(line)
+            try_line(damage_bytes(line, rng))
             if isinstance(again, Reject):
                 summary.add_reject(again)
             else:
@@ -148,6 +153,12 @@ def try_collector(collector, collectors, path, rng):
         fold(history)
         summary.add_events(history)
     list(summary.lines(None))
+
+
+def try_line(line):
+    if (quick := quick_fact(line)) is not None:
+        event = parse_event(line)
+        assert astuple(quick) == astuple(_Fact.of(event, event.canonical())), "the quick reader differs from the model"
 
 
 def try_text(text):

@@ -95,6 +95,9 @@ def test_a_large_batch_is_stored_in_slices_and_fails_if_any_does(store, monkeypa
     for place in (0, len(events)):
         with pytest.raises(QueryError, match="_rejects"):
             store.ingest([*events[:place], Reject(b"", "x", "y"), *events[place:]])
+    store.raw("RENAME TABLE _attempts TO _gone")
+    with pytest.raises(QueryError, match="_attempts"):
+        store.ingest(events)
 
 
 def test_a_repeat_repairs_a_crash_between_the_insert_and_the_fold(store):
@@ -152,6 +155,14 @@ def test_a_runaway_entity_is_cut_off_and_can_still_end(store, monkeypatch):
     cause = "its job has reached the limit of 100 events or 32 MiB of them"
     assert rejects == [{"origin": "job runaway of ci", "cause": cause, "count": 30}]
     assert maintenance.rebuild(store).recovered == 0
+
+
+def test_a_runaway_entity_is_cut_off_within_one_large_batch(store, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_EVENTS", 100)
+    monkeypatch.setattr("lifecycle._store.store._SLICE_ITEMS", 50)
+    stored, rejected, _ = store.ingest(event(n, "runaway", "running") for n in range(1000))
+    assert stored + rejected == 1000
+    assert 100 <= stored == store.value("SELECT count() FROM events") <= 150
 
 
 def test_an_entity_of_few_but_huge_events_is_cut_off_too(embedded, monkeypatch):

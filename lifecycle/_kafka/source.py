@@ -10,9 +10,11 @@ from typing import Any
 from kafka import KafkaConsumer
 from kafka import errors as kafka_errors
 
+from .._quick import quick_fact
 from .._rejects import Reject, from_line
 from .._settings import Settings
 from ..events import Event
+from ..fold import _Fact
 from .clients import check_options, describe, make_client, translated
 from .topic import ensure_topic, extents
 
@@ -62,7 +64,7 @@ class KafkaSource:
             )
             self._consumer.subscribe([self._settings.topic])
 
-    def poll(self) -> Iterator[Event | Reject] | None:
+    def poll(self) -> Iterator[Event | _Fact | Reject] | None:
         """The next batch, parsed as it is read; or None if nothing came for a moment."""
         self.connect()
         records: list[Any] = []
@@ -118,12 +120,12 @@ class KafkaSource:
                 lag += max(0, (self._consumer.highwater(partition) or 0) - self._read_to[partition.partition])
         return lag
 
-    def _items(self, records: list[Any], lost: list[Reject]) -> Iterator[Event | Reject]:
+    def _items(self, records: list[Any], lost: list[Reject]) -> Iterator[Event | _Fact | Reject]:
         yield from lost
         for record in records:
             for number, line in enumerate((record.value or b"").split(b"\n"), 1):
                 if line and not line.isspace():
-                    item = from_line(line, "")
+                    item = quick_fact(line) or from_line(line, "")
                     if isinstance(item, Reject) and not item.origin:
                         origin = f"{self._place(record.partition)}, offset {record.offset}, line {number}"
                         item = Reject(item.data, origin, item.cause, item.system)

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, groupby
+from operator import attrgetter
 
 from pydantic_core import to_json
 
-from .._errors import LifecycleError
+from .._errors import LifecycleError, Unavailable
+from .._quick import quick_fact
 from ..events import Event, InvalidEvent, parse_event
-from ..fold import _REVISION, Attempt
+from ..fold import _REVISION, Attempt, _Fact
 from .connection import QueryError
 from .database import SQL, Database, text_set
 
 Entity = tuple[str, str, str]
 """system, kind, id"""
+Facts = dict[Entity, dict[bytes, _Fact]]
+"""Events by their entities and canonical lines."""
 
 _TOO_MUCH = 396
 ATTEMPT_COLUMNS = (  # noqa: SIM905
@@ -23,17 +27,13 @@ ATTEMPT_COLUMNS = (  # noqa: SIM905
 ).split()
 
 
-class History(NamedTuple):
-    entity: Entity
-    events: list[Event]
-    """Distinct, and by time."""
-    size_bytes: int
-
-
 def read_lines(database: Database, entities: Collection[Entity]) -> Iterator[bytes]:
-    """The distinct lines that `entity_filter` matches, an entity at a time, in bounded memory."""
+    """The distinct lines that `entity_filter` matches, an entity at a time, in bounded memory.
+
+    The first query, which is nearly always the only one, has been answered when this returns.
+    """
     if not entities:
-        return
+        return iter(())
     try:
         output = database.raw(entity_filter(SQL["history"], entities), format_="TabSeparatedRaw")
     except QueryError as error:
@@ -43,28 +43,43 @@ def read_lines(database: Database, entities: Collection[Entity]) -> Iterator[byt
         part = next(part for part in (2, 0, 1) if len({entity[part] for entity in entities}) > 1)
         values = sorted({entity[part] for entity in entities})
         middle = values[len(values) // 2]
-        yield from read_lines(database, [entity for entity in entities if entity[part] < middle])
-        yield from read_lines(database, [entity for entity in entities if entity[part] >= middle])
-    else:
-        yield from dict.fromkeys(output.split(b"\n")[:-1])
+        halves = [[entity for entity in entities if (entity[part] < middle) == low] for low in (True, False)]
+        return chain.from_iterable(read_lines(database, half) for half in halves)
+    return chain.from_iterable(dict.fromkeys(answer.split(b"\n")[:-1]) for answer in [output])
 
 
-def read_histories(database: Database, entities: Collection[Entity], parsed: dict[bytes, Event]) -> Iterator[History]:
-    """The history of each entity that has one. A line in `parsed` is taken from there instead of parsed again."""
-    current: Entity | None = None
-    events: list[Event] = []
-    size_bytes = 0
-    for line in read_lines(database, entities):
-        event = parsed.pop(line, None) or _parse_stored(line, database)
-        entity = (event.system, event.kind, event.id)
-        if entity != current:
-            if current is not None and current in entities:
-                yield History(current, events, size_bytes)
-            current, events, size_bytes = entity, [], 0
-        events.append(event)
-        size_bytes += len(line)
-    if current is not None and current in entities:
-        yield History(current, events, size_bytes)
+def read_histories(database: Database, entities: Collection[Entity]) -> Iterator[tuple[Entity, list[Event]]]:
+    events = (_parse_stored(line, database) for line in read_lines(database, entities))
+    for entity, history in groupby(events, attrgetter("system", "kind", "id")):
+        if entity in entities:
+            yield entity, list(history)
+
+
+def whole_histories(
+    database: Database, inserted: Facts, stored: Iterable[bytes]
+) -> Iterator[tuple[Entity, dict[bytes, _Fact]]]:
+    """Each entity's events that were just inserted, which are not parsed again, with its other `stored` ones.
+
+    This uses `inserted` up. It raises Unavailable if any of them is not among those stored.
+    """
+    unseen = set(chain.from_iterable(inserted.values()))
+
+    def others() -> Iterator[_Fact]:
+        for line in stored:
+            if line in unseen:
+                unseen.remove(line)
+            else:
+                yield quick_fact(line, is_canonical=True) or _Fact.of(_parse_stored(line, database), line)
+
+    for entity, facts in groupby(others(), attrgetter("entity")):
+        if entity in inserted:
+            yield entity, inserted.pop(entity) | {fact.line: fact for fact in facts}
+    if unseen:
+        raise Unavailable(f"{database.name} did not return events that it had just accepted: is a replica behind?")
+    while inserted:
+        entity, own = inserted.popitem()
+        if own:
+            yield entity, own
 
 
 def entity_filter(sql: str, entities: Collection[Entity]) -> str:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from .._rejects import Reject
-from ..events import _ENDS, Event
+from ..events import _ENDS, _MAX_EVENT_BYTES
 from .database import SQL, Database
-from .histories import Entity, read_lines
+from .histories import Facts, read_lines
 
 MAX_EVENTS = 50_000
 MAX_BYTES = 32 * 2**20
@@ -13,35 +15,32 @@ MAX_BYTES = 32 * 2**20
 _ENDS_ALLOWANCE = 1.01
 
 
-def is_large(event_count: int, size_bytes: int) -> bool:
-    return event_count > MAX_EVENTS // 2 or size_bytes > MAX_BYTES // 2
+def is_large(lines: Collection[bytes], share: float = 1 / 2) -> bool:
+    count, most_bytes = len(lines), MAX_BYTES * share
+    return count > MAX_EVENTS * share or (count * _MAX_EVENT_BYTES > most_bytes and sum(map(len, lines)) > most_bytes)
 
 
-def turn_away(database: Database, lines: dict[bytes, Event], entities: dict[Entity, int]) -> list[Reject]:
-    """Take the events that are past the limit out of `lines`, and return them as rejects. `entities` has their bytes.
+def turn_away(database: Database, batch: Facts) -> list[Reject]:
+    """Take the events that are past the limit out of `batch`, and return them as rejects.
 
-    An entity under half of the limit, both in the store and in this batch, cannot pass it and costs no query.
+    An entity under half of the limit in the store, and under an eighth in each of the few batches that are on their
+    way at once, cannot pass it and costs no query.
     """
     suspects = {(row["system"], row["kind"], row["id"]) for row in database.query(SQL["large_entities"]).rows}
-    # 100 bytes is less than any event takes, so this also finds the entities with many small events.
-    suspects.update(entity for entity, size in entities.items() if is_large(size // 100, size))
+    suspects.update(entity for entity, facts in batch.items() if is_large(facts, 1 / 8))
     rejects = []
-    for entity in suspects.intersection(entities):
+    for entity in suspects.intersection(batch):
         system, kind, id_ = entity
-        stored = set(read_lines(database, [entity]))
-        count, size_bytes, admitted = len(stored), sum(map(len, stored)), False
+        stored, facts = set(read_lines(database, [entity])), batch[entity]
+        count, size_bytes = len(stored), sum(map(len, stored))
         cause = f"its {kind} has reached the limit of {MAX_EVENTS:,} events or {MAX_BYTES // 2**20} MiB of them"
-        for line, event in list(lines.items()):
-            if event.id != id_ or (event.system, event.kind) != (system, kind):
-                continue
-            share = _ENDS_ALLOWANCE if event.state in _ENDS else 1
-            if line in stored:
-                admitted = True
-            elif count < MAX_EVENTS * share and size_bytes + len(line) <= MAX_BYTES * share:
-                count, size_bytes, admitted = count + 1, size_bytes + len(line), True
+        for line in [line for line in facts if line not in stored]:
+            share = _ENDS_ALLOWANCE if facts[line].state in _ENDS else 1
+            if count < MAX_EVENTS * share and size_bytes + len(line) <= MAX_BYTES * share:
+                count, size_bytes = count + 1, size_bytes + len(line)
             else:
-                del lines[line]
+                del facts[line]
                 rejects.append(Reject(line, f"{kind} {id_} of {system}", cause, system))
-        if not admitted:
-            del entities[entity]
+        if not facts:
+            del batch[entity]
     return rejects

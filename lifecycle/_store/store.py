@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
@@ -10,13 +11,12 @@ from typing import NamedTuple
 
 from pydantic_core import to_json
 
-from .._errors import Unavailable
 from .._rejects import Reject, bounded, oversized
 from ..events import Event, InvalidEvent
-from ..fold import fold
+from ..fold import _Fact, _fold
 from . import limits
 from .database import Database
-from .histories import ATTEMPT_COLUMNS, Entity, attempt_row, read_histories
+from .histories import ATTEMPT_COLUMNS, Entity, Facts, attempt_row, read_histories, read_lines, whole_histories
 
 _SLICE_ITEMS = 25_000
 
@@ -29,77 +29,112 @@ class Ingested(NamedTuple):
     """The rejects that came as events, but were past a limit."""
 
 
+class _Slice:
+    """Part of a batch, sorted as it is read, so that each event can be freed at once."""
+
+    def __init__(self, items: Iterable[Event | _Fact | Reject]) -> None:
+        self.facts: Facts = {}
+        self.pool_notes: set[bytes] = set()
+        self.rejects: list[Reject] = []
+        self.oversized: list[Reject] = []
+        self.size = 0
+        for item in items:
+            self.size += 1
+            if isinstance(item, _Fact):
+                self.facts.setdefault(item.entity, {})[item.line] = item
+            elif isinstance(item, Reject):
+                self.rejects.append(item)
+            else:
+                self._add(item)
+
+    def _add(self, event: Event) -> None:
+        try:
+            line = event.canonical()
+        except InvalidEvent as error:
+            self.oversized.append(oversized(event, error))
+            return
+        if event.kind == "pool":
+            self.pool_notes.add(line)
+        else:
+            fact = _Fact.of(event, line)
+            self.facts.setdefault(fact.entity, {})[line] = fact
+
+
+class _Inserted(NamedTuple):
+    counts: Ingested
+    facts: Facts
+    stored: Iterator[bytes]
+    """All lines of those entities, as read after the insert."""
+
+
+class _Folded(NamedTuple):
+    entities: int
+    rows: list[bytes]
+    large: list[Entity]
+
+
 class Store(Database):
-    def ingest(self, items: Iterable[Event | Reject]) -> Ingested:
+    def ingest(self, items: Iterable[Event | _Fact | Reject]) -> Ingested:
         """Store one batch and fold what it touches. All is on disk on return; after a failure, send it again.
 
         Writers need no lock. Each reads after its own insert, so the last to insert sees every event of an entity,
         and its rows carry the highest version.
         """
         stream = iter(items)
-        part = list(islice(stream, _SLICE_ITEMS))
-        if len(part) < _SLICE_ITEMS:
-            return self._ingest(part)
-        # Two slices at a time, so that Python parses and folds one while ClickHouse works on the other.
-        writes: list[Future[Ingested]] = []
-        with ThreadPoolExecutor(2) as writers:
-            while part:
-                if len(writes) >= 2:
-                    writes[-2].result()
-                writes.append(writers.submit(self._ingest, part))
-                part = list(islice(stream, _SLICE_ITEMS))
-        events, rejects, turned_away = zip(*(write.result() for write in writes), strict=True)
+        part = _Slice(islice(stream, _SLICE_ITEMS))
+        if part.size < _SLICE_ITEMS:
+            counts, facts, stored = self._insert(part)
+            self._write(self._fold(facts, stored))
+            return counts
+        # Two threads wait for ClickHouse while this one parses and folds. Sharing that work out would only slow it.
+        inserts: deque[Future[_Inserted]] = deque()
+        writes: list[Future[None]] = []
+        totals: list[Ingested] = []
+        with ThreadPoolExecutor(2) as waiters:
+            while part.size or inserts:
+                if part.size:
+                    inserts.append(waiters.submit(self._insert, part))
+                if len(inserts) > 1 or not part.size:
+                    counts, facts, stored = inserts.popleft().result()
+                    totals.append(counts)
+                    writes.append(waiters.submit(self._write, self._fold(facts, stored)))
+                part = _Slice(islice(stream, _SLICE_ITEMS))
+        for write in writes:
+            write.result()
+        events, rejects, turned_away = zip(*totals, strict=True)
         return Ingested(sum(events), sum(rejects), list(chain(*turned_away)))
 
-    def _ingest(self, items: list[Event | Reject]) -> Ingested:
-        lines: dict[bytes, Event] = {}
-        sizes: dict[Entity, int] = {}
-        rejects: list[Reject] = []
-        turned_away: list[Reject] = []
-        for item in items:
-            if isinstance(item, Reject):
-                rejects.append(item)
-                continue
-            try:
-                line = item.canonical()
-            except InvalidEvent as error:
-                turned_away.append(oversized(item, error))
-                continue
-            lines[line] = item
-            if item.kind != "pool":
-                entity = (item.system, item.kind, item.id)
-                sizes[entity] = sizes.get(entity, 0) + len(line)
-        if sizes:
-            turned_away += limits.turn_away(self, lines, sizes)
-        ingested = Ingested(len(lines), len(rejects) + len(turned_away), turned_away)
-        self._insert_rejects(rejects + turned_away)
-        self.insert_lines("_events", ["line"], list(lines), "LineAsString")
-        self.refold(sizes, lines)
-        if any(event.kind != "pool" for event in lines.values()):
-            raise Unavailable(f"{self.name} did not return events that it had just accepted: is a replica behind?")
-        return ingested
-
-    def refold(self, entities: Collection[Entity], parsed: dict[bytes, Event] | None = None) -> int:
-        """Fold these entities from their stored events. Returns how many of them have any.
-
-        Each line that the store returns is taken out of `parsed`.
-        """
-        rows: list[bytes] = []
-        large: list[Entity] = []
-        found = 0
-        for entity, events, size_bytes in read_histories(self, entities, parsed or {}):
-            found += 1
-            rows += [attempt_row(attempt, len(events)) for attempt in fold(events)]
-            if limits.is_large(len(events), size_bytes):
-                large.append(entity)
-        self.insert_lines("_attempts", ATTEMPT_COLUMNS, rows, "JSONCompactEachRow")
-        self.insert("_large_entities", ("system", "kind", "id"), large)
-        return found
+    def refold(self, entities: Collection[Entity]) -> int:
+        """Fold these entities from their stored events. Returns how many of them have any."""
+        folded = self._fold({entity: {} for entity in entities}, read_lines(self, entities))
+        self._write(folded)
+        return folded.entities
 
     def histories(self, entities: Iterable[Entity]) -> Iterator[tuple[Entity, list[Event]]]:
         """The distinct events, by time, of each (system, kind, id) that has any."""
-        for history in read_histories(self, set(entities), {}):
-            yield history.entity, history.events
+        return read_histories(self, set(entities))
+
+    def _insert(self, part: _Slice) -> _Inserted:
+        turned_away = part.oversized + (limits.turn_away(self, part.facts) if part.facts else [])
+        lines = [*part.pool_notes, *chain.from_iterable(part.facts.values())]
+        self._insert_rejects(part.rejects + turned_away)
+        self.insert_lines("_events", ["line"], lines, "LineAsString")
+        counts = Ingested(len(lines), len(part.rejects) + len(turned_away), turned_away)
+        return _Inserted(counts, part.facts, read_lines(self, part.facts))
+
+    def _fold(self, inserted: Facts, stored: Iterable[bytes]) -> _Folded:
+        entities, rows, large = 0, [], []
+        for entity, facts in whole_histories(self, inserted, stored):
+            entities += 1
+            for attempt in _fold(*entity, facts.values()):
+                rows.append(attempt_row(attempt, len(facts)))
+            if limits.is_large(facts):
+                large.append(entity)
+        return _Folded(entities, rows, large)
+
+    def _write(self, folded: _Folded) -> None:
+        self.insert_lines("_attempts", ATTEMPT_COLUMNS, folded.rows, "JSONCompactEachRow")
+        self.insert("_large_entities", ("system", "kind", "id"), folded.large)
 
     def _insert_rejects(self, rejects: list[Reject]) -> None:
         rows = [
