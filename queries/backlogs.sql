@@ -32,7 +32,12 @@ WITH
             PARTITION BY system, pool ORDER BY late_us, left_us ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
         ) AS opens
         FROM waits
-        WHERE late_us < left_us
+        -- The sums by stage rule most jobs out cheaply. Any version of a row may name a candidate.
+        WHERE late_us < left_us AND id IN (
+            SELECT id FROM _attempts
+            WHERE kind = 'job' AND has(sum_stages, 'queued')
+                AND (open_since_us != 0 OR sum_us[indexOf(sum_stages, 'queued')] >= round({longer_than_s:Float64} * 1e6))
+        )
     ),
     -- As one value, so that it is worked out once however often it is used.
     (
@@ -54,7 +59,14 @@ WITH
         SELECT system, pool, change.1 AS time_us, sum(change.2) AS more_pending
         FROM (
             SELECT waits.system AS system, waits.pool AS pool, entered_us, late_us, left_us
-            FROM waits
+            FROM (
+                SELECT * FROM waits WHERE id IN (
+                    SELECT id FROM _attempts
+                    WHERE kind = 'job' AND notEmpty(found)
+                        AND there_until > fromUnixTimestamp64Micro(arrayMin(spell -> spell.3, found), 'UTC')
+                        AND start_time < fromUnixTimestamp64Micro(arrayMax(spell -> spell.4, found), 'UTC')
+                )
+            ) AS waits
             ASOF JOIN spells ON waits.system = spells.system AND waits.pool = spells.pool AND left_us > from_us
             WHERE entered_us < to_us
         )
