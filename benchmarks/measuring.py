@@ -57,6 +57,8 @@ def run(command, **settings):
 
 def environment(**settings):
     kept = {name: value for name, value in os.environ.items() if not name.startswith(("LIFECYCLE_", "OTEL_"))}
+    # pip has compiled the baselines' modules, as it would a user's copy of ours.
+    kept.pop("PYTHONDONTWRITEBYTECODE", None)
     return kept | {f"LIFECYCLE_{name.upper()}": str(value) for name, value in settings.items()}
 
 
