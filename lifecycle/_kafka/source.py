@@ -124,8 +124,10 @@ class KafkaSource:
         yield from lost
         for record in records:
             for number, line in enumerate((record.value or b"").split(b"\n"), 1):
-                if line and not line.isspace():
-                    item = quick_fact(line) or from_line(line, "")
+                if line and (fact := quick_fact(line)) is not None:
+                    yield fact
+                elif line.strip():
+                    item = from_line(line, "")
                     if isinstance(item, Reject) and not item.origin:
                         origin = f"{self._place(record.partition)}, offset {record.offset}, line {number}"
                         item = Reject(item.data, origin, item.cause, item.system)

@@ -18,7 +18,7 @@ from . import limits
 from .database import Database
 from .histories import ATTEMPT_COLUMNS, Entity, Facts, attempt_row, read_histories, read_lines, whole_histories
 
-_SLICE_ITEMS = 25_000
+_SLICE_ITEMS = 40_000
 
 
 class Ingested(NamedTuple):
