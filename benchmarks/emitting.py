@@ -1,32 +1,42 @@
 """What one emit costs its host, beside one OpenTelemetry span with the same attributes."""
 
+import functools
 import json
 import sys
 import time
+from typing import NamedTuple
 
 from benchmarks.measuring import Result, at_most, in_turns, run
 
 CALLS = 50_000
+# A shared machine's speed can halve from one second to the next, so the two sides take short turns in one process.
+CALLS_A_TURN = 500
+
+
+class Costs(NamedTuple):
+    cpu_share: float
+    emit_us: float
+    span_us: float
+    emit_and_shipping_us: float
+    emit_p99_us: float
+    span_p99_us: float
 
 
 def measure(lab):
-    def child(what, **settings):
-        def work():
-            cost = run([sys.executable, "-m", __name__, what], home=lab.new_folder(), **settings)
-            return json.loads(cost.output)
+    def child(**settings):
+        return lambda: Costs(
+            *json.loads(run([sys.executable, "-m", __name__], home=lab.new_folder(), **settings).output)
+        )
 
-        return work
-
-    up = {"kafka": lab.kafka.bootstrap, "topic": "emitting"}
-    down = {"kafka": lab.dead_address()}
-    span, local, shipped, waiting = in_turns(
-        5, child("span"), child("emit"), child("emit", **up), child("emit", **down)
+    local, up, down = in_turns(
+        5, child(), child(kafka=lab.kafka.bootstrap, topic="emitting"), child(kafka=lab.dead_address())
     )
-    yield at_most("CPU of one emit, against one span", local[0], span[0], 0.5, "{:.1f} µs")
-    yield at_most("The same with Kafka", shipped[0], span[0], 0.5, "{:.1f} µs")
-    yield Result(*at_most("The same, plus the shipping thread's work", shipped[2], span[2], 1, "{:.1f} µs")[:4])
-    yield at_most("p99 of one emit with Kafka down, against a span's", waiting[1], span[1], 1, "{:.1f} µs")
-    yield Result(*at_most("The same, against an emit's with Kafka up", waiting[1], shipped[1], 1, "{:.1f} µs")[:4])
+    compare = functools.partial(at_most, form="{:.1f} µs")
+    yield compare("CPU of one emit, against one span", local.emit_us, local.span_us, 0.5)
+    yield compare("The same with Kafka", up.emit_us, up.span_us, 0.5)
+    yield Result(*compare("The same, plus the shipping thread's work", up.emit_and_shipping_us, up.span_us, 1)[:4])
+    yield compare("p99 of one emit with Kafka down, against a span's", down.emit_p99_us, down.span_p99_us, 1)
+    yield Result(*compare("The same with Kafka up", up.emit_p99_us, up.span_p99_us, 1)[:4])
 
 
 def _span():
@@ -39,7 +49,7 @@ def _span():
         attributes = {"system": "ci", "id": id, "pool": "linux", "name": "compile", "group_id": "push-9"}
         tracer.start_span("queued", attributes=attributes).end()
 
-    return call, lambda: None
+    return call
 
 
 def _emit():
@@ -55,16 +65,25 @@ def _emit():
     return call, lambda: tracer.flush(1)
 
 
-if __name__ == "__main__":
-    call, finish = {"span": _span, "emit": _emit}[sys.argv[1]]()
-    ids = [f"build-{number}" for number in range(CALLS)]
-    stamps = [time.perf_counter()]
-    own_s, all_s = time.thread_time(), time.process_time()
-    for id in ids:
-        call(id)
-        stamps.append(time.perf_counter())
-    own_s = time.thread_time() - own_s
+def _costs():
+    span, (emit, finish) = _span(), _emit()
+    cpu_s, waits_s = {span: 0, emit: 0}, {span: [], emit: []}
+    all_s = time.process_time()
+    for first in range(0, CALLS, CALLS_A_TURN):
+        ids = [f"build-{number}" for number in range(first, first + CALLS_A_TURN)]
+        for call in (span, emit):
+            started_s, stamps = time.thread_time(), [time.perf_counter()]
+            for id in ids:
+                call(id)
+                stamps.append(time.perf_counter())
+            cpu_s[call] += time.thread_time() - started_s
+            waits_s[call] += map(float.__sub__, stamps[1:], stamps)
     finish()
     all_s = time.process_time() - all_s
-    waits = sorted(map(float.__sub__, stamps[1:], stamps))
-    print(json.dumps([own_s / CALLS * 1e6, waits[CALLS * 99 // 100] * 1e6, all_s / CALLS * 1e6]))
+    means_us = [total_s / CALLS * 1e6 for total_s in (cpu_s[emit], cpu_s[span], all_s - cpu_s[span])]
+    p99s_us = [sorted(waits_s[call])[CALLS * 99 // 100] * 1e6 for call in (emit, span)]
+    return Costs(cpu_s[emit] / cpu_s[span], *means_us, *p99s_us)
+
+
+if __name__ == "__main__":
+    print(json.dumps(_costs()))
