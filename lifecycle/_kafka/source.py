@@ -17,6 +17,7 @@ from ..events import Event
 from ..fold import _Fact
 from .clients import check_options, describe, make_client, translated
 from .topic import ensure_topic, extents
+from .unpacking import limit_unpacking
 
 # ClickHouse wants few and large inserts, so a batch gathers for a moment, and for longer while there is a backlog.
 _GATHER_S = 0.3
@@ -31,6 +32,7 @@ class KafkaSource:
 
     def __init__(self, settings: Settings, group: str) -> None:
         check_options(settings)
+        limit_unpacking()
         self._settings = settings
         self._consumer: Any = None
         self._lost: list[Reject] = []
