@@ -14,9 +14,9 @@ _topics = itertools.count()
 
 
 def _topic(lab, lines, packed=True):
+    from lifecycle._base.settings import load_settings
     from lifecycle._kafka.producer import Producer
     from lifecycle._kafka.topic import ensure_topic
-    from lifecycle._settings import load_settings
 
     settings = {"kafka": lab.kafka.bootstrap, "topic": f"events-{next(_topics)}"}
     ensure_topic(load_settings(**settings))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.measuring import say
 from lifecycle import Event
-from lifecycle._sql import named_queries
+from lifecycle._base.sql import named_queries
 
 SQL = named_queries(__package__, Path(__file__).with_suffix(".sql").name)
 POOLS = 20

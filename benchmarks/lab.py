@@ -5,7 +5,7 @@ import functools
 import itertools
 
 from benchmarks import fleet
-from lifecycle._settings import load_settings
+from lifecycle._base.settings import load_settings
 from lifecycle._store import connect
 from tests.servers import ClickHouse, Kafka
 from tests.servers.process import HOST, free_port

@@ -6,8 +6,8 @@ import time
 
 from benchmarks import fleet
 from benchmarks.measuring import Result, in_turns
-from lifecycle._quick import quick_fact
 from lifecycle._store.histories import attempt_row
+from lifecycle._wire.quick import quick_fact
 from lifecycle.fold import _fold
 
 

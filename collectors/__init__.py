@@ -16,13 +16,12 @@ Name it in the entry-point group `lifecycle.collectors`, and `lifecycle import m
 In a test: `list(COLLECTOR.collect("jobs.csv", context=COLLECTOR.context(tz="UTC")))`.
 """
 
-from lifecycle._rejects import Reject
-
-from ._collector import Collector, Option, Watcher
-from ._context import Context
-from ._records import Record, Refused, SourceDown
-from ._source import Source
-from ._tables import column_key
+from lifecycle._collect.collector import Collector, Option, Watcher
+from lifecycle._collect.context import Context
+from lifecycle._collect.records import Record, Refused, SourceDown
+from lifecycle._collect.source import Source
+from lifecycle._collect.tables import column_key
+from lifecycle._wire.rejects import Reject
 
 __all__ = [
     "Collector",

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from lifecycle._rejects import from_line
+from lifecycle._wire.rejects import from_line
 from lifecycle.events import Event
 
 from . import Collector, Context, Reject, Source

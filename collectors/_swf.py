@@ -9,11 +9,11 @@ from datetime import UTC, datetime, timedelta
 from itertools import groupby, islice
 from typing import Any, NamedTuple
 
-from lifecycle._text import count, rfc3339
+from lifecycle._base.text import count, rfc3339
+from lifecycle._collect.times import find_zone
 from lifecycle.events import Event
 
 from . import Collector, Context, Option, Record, Refused, Reject, Source
-from ._times import find_zone
 
 # Status: the state and the outcome with which a line ends.
 _ENDINGS = {

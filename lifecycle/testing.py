@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterable, Iterator
 
-from ._tracer import captures
+from ._emit.tracer import captures
 from .events import Event
 from .fold import Attempt, fold
 

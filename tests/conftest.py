@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from lifecycle._settings import load_settings
+from lifecycle._base.settings import load_settings
 from lifecycle._store import open_store
 from tests.servers.fixtures import clickhouse, jaeger, kafka  # noqa: F401
 

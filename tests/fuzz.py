@@ -24,12 +24,13 @@ from dataclasses import astuple
 from datetime import UTC, datetime
 from pathlib import Path
 
-from lifecycle._errors import LifecycleError
-from lifecycle._quick import quick_fact
-from lifecycle._rejects import from_line, to_line
-from lifecycle._text import parse_duration_s, parse_time
-from lifecycle.collectors import Context, Refused, Reject, Source, _registry
-from lifecycle.collectors._summary import Summary
+from lifecycle._base.errors import LifecycleError
+from lifecycle._base.text import parse_duration_s, parse_time
+from lifecycle._collect import registry as _registry
+from lifecycle._collect.summary import Summary
+from lifecycle._wire.quick import quick_fact
+from lifecycle._wire.rejects import from_line, to_line
+from lifecycle.collectors import Context, Refused, Reject, Source
 from lifecycle.events import parse_event
 from lifecycle.fold import _Fact, fold
 

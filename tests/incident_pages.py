@@ -9,9 +9,9 @@ from pathlib import Path
 import time_machine
 from click.testing import CliRunner
 
+from lifecycle._base.settings import NAMES
 from lifecycle._cli import main
 from lifecycle._demo import fill
-from lifecycle._settings import NAMES
 
 PAGES = sorted((Path(__file__).parent.parent / "docs" / "incidents").glob("[1-5]-*.md"))
 END = datetime(2026, 3, 3, tzinfo=UTC)

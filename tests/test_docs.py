@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from lifecycle import Tracer
-from lifecycle._settings import load_settings
+from lifecycle._base.settings import load_settings
 from lifecycle._store import open_store
 from tests.conftest import ROOT
 from tests.support import at, tables

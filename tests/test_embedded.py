@@ -7,7 +7,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from lifecycle import Tracer
-from lifecycle._settings import load_settings
+from lifecycle._base.settings import load_settings
 from lifecycle._store import open_store
 from tests.support import event, eventually
 

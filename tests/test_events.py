@@ -6,8 +6,8 @@ import jsonschema
 import pytest
 
 from lifecycle import Event, InvalidEvent, span_id, trace_id
-from lifecycle._rejects import Reject, from_line, to_line
-from lifecycle._schema import event_schema
+from lifecycle._wire.rejects import Reject, from_line, to_line
+from lifecycle._wire.schema import event_schema
 from lifecycle.events import _state_line, parse_event
 from tests.support import START
 
@@ -113,7 +113,7 @@ def test_a_job_may_need_ten_thousand_others():
 
 
 def test_the_stored_schema_is_current():
-    assert event_schema() == SCHEMA, "run: python -m lifecycle._schema > schemas/event.schema.json"
+    assert event_schema() == SCHEMA, "run: python -m lifecycle._wire.schema > schemas/event.schema.json"
 
 
 def test_a_reject_survives_its_line():

@@ -3,7 +3,8 @@
 import sys
 from dataclasses import replace
 
-from lifecycle.collectors import _registry, _swf
+from lifecycle._collect import registry as _registry
+from lifecycle.collectors import _swf
 from tests import fuzz
 
 

@@ -11,13 +11,13 @@ import pytest
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 
 from lifecycle import Tracer
-from lifecycle._consumer import Consumer, group_of
-from lifecycle._errors import Unavailable
-from lifecycle._kafka.progress import GroupProgress
+from lifecycle._base.errors import Unavailable
+from lifecycle._base.settings import load_settings
 from lifecycle._kafka.topic import ensure_topic, extents
-from lifecycle._settings import load_settings
-from lifecycle._sink import open_sink
-from lifecycle._spans import Exporter
+from lifecycle._pipeline.consumer import Consumer, group_of
+from lifecycle._pipeline.kafka_progress import GroupProgress
+from lifecycle._pipeline.sink import open_sink
+from lifecycle._pipeline.spans import Exporter
 from lifecycle._store import open_store
 from tests.servers import Kafka
 from tests.servers.fixtures import skip_without_tools
@@ -242,7 +242,7 @@ def test_spans_wait_for_events_that_are_still_in_kafka(embedded, collector, monk
     exporter._poll(stop)
     assert collector.spans == []
     if given_up:
-        monkeypatch.setattr("lifecycle._spans.exporter._LONGEST_HOLD_S", 0.5)
+        monkeypatch.setattr("lifecycle._pipeline.spans.exporter._LONGEST_HOLD_S", 0.5)
     else:
         consumer = Consumer(embedded, load_settings())
         consumer.catch_up(stop)
@@ -285,7 +285,7 @@ def test_refused_connections_leave_no_descriptor_to_the_garbage_collector(dead_p
     monkeypatch.setenv("LIFECYCLE_KAFKA_OPTIONS", '{"bootstrap_timeout_ms": 300}')
     done = python(
         "import contextlib, gc, threading\n"
-        "from lifecycle._errors import Unavailable\n"
+        "from lifecycle._base.errors import Unavailable\n"
         "from lifecycle._kafka.producer import Producer\n"
         "gc.disable(); producer = Producer(tracer._settings)\n"
         "for _ in range(4):\n"
@@ -300,11 +300,11 @@ def test_the_exit_does_not_wait_for_a_shipper_that_has_failed(dead_port, monkeyp
     """As on Python 3.12.0 to 3.12.2, where no thread starts once the exit has begun."""
     monkeypatch.setenv("LIFECYCLE_KAFKA", f"127.0.0.1:{dead_port.getsockname()[1]}")
     done = python(
-        "import threading, lifecycle._outlet\n"
+        "import threading, lifecycle._emit.outlet\n"
         "def refuse(thread, start=threading.Thread.start):\n"
         "    if thread.name != 'lifecycle-shipper': raise RuntimeError('no new thread')\n"
         "    start(thread)\n"
-        "threading.Thread.start, lifecycle._outlet._EXIT_WAIT_S = refuse, 3600\n"
+        "threading.Thread.start, lifecycle._emit.outlet._EXIT_WAIT_S = refuse, 3600\n"
         "tracer.job('j').queued()\n"
     )
     assert "no new thread; trying again, and events wait in the local log" in done.stderr

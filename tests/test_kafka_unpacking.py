@@ -1,10 +1,10 @@
 import pytest
 from kafka import KafkaProducer
 
-from lifecycle._kafka.source import KafkaSource
+from lifecycle._base.settings import load_settings
 from lifecycle._kafka.topic import ensure_topic
-from lifecycle._rejects import Reject
-from lifecycle._settings import load_settings
+from lifecycle._pipeline.kafka_source import KafkaSource
+from lifecycle._wire.rejects import Reject
 from tests.support import event, eventually
 
 MIB = 2**20

@@ -11,7 +11,7 @@ import pytest
 from lifecycle import Tracer
 from lifecycle._log import LogReader, LogWriter, log_folder
 from lifecycle._log.files import dropped_events, reset_drops, used_bytes
-from lifecycle._rejects import Reject
+from lifecycle._wire.rejects import Reject
 from tests.support import event
 
 LINE = event(0, "j", "queued").canonical() + b"\n"

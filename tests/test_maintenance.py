@@ -2,9 +2,9 @@ import gzip
 import json
 import random
 
-from lifecycle._rejects import Reject
-from lifecycle._settings import load_settings
+from lifecycle._base.settings import load_settings
 from lifecycle._store import maintenance, open_store
+from lifecycle._wire.rejects import Reject
 from tests.histories import random_histories
 from tests.support import at, event, tables
 

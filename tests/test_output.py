@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from lifecycle._output import render
-from lifecycle._table import Table
-from lifecycle._text import duration, parse_duration_s, parse_time
+from lifecycle._base.table import Table
+from lifecycle._base.text import duration, parse_duration_s, parse_time
+from lifecycle._present.output import render
 from tests.support import START, at
 
 HOSTILE = "=1+1|[red]<b>*x*\x1b[2J\nend"

@@ -6,7 +6,7 @@ from dataclasses import astuple
 
 import pytest
 
-from lifecycle._quick import quick_fact
+from lifecycle._wire.quick import quick_fact
 from lifecycle.events import _MAX_EVENT_BYTES, Event, InvalidEvent, parse_event
 from lifecycle.fold import _Fact
 

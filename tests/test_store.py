@@ -7,10 +7,10 @@ from datetime import datetime
 import pytest
 
 from lifecycle import testing, trace_id
-from lifecycle._errors import LifecycleError, Unavailable, UsageError
-from lifecycle._rejects import Reject
-from lifecycle._settings import load_settings
+from lifecycle._base.errors import LifecycleError, Unavailable, UsageError
+from lifecycle._base.settings import load_settings
 from lifecycle._store import QueryError, connect, histories, limits, maintenance
+from lifecycle._wire.rejects import Reject
 from tests.histories import random_histories, shuffled_batches
 from tests.servers.process import free_port
 from tests.support import at, event, tables

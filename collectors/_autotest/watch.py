@@ -18,10 +18,10 @@ from io import BufferedIOBase
 from pathlib import Path
 from typing import Any
 
+from lifecycle._collect.bytes import MAX_LINE_BYTES, decode
 from lifecycle.events import Event
 
 from .. import Context, Record, Refused, Reject, SourceDown
-from .._bytes import MAX_LINE_BYTES, decode
 from .entries import Change, change_events
 from .log import LogReader, in_order
 

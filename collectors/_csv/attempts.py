@@ -12,8 +12,8 @@ from contextlib import contextmanager
 from datetime import datetime
 from itertools import groupby
 
-from lifecycle._errors import LifecycleError
-from lifecycle._text import rfc3339
+from lifecycle._base.errors import LifecycleError
+from lifecycle._base.text import rfc3339
 from lifecycle.events import _ENDS, _STATES, Event, parse_event
 
 from .. import Context, Record, Reject

@@ -6,7 +6,7 @@ import re
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from lifecycle._text import parse_duration_s, rfc3339
+from lifecycle._base.text import parse_duration_s, rfc3339
 from lifecycle.events import _ENDS, _STATES, Event
 from lifecycle.fold import _MAX_SKEW
 

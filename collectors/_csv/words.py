@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple, get_args
 
-from lifecycle._errors import UsageError
+from lifecycle._base.errors import UsageError
 from lifecycle.events import _STATES, Outcome, State
 
 from .. import column_key

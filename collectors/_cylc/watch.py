@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from lifecycle._rejects import to_line
+from lifecycle._wire.rejects import to_line
 from lifecycle.events import Event
 
 from .. import Context, Refused, Reject, SourceDown

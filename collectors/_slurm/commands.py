@@ -8,8 +8,9 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
+from lifecycle._collect.bytes import decode
+
 from .. import Context, Record, Refused, SourceDown
-from .._bytes import decode
 
 _TIMEOUT_S = 120
 # The ASCII unit and record separators, which no job's name holds by chance.

@@ -8,9 +8,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from lifecycle._collect.bytes import decode
+from lifecycle._collect.tables import find_header
+
 from .. import Record, Refused, column_key
-from .._bytes import decode
-from .._tables import find_header
 from .ids import looks_like_job_id
 from .rows import state_of
 

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any
 
-from lifecycle._errors import UsageError
+from lifecycle._base.errors import UsageError
 from lifecycle.events import Event
 
 from .. import Context, Record, Reject, SourceDown

@@ -11,8 +11,9 @@ from typing import Any
 
 import click
 
-from .._errors import LifecycleError, UsageError
-from .._text import printable
+from lifecycle._base.errors import LifecycleError, UsageError
+from lifecycle._base.text import printable
+
 from .options import settings_options
 
 # Section, then command: its module in this package and its line in `lifecycle --help`.

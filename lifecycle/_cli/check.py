@@ -8,10 +8,11 @@ from typing import Any
 
 import click
 
-from .._check import CHECKS, Thresholds, finding_table, run_checks
-from .._output import print_table
-from .._store import open_store
-from .._text import duration, printable
+from lifecycle._ask.check import CHECKS, Thresholds, finding_table, run_checks
+from lifecycle._base.text import duration, printable
+from lifecycle._present.output import print_table
+from lifecycle._store import open_store
+
 from .options import DURATION_S, TIME, F, current_settings, format_option, say, settings_options
 
 _DEFAULTS = Thresholds()

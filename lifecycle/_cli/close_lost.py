@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import click
 
-from .._lost import close_lost, find_lost
-from .._output import print_table
-from .._store import open_store
-from .._text import count, duration
+from lifecycle._ask.lost import close_lost, find_lost
+from lifecycle._base.text import count, duration
+from lifecycle._present.output import print_table
+from lifecycle._store import open_store
+
 from .options import DURATION_S, current_settings, format_option, say, settings_options
 
 

@@ -10,14 +10,15 @@ from typing import Any
 
 import click
 
-from lifecycle.collectors import Collector, Context, Option, _registry
-from lifecycle.collectors._importing import Importer, sort_out
-from lifecycle.collectors._times import DATE_ORDERS, find_zone
-from lifecycle.collectors._watching import Watch
+from lifecycle._base.errors import UsageError
+from lifecycle._base.text import duration
+from lifecycle._collect import registry as _registry
+from lifecycle._collect.importing import Importer, sort_out
+from lifecycle._collect.times import DATE_ORDERS, find_zone
+from lifecycle._collect.watching import Watch
+from lifecycle.collectors import Collector, Context, Option
+from lifecycle.events import InvalidEvent, parse_event
 
-from .._errors import UsageError
-from .._text import duration
-from ..events import InvalidEvent, parse_event
 from .options import (
     DURATION_S,
     _Parsed,

@@ -7,12 +7,13 @@ import threading
 
 import click
 
-from .._consumer import Consumer
-from .._consumer_metrics import serve_metrics
-from .._outage import exit_if_stuck
-from .._spans import Exporter, export_configured
-from .._store import open_store
-from .._text import count
+from lifecycle._base.outage import exit_if_stuck
+from lifecycle._base.text import count
+from lifecycle._pipeline.consumer import Consumer
+from lifecycle._pipeline.metrics import serve_metrics
+from lifecycle._pipeline.spans import Exporter, export_configured
+from lifecycle._store import open_store
+
 from .options import current_settings, expect_batches, log_to_stderr, say, settings_options, stop_on_signals
 from .progress import progress
 

@@ -6,10 +6,11 @@ from datetime import UTC, datetime
 
 import click
 
-from .._demo import DEFAULT_SEED
-from .._demo.home import own_home
-from .._demo.tour import tour
-from .._errors import UsageError
+from lifecycle._base.errors import UsageError
+from lifecycle._demo import DEFAULT_SEED
+from lifecycle._demo.home import own_home
+from lifecycle._demo.tour import tour
+
 from . import main
 from .options import given_settings
 

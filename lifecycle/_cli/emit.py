@@ -8,12 +8,13 @@ from typing import Any, get_args
 
 import click
 
-from .._errors import UsageError
-from .._handles import _Handle
-from .._outlet import finish_all
-from .._tracer import DEFAULT_SYSTEM, Tracer
-from .._wrap import run_as_job
-from ..events import Kind, Outcome, State
+from lifecycle._base.errors import UsageError
+from lifecycle._emit.handles import _Handle
+from lifecycle._emit.outlet import finish_all
+from lifecycle._emit.tracer import DEFAULT_SYSTEM, Tracer
+from lifecycle._emit.wrap import run_as_job
+from lifecycle.events import Kind, Outcome, State
+
 from .options import PAIR, F, current_settings, given_settings, say, settings_options
 
 

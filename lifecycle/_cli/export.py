@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import click
 
-from .._errors import NotFound
-from .._reports import Filters
-from .._spans import Exporter, Selection
-from .._store import open_store
-from .._text import count
+from lifecycle._ask.reports import Filters
+from lifecycle._base.errors import NotFound
+from lifecycle._base.text import count
+from lifecycle._pipeline.spans import Exporter, Selection
+from lifecycle._store import open_store
+
 from .filters import filter_options
 from .options import current_settings, say, settings_options
 from .progress import progress

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from .._reports import FILTER_KEYS, parse_filters
+from lifecycle._ask.reports import FILTER_KEYS, parse_filters
 
 _OPTIONS = {
     "system": ("NAME", "Only this system"),

@@ -15,11 +15,12 @@ from typing import IO
 
 import click
 
-from .._errors import LifecycleError, NotFound, UsageError
-from .._rejects import to_line
-from .._store import Store, maintenance, open_store
-from .._text import count, printable
-from ..collectors._memory import system_folder
+from lifecycle._base.errors import LifecycleError, NotFound, UsageError
+from lifecycle._base.text import count, printable
+from lifecycle._collect.memory import system_folder
+from lifecycle._store import Store, maintenance, open_store
+from lifecycle._wire.rejects import to_line
+
 from .options import TIME, current_settings, expect_batches, say, settings_options
 from .progress import progress
 

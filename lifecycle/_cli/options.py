@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 import click
 
-from .._settings import DEFAULT_TOPIC, Settings, load_settings
-from .._text import clock, parse_duration_s, parse_time, printable
+from lifecycle._base.settings import DEFAULT_TOPIC, Settings, load_settings
+from lifecycle._base.text import clock, parse_duration_s, parse_time, printable
 
 F = TypeVar("F", bound=Callable[..., Any])
 

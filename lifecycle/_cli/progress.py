@@ -7,7 +7,8 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-from .._text import printable
+from lifecycle._base.text import printable
+
 from .options import say
 
 _LINE_EVERY_S = 10.0

@@ -8,9 +8,10 @@ from typing import Any
 
 import click
 
-from .._output import print_table
-from .._reports import REPORTS, Filters, Report, parse_options, report_sql, run_report
-from .._reports.own import own_sql, run_own
+from lifecycle._ask.reports import REPORTS, Filters, Report, parse_options, report_sql, run_report
+from lifecycle._ask.reports.own import own_sql, run_own
+from lifecycle._present.output import print_table
+
 from .filters import filter_options
 from .options import PAIR, current_settings, format_option, say, settings_options
 
@@ -24,7 +25,7 @@ def _built_in(report: Report) -> click.Command:
     @_show_sql_option
     @settings_options
     def command(filters: Filters, format_: str, show_sql: bool, **given: Any) -> None:
-        from .._store import open_store
+        from lifecycle._store import open_store
 
         texts = {key: ["true"] if value is True else value for key, value in given.items() if value}
         options = parse_options(report, texts)
@@ -52,7 +53,7 @@ def _own(path: Path) -> click.Command:
     @settings_options
     def command(params: tuple[tuple[str, str], ...], filters: Filters, format_: str, show_sql: bool) -> None:
         """Run your own SELECT, read-only. The filters narrow the views that it reads."""
-        from .._store import open_store
+        from lifecycle._store import open_store
 
         if show_sql:
             click.echo(own_sql(path, filters, dict(params)), nl=False)

@@ -6,8 +6,9 @@ import os
 
 import click
 
-from .._serve.config import Config
-from .._serve.run import serve
+from lifecycle._serve.config import Config
+from lifecycle._serve.run import serve
+
 from .options import DURATION_S, current_settings, log_to_stderr, settings_options, stop_on_signals
 
 

@@ -6,10 +6,11 @@ import contextlib
 
 import click
 
-from .._errors import UsageError
-from .._kafka.shipper import Shipper
-from .._outage import exit_if_stuck
-from .._text import count
+from lifecycle._base.errors import UsageError
+from lifecycle._base.outage import exit_if_stuck
+from lifecycle._base.text import count
+from lifecycle._kafka.shipper import Shipper
+
 from .options import current_settings, log_to_stderr, say, settings_options, stop_on_signals
 
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import click
 
-from .._lookup import KINDS
-from .._output import print_table, to_json
-from .._store import open_store
-from .._timeline import load_timeline
-from .._timeline_text import print_lines, timeline_lines
+from lifecycle._ask.lookup import KINDS
+from lifecycle._ask.timeline import load_timeline
+from lifecycle._present.output import print_table, to_json
+from lifecycle._present.timeline import print_lines, timeline_lines
+from lifecycle._store import open_store
+
 from .options import current_settings, format_option, settings_options
 
 

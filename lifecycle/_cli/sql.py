@@ -6,9 +6,10 @@ import sys
 
 import click
 
-from .._errors import UsageError
-from .._output import print_table
-from .._store import open_store
+from lifecycle._base.errors import UsageError
+from lifecycle._present.output import print_table
+from lifecycle._store import open_store
+
 from .options import PAIR, current_settings, format_option, say, settings_options
 
 

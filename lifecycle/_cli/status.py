@@ -8,12 +8,13 @@ from typing import Any
 
 import click
 
-from .._errors import LifecycleError
-from .._log.files import reset_drops
-from .._output import print_table, to_json
-from .._status import read_status
-from .._table import Table
-from .._text import clock, count, duration, printable
+from lifecycle._base.errors import LifecycleError
+from lifecycle._base.table import Table
+from lifecycle._base.text import clock, count, duration, printable
+from lifecycle._log.files import reset_drops
+from lifecycle._pipeline.status import read_status
+from lifecycle._present.output import print_table, to_json
+
 from .options import current_settings, format_option, settings_options
 
 

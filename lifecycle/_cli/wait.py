@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import click
 
-from .._errors import UsageError
-from .._text import clock
-from .._wait import wait_until_gone
+from lifecycle._ask.wait import wait_until_gone
+from lifecycle._base.errors import UsageError
+from lifecycle._base.text import clock
+
 from .options import DURATION_S, current_settings, say, settings_options
 
 _NUMBER = click.IntRange(0, 2**31 - 1)

@@ -6,10 +6,12 @@ from datetime import datetime
 
 import click
 
-from .._errors import UsageError
-from .._output import render, to_json
-from .._store import open_store
-from .._why import Wait, as_json, as_text, cause_table, explain_job, explain_pool, sentence
+from lifecycle._ask.why import Wait, explain_job, explain_pool
+from lifecycle._base.errors import UsageError
+from lifecycle._present.output import render, to_json
+from lifecycle._present.why import as_json, as_text, cause_table, sentence
+from lifecycle._store import open_store
+
 from .options import TIME, current_settings, format_option, say, settings_options
 
 

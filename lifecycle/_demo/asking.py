@@ -13,9 +13,10 @@ from typing import Any
 
 import click
 
-from .._output import render
-from .._reports import REPORTS
-from .._table import Table
+from lifecycle._ask.reports import REPORTS
+from lifecycle._base.table import Table
+from lifecycle._present.output import render
+
 from .shell import WIDTH, Shell
 
 Row = dict[str, Any]

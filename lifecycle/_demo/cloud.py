@@ -11,7 +11,8 @@ from typing import Unpack
 
 import simpy
 
-from .._handles import Fields, Job, Worker
+from lifecycle._emit.handles import Fields, Job, Worker
+
 from .day import MINUTE_S, Day, Process
 
 _SCALE_EVERY_S = MINUTE_S

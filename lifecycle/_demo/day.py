@@ -11,7 +11,7 @@ from typing import Any
 
 import simpy
 
-from .._tracer import Tracer
+from lifecycle._emit.tracer import Tracer
 
 MINUTE_S = 60
 HOUR_S = 3600

@@ -6,11 +6,12 @@ from collections.abc import Callable, Collection
 from datetime import datetime
 from pathlib import Path
 
-from .._outlet import finish_all
-from .._settings import DEFAULT_LOG_MAX_BYTES, DEFAULT_TOPIC, Settings
-from .._store import open_store
-from .._store.maintenance import totals
-from .._tracer import Tracer
+from lifecycle._base.settings import DEFAULT_LOG_MAX_BYTES, DEFAULT_TOPIC, Settings
+from lifecycle._emit.outlet import finish_all
+from lifecycle._emit.tracer import Tracer
+from lifecycle._store import open_store
+from lifecycle._store.maintenance import totals
+
 from .day import DAY_S, Cause, Day
 from .forecast import Forecast
 from .gpu import GpuPool

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 
-from .._handles import Job
+from lifecycle._emit.handles import Job
+
 from .day import MINUTE_S, Cause, Day, Process
 
 UPGRADE = "Slurm upgraded"

@@ -9,10 +9,11 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from .._errors import LifecycleError, UsageError
-from .._settings import Settings, load_settings
-from .._store import open_store
-from .._store.maintenance import forget, systems
+from lifecycle._base.errors import LifecycleError, UsageError
+from lifecycle._base.settings import Settings, load_settings
+from lifecycle._store import open_store
+from lifecycle._store.maintenance import forget, systems
+
 from .fleet import SYSTEMS
 
 _MARKER = "DEMO.txt"

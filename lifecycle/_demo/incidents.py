@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 
-from .._text import count, duration
+from lifecycle._base.text import count, duration
+
 from .asking import Answer, Asked
 from .gpu import CANCEL_HOUR
 from .shell import Shell

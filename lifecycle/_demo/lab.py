@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 from collections import deque
 
-from .._handles import Job
+from lifecycle._emit.handles import Job
+
 from .day import MINUTE_S, Cause, Day, Process
 
 _DEVICES = 14

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import click
 
-from .._settings import NAMES
+from lifecycle._base.settings import NAMES
 
 WIDTH = 100
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import click
 
-from .._text import clock, printable
+from lifecycle._base.text import clock, printable
+
 from .fleet import fill
 from .incidents import INCIDENTS
 from .shell import WIDTH, Shell

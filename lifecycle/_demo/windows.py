@@ -10,7 +10,8 @@ from collections import Counter
 
 import simpy
 
-from .._handles import Resource, Worker
+from lifecycle._emit.handles import Resource, Worker
+
 from .cloud import CloudPool
 from .day import HOUR_S, MINUTE_S, Cause, Day, Process
 

@@ -16,8 +16,8 @@ from kafka import errors as kafka_errors
 from kafka.net.compat import KafkaNetClient
 from kafka.net.selector import NetworkSelector
 
-from .._errors import LifecycleError, Unavailable, UsageError
-from .._settings import Settings
+from lifecycle._base.errors import LifecycleError, Unavailable, UsageError
+from lifecycle._base.settings import Settings
 
 _CLIENT_ID = "lifecycle"
 _KNOWN_OPTIONS = {*KafkaProducer.DEFAULT_CONFIG, *KafkaConsumer.DEFAULT_CONFIG, *KafkaAdminClient.DEFAULT_CONFIG}

@@ -11,9 +11,10 @@ from typing import Any
 from kafka import KafkaProducer
 from kafka import errors as kafka_errors
 
-from .._rejects import Reject, to_line
-from .._settings import Settings
-from ..events import _MAX_EVENT_BYTES, _TOO_LARGE
+from lifecycle._base.settings import Settings
+from lifecycle._wire.rejects import Reject, to_line
+from lifecycle.events import _MAX_EVENT_BYTES, _TOO_LARGE
+
 from .clients import check_options, describe, make_client, translated
 from .topic import ensure_topic
 

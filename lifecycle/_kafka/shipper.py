@@ -7,9 +7,10 @@ import threading
 import time
 from collections.abc import Callable
 
-from .._log import Chunk, LogReader, LogWriter, log_folder
-from .._outage import Outage
-from .._settings import Settings
+from lifecycle._base.outage import Outage
+from lifecycle._base.settings import Settings
+from lifecycle._log import Chunk, LogReader, LogWriter, log_folder
+
 from .clients import fault_since
 from .producer import Producer
 

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from kafka import KafkaAdminClient, OffsetSpec, TopicPartition
 from kafka import errors as kafka_errors
 
-from .._settings import Settings
+from lifecycle._base.settings import Settings
+
 from .clients import make_client, translated
 
 _COORDINATOR_WAIT_S = 20

@@ -13,8 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, ClassVar
 
-from .._rejects import MAX_KEPT_BYTES, Reject, from_line, to_line
-from ..events import _MAX_EVENT_BYTES, Event
+from lifecycle._wire.rejects import MAX_KEPT_BYTES, Reject, from_line, to_line
+from lifecycle.events import _MAX_EVENT_BYTES, Event
+
 from .files import ABANDONED_AFTER_S, ACK, OPEN, SEALED, names_in
 
 logger = logging.getLogger("lifecycle")

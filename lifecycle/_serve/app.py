@@ -9,13 +9,17 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
-from .._errors import LifecycleError, NotFound, Unavailable, UsageError
-from .._lookup import Ambiguous
-from . import api, assets, entity, group, intake, login, metrics, overview, pool, reports, search
+from lifecycle._ask.lookup import Ambiguous
+from lifecycle._base.errors import LifecycleError, NotFound, Unavailable, UsageError
+
+from . import assets
+from .api import intake, metrics
+from .api import reading as api
+from .api.describing import openapi
 from .backend import Backend
-from .describing import openapi
 from .guard import Guard
 from .links import link
+from .pages import entity, group, login, overview, pool, reports, search
 from .rendering import failure
 
 logger = logging.getLogger("lifecycle")

@@ -9,15 +9,15 @@ from typing import Any
 
 from starlette.requests import Request
 
-from .._errors import UsageError
-from .._lookup import listed, quoted
-from .._reports import Report, parse_filters, parse_options, run_report
-from .._reports.options import positive_int
-from .._sql import named_queries
-from .._store import Store
-from .._table import Table
+from lifecycle._ask.lookup import listed, quoted
+from lifecycle._ask.reports import Report, parse_filters, parse_options, run_report
+from lifecycle._ask.reports.options import positive_int
+from lifecycle._base.errors import UsageError
+from lifecycle._base.sql import named_queries
+from lifecycle._base.table import Table
+from lifecycle._store import Store
 
-SQL = named_queries(__package__, "serve.sql")
+SQL = named_queries("lifecycle.queries", "internal/pages.sql")
 
 Texts = Mapping[str, Sequence[str]]
 

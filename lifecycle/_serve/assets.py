@@ -9,7 +9,7 @@ from importlib import resources
 
 from fastapi import APIRouter, Request, Response
 
-from .._errors import NotFound
+from lifecycle._base.errors import NotFound
 
 router = APIRouter(include_in_schema=False)
 

@@ -10,13 +10,14 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from .._consumer import Consumer
-from .._errors import LifecycleError, Unavailable
-from .._outage import Outage
-from .._sink import Sink, StoreSink, open_sink
-from .._spans import Exporter, export_configured
-from .._spans.endpoint import read_endpoint
-from .._store import Store, connect
+from lifecycle._base.errors import LifecycleError, Unavailable
+from lifecycle._base.outage import Outage
+from lifecycle._pipeline.consumer import Consumer
+from lifecycle._pipeline.sink import Sink, StoreSink, open_sink
+from lifecycle._pipeline.spans import Exporter, export_configured
+from lifecycle._pipeline.spans.endpoint import read_endpoint
+from lifecycle._store import Store, connect
+
 from .config import Config
 
 _FIRST_TRY_S = 10.0

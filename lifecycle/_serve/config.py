@@ -6,8 +6,8 @@ import ipaddress
 import re
 from dataclasses import dataclass, field
 
-from .._errors import UsageError
-from .._settings import Settings
+from lifecycle._base.errors import UsageError
+from lifecycle._base.settings import Settings
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from .._text import rfc3339
+from lifecycle._base.text import rfc3339
 
 
 def link(path: str, **params: Any) -> str:

@@ -10,12 +10,13 @@ from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
-from .._colours import CAUSE_COLOURS, SLOT_COLOURS, STAGE_COLOURS
-from .._output import for_people, to_json
-from .._text import clock, count, duration, printable
+from lifecycle._base.text import clock, count, duration, printable
+from lifecycle._present.colours import CAUSE_COLOURS, SLOT_COLOURS, STAGE_COLOURS
+from lifecycle._present.output import for_people, to_json
+
 from .assets import asset_link
-from .cells import grid
 from .links import entity_link, link, outside_link
+from .pages.cells import grid
 
 _CHALLENGE = {"WWW-Authenticate": "Bearer"}
 _TITLES = {

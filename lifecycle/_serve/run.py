@@ -8,7 +8,8 @@ import threading
 
 import uvicorn
 
-from .._errors import LifecycleError
+from lifecycle._base.errors import LifecycleError
+
 from .app import create_app
 from .backend import Backend
 from .config import Config

@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterator
 
-from .._log import LogReader, log_folder
-from .._settings import Settings
+from lifecycle._base.settings import Settings
+from lifecycle._log import LogReader, log_folder
+
 from .connection import Embedded, QueryError, Server
 from .database import text_set
 from .histories import Entity

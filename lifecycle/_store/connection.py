@@ -17,7 +17,8 @@ from clickhouse_connect.driver.binding import quote_identifier
 from clickhouse_connect.driver.exceptions import ClickHouseError, OperationalError
 from urllib3.exceptions import HTTPError
 
-from .._errors import LifecycleError, Unavailable, UsageError
+from lifecycle._base.errors import LifecycleError, Unavailable, UsageError
+
 from .embedded import ENGINE
 
 # The driver and its transport log each failed request, which we report once ourselves.

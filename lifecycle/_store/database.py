@@ -11,9 +11,10 @@ from typing import Any, Self
 
 from pydantic_core import from_json, to_json
 
-from .._errors import Unavailable
-from .._sql import named_queries
-from .._table import Table
+from lifecycle._base.errors import Unavailable
+from lifecycle._base.sql import named_queries
+from lifecycle._base.table import Table
+
 from .connection import Connection, QueryError
 
 SQL = named_queries(__package__, "store.sql")

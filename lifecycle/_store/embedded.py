@@ -18,7 +18,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .._errors import Unavailable
+from lifecycle._base.errors import Unavailable
 
 if TYPE_CHECKING:
     from clickhouse_connect.driver import Client

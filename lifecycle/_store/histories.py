@@ -8,10 +8,11 @@ from operator import attrgetter
 
 from pydantic_core import to_json
 
-from .._errors import LifecycleError, Unavailable
-from .._quick import quick_fact
-from ..events import Event, InvalidEvent, parse_event
-from ..fold import _REVISION, Attempt, _Fact
+from lifecycle._base.errors import LifecycleError, Unavailable
+from lifecycle._wire.quick import quick_fact
+from lifecycle.events import Event, InvalidEvent, parse_event
+from lifecycle.fold import _REVISION, Attempt, _Fact
+
 from .connection import QueryError
 from .database import SQL, Database, text_set
 

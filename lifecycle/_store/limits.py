@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from .._rejects import Reject
-from ..events import _ENDS, _MAX_EVENT_BYTES
+from lifecycle._wire.rejects import Reject
+from lifecycle.events import _ENDS, _MAX_EVENT_BYTES
+
 from .database import SQL, Database
 from .histories import Facts, read_lines
 

@@ -8,9 +8,10 @@ from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from .._rejects import Reject, from_line
-from .._sql import named_queries
-from ..events import Event
+from lifecycle._base.sql import named_queries
+from lifecycle._wire.rejects import Reject, from_line
+from lifecycle.events import Event
+
 from .histories import Entity, entity_filter, read_lines
 from .store import Store
 

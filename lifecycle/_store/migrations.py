@@ -5,13 +5,27 @@ from __future__ import annotations
 import re
 from importlib import resources
 
-from .._errors import LifecycleError
-from .._sql import read_sql
+from lifecycle._base.errors import LifecycleError
+from lifecycle._base.sql import read_sql
+
 from .connection import QueryError
 from .database import SQL, Database
 
 _PACKAGE = "lifecycle.schemas"
 _UNKNOWN_TABLE = 60
+_VIEWS = (
+    "events",
+    "rejects",
+    "_attempts_with_stages",
+    "attempts",
+    "stages",
+    "_attempts_during",
+    "_attempts_at",
+    "_pool_figures",
+    "_periods",
+    "_pool_spells",
+    "_pools_with",
+)
 
 
 def migrate(database: Database) -> None:
@@ -27,6 +41,8 @@ def migrate(database: Database) -> None:
         for statement in re.split(r";$", read_sql(_PACKAGE, files[version]), flags=re.MULTILINE):
             if statement.strip():
                 database.raw(statement)
+        for view in _VIEWS:
+            database.raw(read_sql(_PACKAGE, f"views/{view}.sql"))
         database.insert("_migrations", ("version", "name"), [(version, files[version])])
 
 

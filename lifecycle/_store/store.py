@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 from pydantic_core import to_json
 
-from .._rejects import Reject, bounded, oversized
-from ..events import Event, InvalidEvent
-from ..fold import _Fact, _fold
+from lifecycle._wire.rejects import Reject, bounded, oversized
+from lifecycle.events import Event, InvalidEvent
+from lifecycle.fold import _Fact, _fold
+
 from . import limits
 from .database import Database
 from .histories import ATTEMPT_COLUMNS, Entity, Facts, attempt_row, read_histories, read_lines, whole_histories

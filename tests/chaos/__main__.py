@@ -12,8 +12,8 @@ from pathlib import Path
 
 import click
 
-from lifecycle._errors import LifecycleError
-from lifecycle._text import count, duration
+from lifecycle._base.errors import LifecycleError
+from lifecycle._base.text import count, duration
 from tests.servers import MissingTool
 
 from .faults import KINDS

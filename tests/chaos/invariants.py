@@ -8,13 +8,13 @@ from itertools import groupby
 from click.testing import CliRunner
 
 from lifecycle import Tracer
+from lifecycle._base.errors import Unavailable
+from lifecycle._base.settings import load_settings
 from lifecycle._cli import main
-from lifecycle._consumer import group_of
-from lifecycle._errors import Unavailable
 from lifecycle._kafka.topic import extents
 from lifecycle._log import LogReader
-from lifecycle._settings import load_settings
-from lifecycle._spans import unsent_count
+from lifecycle._pipeline.consumer import group_of
+from lifecycle._pipeline.spans import unsent_count
 from lifecycle._store import open_store
 from lifecycle.ids import span_id
 from tests.support import tables

@@ -72,7 +72,7 @@ def wrap_log(control, defect):
 
 
 def wrap_kafka(control, defect):
-    from lifecycle._kafka.source import KafkaSource
+    from lifecycle._pipeline.kafka_source import KafkaSource
 
     commit = KafkaSource.commit
 

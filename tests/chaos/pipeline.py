@@ -13,8 +13,8 @@ import time
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
+from lifecycle._base.settings import NAMES, load_settings
 from lifecycle._log import log_folder
-from lifecycle._settings import NAMES, load_settings
 from tests.servers import ClickHouse, Jaeger, Kafka
 
 from .disk import small_disk

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from lifecycle._errors import UsageError
+from lifecycle._base.errors import UsageError
 from lifecycle.collectors._csv import COLLECTOR, words
 
 from .helpers import FIXTURES, attempts, collect, stages, text_source

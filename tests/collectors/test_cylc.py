@@ -254,7 +254,7 @@ def test_the_handler_makes_nothing_up(values):
 
 
 def test_the_handler_as_a_command(quick_cli):
-    command = [sys.executable, "-m", "lifecycle.collectors._cylc.handler"]
+    command = [sys.executable, "-m", "lifecycle._cli.cylc_handler"]
     subprocess.run([*command, *call("retry").values()], check=True)
     bad = subprocess.run([*command, *call("retry", number="x").values()], capture_output=True, text=True)
     assert (bad.returncode, "submit number" in bad.stderr) == (1, True)

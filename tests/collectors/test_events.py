@@ -1,6 +1,6 @@
 import json
 
-from lifecycle._rejects import to_line
+from lifecycle._wire.rejects import to_line
 from lifecycle.collectors import Reject, Source
 from lifecycle.collectors._events import COLLECTOR
 

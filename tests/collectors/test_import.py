@@ -4,10 +4,11 @@ import tracemalloc
 
 import pytest
 
-from lifecycle._errors import Unavailable
-from lifecycle._settings import load_settings
-from lifecycle._sink import StoreSink
-from lifecycle.collectors import Collector, Source, _events, _importing, _swf
+from lifecycle._base.errors import Unavailable
+from lifecycle._base.settings import load_settings
+from lifecycle._collect import importing as _importing
+from lifecycle._pipeline.sink import StoreSink
+from lifecycle.collectors import Collector, Source, _events, _swf
 
 from .helpers import FIXTURES
 

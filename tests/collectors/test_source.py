@@ -8,7 +8,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from lifecycle.collectors import Refused, Source, _bytes, _json
+from lifecycle._collect import bytes as _bytes
+from lifecycle._collect import json as _json
+from lifecycle.collectors import Refused, Source
 
 from .helpers import text_source
 

@@ -3,11 +3,12 @@ import threading
 
 import pytest
 
-from lifecycle._errors import LifecycleError, Unavailable
-from lifecycle._settings import load_settings
+from lifecycle._base.errors import LifecycleError, Unavailable
+from lifecycle._base.settings import load_settings
+from lifecycle._collect import memory as _memory
+from lifecycle._collect.watching import Watch
 from lifecycle._store import open_store
-from lifecycle.collectors import Collector, Refused, SourceDown, Watcher, _memory
-from lifecycle.collectors._watching import Watch
+from lifecycle.collectors import Collector, Refused, SourceDown, Watcher
 from tests.servers import ClickHouse
 
 

@@ -7,9 +7,9 @@ import tempfile
 from pathlib import Path
 
 from lifecycle import Tracer
-from lifecycle._outlet import finish_all
-from lifecycle._output import to_json
-from lifecycle._settings import Settings
+from lifecycle._base.settings import Settings
+from lifecycle._emit.outlet import finish_all
+from lifecycle._present.output import to_json
 from lifecycle._store import open_store
 from tests.compatibility.sample import emit_sample
 from tests.compatibility.surface import PROMISED, surface

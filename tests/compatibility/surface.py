@@ -14,10 +14,12 @@ import click
 from click.testing import CliRunner
 from pydantic import BaseModel
 
-from lifecycle import Tracer, _handles, _settings, events
+from lifecycle import Tracer, events
+from lifecycle._ask.reports import REPORTS
+from lifecycle._base import settings as _settings
+from lifecycle._base.errors import UsageError
 from lifecycle._cli import main
-from lifecycle._errors import UsageError
-from lifecycle._reports import REPORTS
+from lifecycle._emit import handles as _handles
 from lifecycle._store import open_store
 from tests.compatibility.sample import NOW, emit_sample
 from tests.serve.server import Serve

@@ -3,8 +3,8 @@ import tarfile
 
 import pytest
 
-from lifecycle._output import to_json
-from lifecycle._settings import load_settings
+from lifecycle._base.settings import load_settings
+from lifecycle._present.output import to_json
 from lifecycle._store import maintenance, open_store
 from tests.compatibility.surface import PROMISED, surface
 from tests.support import tables

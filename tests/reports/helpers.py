@@ -1,6 +1,6 @@
 """Short ways to build histories and ask about them."""
 
-from lifecycle._reports import Filters, run_report
+from lifecycle._ask.reports import Filters, run_report
 from tests.support import at, event
 
 NOW = at(20 * 3600)

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from lifecycle._output import render
-from lifecycle._reports import REPORTS, Filters, report_sql, run_report
-from lifecycle._reports.run import new_request, query_text
+from lifecycle._ask.reports import REPORTS, Filters, report_sql, run_report
+from lifecycle._ask.reports.run import new_request, query_text
+from lifecycle._present.output import render
 from tests.reports.helpers import NOW, ask, life, note, worker
 from tests.support import at
 

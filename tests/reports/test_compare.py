@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lifecycle._errors import UsageError
+from lifecycle._base.errors import UsageError
 from tests.reports.helpers import ask, life, note, pick
 from tests.reports.waits import alarms, queue_waits
 from tests.support import at

@@ -1,8 +1,8 @@
 import pytest
 
-from lifecycle._errors import UsageError
-from lifecycle._rejects import Reject
-from lifecycle._reports import Filters
+from lifecycle._ask.reports import Filters
+from lifecycle._base.errors import UsageError
+from lifecycle._wire.rejects import Reject
 from tests.reports.helpers import ask, life, note, pick, worker
 from tests.support import at, event
 

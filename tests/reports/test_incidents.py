@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from lifecycle._reports import Filters
+from lifecycle._ask.reports import Filters
 from tests.reports.helpers import NOW, ask, life, note, pick, worker
 from tests.support import at, event
 

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 import numpy as np
 import pytest
 
-from lifecycle._reports import Filters
+from lifecycle._ask.reports import Filters
 from lifecycle.fold import fold
 from tests.reports.helpers import NOW, ask, life, note, pick, worker
 from tests.support import at, event

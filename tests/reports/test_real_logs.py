@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from lifecycle._reports import run_report
+from lifecycle._ask.reports import run_report
 from tests.reports.helpers import pick
 
 

@@ -7,7 +7,7 @@ import heapq
 
 import numpy as np
 
-from lifecycle._reports.bootstrap import Sample, interval
+from lifecycle._ask.reports.bootstrap import Sample, interval
 
 
 def queue_waits(seed, hours=24, load=0.85, workers=10, run_s=300):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from lifecycle._settings import load_settings
+from lifecycle._base.settings import load_settings
 from lifecycle._store import open_store
 from lifecycle.collectors._slurm import COLLECTOR, importing, sinfo
 from lifecycle.events import Event

@@ -4,7 +4,7 @@ from urllib.parse import quote
 import pytest
 
 from lifecycle import Tracer
-from lifecycle._reports import REPORTS
+from lifecycle._ask.reports import REPORTS
 from tests.support import event, eventually
 
 from .server import ODD, ago

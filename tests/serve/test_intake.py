@@ -4,7 +4,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from lifecycle._serve.intake import MAX_BODY_BYTES, MAX_LINES
+from lifecycle._serve.api.intake import MAX_BODY_BYTES, MAX_LINES
 
 from .server import SECRET, TOKEN, ago, lines
 

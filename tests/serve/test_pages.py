@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from lifecycle._reports import REPORTS
+from lifecycle._ask.reports import REPORTS
 from lifecycle.events import Event
 
 from .server import ago

@@ -6,10 +6,10 @@ import uuid
 import pytest
 
 from lifecycle import Tracer
-from lifecycle._errors import Unavailable
+from lifecycle._base.errors import Unavailable
+from lifecycle._base.settings import load_settings
 from lifecycle._serve.backend import Backend
 from lifecycle._serve.config import Config
-from lifecycle._settings import load_settings
 from lifecycle.ids import trace_id
 from tests.servers import ClickHouse
 from tests.support import eventually

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from lifecycle._spans import Exporter, Selection, exporter
+from lifecycle._pipeline.spans import Exporter, Selection, exporter
 from tests.spans.collector import Collector
 from tests.support import START, event
 
@@ -60,4 +60,4 @@ def hurry(monkeypatch):
     """Shortens the waits, for tests whose subject is not when an attempt becomes due."""
     monkeypatch.setattr(exporter, "QUIET_S", 1)
     monkeypatch.setattr(exporter, "_POLL_S", 0.1)
-    monkeypatch.setattr("lifecycle._spans.delivery._FIRST_PAUSE_S", 0.01)
+    monkeypatch.setattr("lifecycle._pipeline.spans.delivery._FIRST_PAUSE_S", 0.01)

@@ -4,8 +4,8 @@ import pytest
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.trace import StatusCode
 
-from lifecycle._spans.batches import MAX_REQUEST_BYTES
-from lifecycle._spans.build import spans_of
+from lifecycle._pipeline.spans.batches import MAX_REQUEST_BYTES
+from lifecycle._pipeline.spans.build import spans_of
 from lifecycle.fold import fold
 from tests.support import START, event
 

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from lifecycle._errors import Unavailable
-from lifecycle._spans import Exporter, exporter, unsent_count
+from lifecycle._base.errors import Unavailable
+from lifecycle._pipeline.spans import Exporter, exporter, unsent_count
 from tests.spans.collector import OK, PARTIAL, Answer
 from tests.spans.conftest import daemon, export, job
 from tests.support import event, eventually
@@ -106,7 +106,7 @@ def test_requests_stay_under_4_mib(embedded, collector):
 
 
 def test_flush_raises_in_an_outage_and_keeps_what_was_delivered(embedded, collector, monkeypatch):
-    monkeypatch.setattr("lifecycle._spans.batches.BATCH_ATTEMPTS", 8)
+    monkeypatch.setattr("lifecycle._pipeline.spans.batches.BATCH_ATTEMPTS", 8)
     collector.answer = lambda _: Answer(503) if collector.taken else OK
     embedded.ingest(JOBS)
     with pytest.raises(Unavailable, match="answered 503"):

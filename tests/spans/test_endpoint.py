@@ -7,8 +7,8 @@ import subprocess
 import grpc
 import pytest
 
-from lifecycle._errors import Unavailable, UsageError
-from lifecycle._spans.endpoint import read_endpoint
+from lifecycle._base.errors import Unavailable, UsageError
+from lifecycle._pipeline.spans.endpoint import read_endpoint
 from tests.servers.cache import require
 from tests.servers.fixtures import skip_without_tools
 from tests.spans.collector import Answer, Collector

@@ -9,8 +9,8 @@ from itertools import pairwise
 
 import pytest
 
-from lifecycle._settings import load_settings
-from lifecycle._spans import Exporter, unsent_count
+from lifecycle._base.settings import load_settings
+from lifecycle._pipeline.spans import Exporter, unsent_count
 from lifecycle._store import open_store
 from tests.servers import ClickHouse
 from tests.spans.conftest import NOW_S, daemon, export, job
@@ -79,7 +79,7 @@ def test_the_daemon_outlives_the_store(tmp_path, collector, caplog, hurry):
 
 
 def test_pages_leave_out_no_attempt_and_repeat_none(store, collector, monkeypatch):
-    monkeypatch.setattr("lifecycle._spans.selection._PAGE_SIZE", 4)
+    monkeypatch.setattr("lifecycle._pipeline.spans.selection._PAGE_SIZE", 4)
     ids = ["1", "10", "it's", "back\\slash", "tab\t", "{x:String}", "$page", "%s", "é", "\N{ROCKET}"]
     store.ingest(e for id_ in ids for system in "ab" for n in (1, 2, 3) for e in job(id_, system=system, attempt=n))
     store.ingest(event(0, id_, state, kind="worker") for id_ in ids for state in ("running", "stopped"))
@@ -129,7 +129,7 @@ def test_any_order_repeats_and_batches_give_the_same_spans(store, collector, see
 
 def test_without_an_endpoint_opentelemetry_is_not_loaded():
     code = """
-import sys, lifecycle._spans as spans
+import sys, lifecycle._pipeline.spans as spans
 print(spans.export_configured(), [name for name in ("opentelemetry", "grpc", "requests") if name in sys.modules])
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False []\n"

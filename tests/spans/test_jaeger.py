@@ -2,8 +2,8 @@ import uuid
 
 import pytest
 
-from lifecycle._errors import Unavailable
-from lifecycle._spans import unsent_count
+from lifecycle._base.errors import Unavailable
+from lifecycle._pipeline.spans import unsent_count
 from lifecycle.ids import span_id, trace_id
 from tests.servers import Jaeger
 from tests.servers.fixtures import skip_without_tools

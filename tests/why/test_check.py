@@ -3,7 +3,7 @@ import shlex
 
 import pytest
 
-from lifecycle._check import CHECKS, Thresholds, run_checks
+from lifecycle._ask.check import CHECKS, Thresholds, run_checks
 from tests.support import at, event
 from tests.why.test_why import HOSTILE, cap, job, worker
 

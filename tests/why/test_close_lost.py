@@ -1,8 +1,8 @@
 import json
 import random
 
-from lifecycle._lost import close_lost, find_lost
-from lifecycle._settings import load_settings
+from lifecycle._ask.lost import close_lost, find_lost
+from lifecycle._base.settings import load_settings
 from lifecycle.fold import fold
 from tests.support import at, event, tables
 from tests.why.test_why import HOSTILE, job, worker

@@ -2,10 +2,10 @@ from datetime import timedelta
 
 import pytest
 
-from lifecycle._reports import Filters, run_report
-from lifecycle._why import CAUSES, explain_job, explain_pool
-from lifecycle._why.causes import split
-from lifecycle._why.spans import load_spans
+from lifecycle._ask.reports import Filters, run_report
+from lifecycle._ask.why import CAUSES, explain_job, explain_pool
+from lifecycle._ask.why.causes import split
+from lifecycle._ask.why.spans import load_spans
 from tests.support import at
 from tests.why.pools import END_S, random_pool
 

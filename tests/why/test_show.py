@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from lifecycle._colours import CAUSE_COLOURS, STAGE_COLOURS
-from lifecycle._errors import NotFound
-from lifecycle._lookup import Ambiguous, find_entity, search
-from lifecycle._timeline import load_timeline
-from lifecycle._timeline_text import timeline_lines
-from lifecycle._why import CAUSES
+from lifecycle._ask.lookup import Ambiguous, find_entity, search
+from lifecycle._ask.timeline import load_timeline
+from lifecycle._ask.why import CAUSES
+from lifecycle._base.errors import NotFound
+from lifecycle._present.colours import CAUSE_COLOURS, STAGE_COLOURS
+from lifecycle._present.timeline import timeline_lines
 from lifecycle.events import _STATES, parse_event
 from lifecycle.ids import trace_id
 from tests.support import at, event

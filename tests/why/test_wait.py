@@ -4,10 +4,10 @@ import sys
 import pytest
 
 from lifecycle import Tracer
-from lifecycle._errors import LifecycleError
-from lifecycle._reports import run_report
-from lifecycle._settings import load_settings
-from lifecycle._wait import presence, wait_until_gone
+from lifecycle._ask.reports import run_report
+from lifecycle._ask.wait import presence, wait_until_gone
+from lifecycle._base.errors import LifecycleError
+from lifecycle._base.settings import load_settings
 from tests.servers.clickhouse import ClickHouse
 from tests.support import at, event
 from tests.why.test_why import HOSTILE, job

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from lifecycle._why import CAUSES, explain_job, explain_pool, facts, sentence
+from lifecycle._ask.why import CAUSES, explain_job, explain_pool
+from lifecycle._present.why import facts, sentence
 from tests.support import at, event
 
 HOSTILE = "a'b\"; DROP TABLE _events -- {id:String} $ids \\ [red]%s\x1b[2J\n|<b>é"

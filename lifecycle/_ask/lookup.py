@@ -1,0 +1,146 @@
+"""From what a user typed to an entity, a pool or a system."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Sequence
+from datetime import datetime
+from typing import get_args
+
+from lifecycle._base.errors import NotFound, UsageError
+from lifecycle._base.sql import named_queries
+from lifecycle._base.table import Table
+from lifecycle._base.text import printable
+from lifecycle._store import Entity, Store
+from lifecycle.events import Event, Kind
+from lifecycle.fold import Attempt
+
+KINDS: tuple[str, ...] = get_args(Kind)
+
+_SQL = named_queries("lifecycle.queries", "internal/lookup.sql")
+_SUGGESTIONS = 5
+_EMPTY = "the store holds no events yet"
+# Longer than any id or name, and still short enough to bind.
+_MAX_TEXT = 4097
+
+
+class Ambiguous(UsageError):
+    """Several entities or pools have the id. `candidates` lists them."""
+
+    def __init__(self, message: str, candidates: list[Entity]) -> None:
+        super().__init__(message)
+        self.candidates = candidates
+
+
+def find_entity(store: Store, id: str, system: str | None = None, kind: str | None = None) -> Entity:
+    """The one entity with this id. Raises NotFound, with near ids, or Ambiguous."""
+    entity = known_entity(store, id, system, kind)
+    if entity is None:
+        raise NotFound(not_found(store, id, system, kind))
+    return entity
+
+
+def known_entity(store: Store, id: str, system: str | None = None, kind: str | None = None) -> Entity | None:
+    """Like `find_entity`, but None where there is none, which costs no scan. With no `kind`, a job goes first."""
+    found = _exact(store, id, system, kind)
+    found = [entity for entity in found if entity[1] == "job"] or found
+    if len(found) > 1:
+        systems, kinds, _ = (sorted(set(part)) for part in zip(*found, strict=True))
+        if len(systems) > 1:
+            raise Ambiguous(f"{quoted(id)} is in the systems {listed(systems)}: choose one with --system", found)
+        raise Ambiguous(f"{quoted(id)} is of the kinds {listed(kinds)}: choose one with --kind", found)
+    return found[0] if found else None
+
+
+def not_found(store: Store, id: str, system: str | None, kind: str | None) -> str:
+    """Says what was looked for, and what there is instead."""
+    missing = f"{'no ' + kind if kind else 'nothing'} has the id {quoted(id)}"
+    missing += f" in the system {quoted(system)}" if system else ""
+    systems = newest_events(store)
+    if not systems:
+        return f"{missing}: {_EMPTY}"
+    if elsewhere := _exact(store, id, None, None):
+        return f"{missing}. There is: {listed([describe(entity) for entity in elsewhere])}"
+    if system and system not in systems:
+        return f"{missing}. The systems are: {listed(list(systems))}"
+    near = list(dict.fromkeys(entity[2] for entity in _near(store, id, system, kind, _SUGGESTIONS)))
+    return f"{missing}. Did you mean: {listed(near)}?" if near else f"{missing}, or one like it"
+
+
+def search(store: Store, text: str, system: str | None = None, kind: str | None = None, limit: int = 50) -> Table:
+    """The newest attempt of each entity whose id is `text`, is near it or holds it, or whose name it is; best first."""
+    entities = _near(store, text, system, kind, limit)
+    table = store.query(_SQL["newest_attempts"], {"kinds": _kinds(kind), "ids": [entity[2] for entity in entities]})
+    rows = {(row["system"], row["kind"], row["id"]): row for row in table.rows}
+    return Table(table.columns, [rows[entity] for entity in entities if entity in rows], {"seconds": "seconds"})
+
+
+def find_pool(store: Store, pool: str, system: str | None = None) -> str:
+    """The system of the one pool with this name. Raises NotFound or Ambiguous."""
+    pools = store.query(_SQL["pools"], {"system": system or ""}).rows
+    systems: list[str] = [row["system"] for row in pools if row["pool"] == pool]
+    if len(systems) > 1:
+        message = f"the pool {quoted(pool)} is in the systems {listed(systems)}: choose one with --system"
+        raise Ambiguous(message, [(name, "pool", pool) for name in systems])
+    if systems:
+        return systems[0]
+    missing = f"there is no pool {quoted(pool)}" + (f" in the system {quoted(system)}" if system else "")
+    names = sorted({row["pool"] for row in pools} - {""})
+    if near := difflib.get_close_matches(pool[:_MAX_TEXT], names, _SUGGESTIONS):
+        raise NotFound(f"{missing}. Did you mean: {listed(near)}?")
+    if names:
+        raise NotFound(f"{missing}. The pools are: {listed(names)}")
+    known = list(newest_events(store))
+    raise NotFound(f"{missing}, nor any other. The systems are: {listed(known)}" if known else f"{missing}: {_EMPTY}")
+
+
+def find_attempt(entity: Entity, attempts: Sequence[Attempt], number: int | None) -> Attempt:
+    """The attempt with this number, or the last. Raises NotFound."""
+    if not attempts:
+        raise NotFound(f"{describe(entity)} has only notes so far, and no state")
+    for attempt in reversed(attempts):
+        if number in (None, attempt.attempt):
+            return attempt
+    numbers = listed([str(attempt.attempt) for attempt in attempts])
+    raise NotFound(f"{describe(entity)} has no attempt {number}. Its attempts are: {numbers}")
+
+
+def events_of(store: Store, entity: Entity) -> list[Event]:
+    """The entity's distinct events, by time."""
+    return dict(store.histories([entity])).get(entity, [])
+
+
+def newest_events(store: Store) -> dict[str, datetime]:
+    """The time of each system's newest event."""
+    return {row["system"]: row["newest_event"] for row in store.query(_SQL["systems"]).rows}
+
+
+def describe(entity: Entity) -> str:
+    system, kind, id = entity
+    return printable(f"{kind} {id} of {system}")
+
+
+def quoted(text: str) -> str:
+    return f"'{printable(text[:200])}'"
+
+
+def listed(texts: Sequence[str], most: int = 10, between: str = ", ") -> str:
+    more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return printable(between.join(texts[:most])) + more
+
+
+def _kinds(kind: str | None) -> list[str]:
+    return [kind] if kind else list(KINDS)
+
+
+def _exact(store: Store, id: str, system: str | None, kind: str | None) -> list[Entity]:
+    rows = store.query(_SQL["exact"], {"id": id[:_MAX_TEXT], "system": system or "", "kinds": _kinds(kind)}).rows
+    return [(row["system"], row["kind"], id) for row in rows]
+
+
+def _near(store: Store, text: str, system: str | None, kind: str | None, limit: int) -> list[Entity]:
+    text = text.strip()[:_MAX_TEXT]
+    if not text:
+        return []
+    rows = store.query(_SQL["near"], {"text": text, "system": system or "", "kinds": _kinds(kind), "limit": limit}).rows
+    return [(row["system"], row["kind"], row["id"]) for row in rows]

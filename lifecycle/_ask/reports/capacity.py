@@ -1,0 +1,95 @@
+"""What a pool's slots are doing, and what the idle ones cost."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+from lifecycle._base.table import Table
+
+from . import options, timing
+from .explain import listing, note_silence
+from .model import Option, Report, Request
+
+
+def _price(text: str) -> float:
+    try:
+        price = float(text)
+    except ValueError:
+        price = math.nan
+    if not 0 <= price < 1e12:
+        raise ValueError(f"{text!r} is not a price such as 0.53")
+    return price
+
+
+def _note_pools(table: Table, chosen: Callable[[dict[str, Any]], Any], text: str) -> None:
+    if pools := sorted({row["pool"] or "(no pool)" for row in table.rows if chosen(row)}):
+        table.notes.append(text.format(listing(pools)))
+
+
+def _note_limits(request: Request, table: Table) -> None:
+    _note_pools(table, lambda row: row["_assumed"], "Until a first worker event, max_slots all count as running: {}.")
+    _note_pools(
+        table, lambda row: row["_capped"], "Jobs held more slots than were running, and busy stops at those: {}."
+    )
+    if table.rows and request.filters.narrows_pools:
+        table.notes.append("--name, --group-id and --attr only choose the pools here. The figures are of whole pools.")
+
+
+def _prepare_capacity(request: Request) -> None:
+    params = request.params
+    if params["every_s"]:
+        timing.period(request)
+    else:
+        timing.instant(request)
+        params |= {"since": params["at"], "until": params["at"] + timedelta(microseconds=1), "every_s": 1}
+
+
+def _finish_capacity(request: Request, table: Table) -> None:
+    _note_pools(
+        table, lambda row: row["idle"] is None, "Until a first worker event or max_slots, only busy is known: {}."
+    )
+    _note_limits(request, table)
+    if request.params.get("instant"):
+        table.columns.remove("time")
+        note_silence(request, {row["system"] for row in table.rows})
+    elif table.rows:
+        table.notes.append("Figures are means over each bucket.")
+
+
+def _prepare_idle(request: Request) -> None:
+    timing.period(request)
+
+
+def _finish_idle(request: Request, table: Table) -> None:
+    _note_pools(
+        table,
+        lambda row: row["workers"] is not None and row["never_used"] is None,
+        "No job names one of the workers as its host, so never_used is unknown: {}.",
+    )
+    _note_limits(request, table)
+    if request.params["price"] is None:
+        table.columns = [column for column in table.columns if not column.startswith("cost")]
+
+
+CAPACITY = Report(
+    "capacity",
+    "How many of a pool's slots are booting, busy, idle and stopping?",
+    "No pool had a job, a worker or a max_slots",
+    (options.AT, options.every("Over time: one row for each pool and bucket of this length")),
+    kind="",
+    prepare=_prepare_capacity,
+    finish=_finish_capacity,
+)
+IDLE = Report(
+    "idle",
+    "How much capacity stood idle, and what did it cost?",
+    "No pool had a worker or a max_slots",
+    (Option("price", "NUMBER", "What one slot costs for one hour", _price),),
+    {"share": "share"},
+    kind="worker",
+    prepare=_prepare_idle,
+    finish=_finish_idle,
+)

@@ -1,0 +1,153 @@
+"""Whether a change made a difference."""
+
+from __future__ import annotations
+
+import contextlib
+from datetime import datetime
+from typing import Any
+
+from lifecycle._base.errors import UsageError
+from lifecycle._base.table import Table
+from lifecycle._base.text import clock, count, parse_time
+
+from . import options
+from .explain import SQL, listing
+from .model import NO_START, Option, Report, Request, seconds
+
+_BY = ("system", "pool", "name", "group_id", "host", "slots", "attempt", "outcome")
+_LEVELS = {"p50": 0.5, "p90": 0.9}
+_TIMES = [f"{name}_{part}" for name in _LEVELS for part in ("before", "after", "diff", "low", "high")]
+_COLUMNS = ["stage", "verdict", "count_before", "count_after", "load_before", "load_after", *_TIMES]
+_NO_ROW: dict[str, Any] = {"arrived": 0, "open": 0, "starts_s": [], "lengths_s": []}
+_LOAD_RATIO = 1.25
+
+
+def _prepare(request: Request) -> None:
+    params = request.params
+    if bool(params["split"]) + len(params["by"]) != 1:
+        raise UsageError(f"compare needs either --split or one --by. {_known_changes(request)}")
+    if params["values"] and (not params["by"] or len(set(params["values"])) != 2 or len(params["values"]) != 2):
+        raise UsageError("--values takes two different values of the key in --by, such as --by version --values 1,2")
+    params["split"] = _split_time(request, params["split"]) if params["split"] else NO_START
+
+
+def _known_changes(request: Request) -> str:
+    changes = request.store.query(SQL["changes"], request.params).rows
+    texts = [f"{row['reason']!r} at {clock(row['time'])}" for row in changes]
+    return f"Change notes: {listing(texts) or 'none'}"
+
+
+def _split_time(request: Request, split: str | datetime) -> datetime:
+    """A change note also settles the system and pool, since other pools would only thin its effect."""
+    if isinstance(split, datetime):
+        return split
+    with contextlib.suppress(ValueError):
+        return parse_time(split, request.now)
+    changes = request.store.query(SQL["changes"], request.params).rows
+    if split == "change":
+        found = [row for row in changes if row["time"] == changes[0]["time"]]
+    else:
+        found = [row for row in changes if row["reason"] == split]
+        found = found or [row for row in changes if split.lower() in row["reason"].lower()]
+    if len({row["time"] for row in found}) != 1:
+        fault = "matches change notes at several times" if found else "is neither a time nor in a change note"
+        raise UsageError(f"--split: {split!r} {fault}. {_known_changes(request)}")
+    pools = sorted({(row["system"], row["pool"]) for row in found})
+    if len(pools) == 1:
+        request.params["system"], request.params["pool"] = pools[0]
+    scope = f"the pool {pools[0][1]} alone" if len(pools) == 1 else "every pool that the filters select"
+    request.notes.append(f"The change is {found[0]['reason']!r}, and the figures are of {scope}.")
+    time: datetime = found[0]["time"]
+    return time
+
+
+def _sides(request: Request, table: Table) -> list[str]:
+    params = request.params
+    found = sorted({row["side"] for row in table.rows})
+    if not params["by"]:
+        table.notes.append(f"Attempts are before or after {clock(params['split'])} by their start.")
+        return ["before", "after"]
+    key = params["by"][0].removeprefix("attrs.")
+    # Attempts that do not state the key are a side only where there is no other.
+    sides: list[str] = params["values"] or ([side for side in found if side] if len(found) > 2 else found)
+    if len(sides) != 2:
+        raise UsageError(f"compare needs two values of {key}: choose them with --values. It has: {listing(found)}")
+    table.notes.append(f"Before is {key} {sides[0]!r}, and after is {key} {sides[1]!r}.")
+    return sides
+
+
+def _compare(before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:
+    from .bootstrap import Sample, interval, percentile
+
+    samples = [Sample(side["starts_s"], side["lengths_s"]) for side in (before, after)]
+    row: dict[str, Any] = {"count_before": len(before["starts_s"]), "count_after": len(after["starts_s"])}
+    moves = set()
+    for name, level in _LEVELS.items():
+        old, new = (percentile(sample, level) for sample in samples)
+        low, high = interval(samples[0], samples[1], level) or (None, None)
+        difference = None if old is None or new is None else round(new - old, 6)
+        row |= {f"{name}_before": old, f"{name}_after": new, f"{name}_diff": difference}
+        row |= {f"{name}_low": low, f"{name}_high": high}
+        if low is None or high is None:
+            moves.add("too few")
+        elif low > 0 or high < 0:
+            moves.add("slower" if low > 0 else "faster")
+    return row | {"verdict": "mixed" if len(moves) > 1 else next(iter(moves), "no change seen")}
+
+
+def _load(row: dict[str, Any], total: dict[str, Any]) -> float | None:
+    """Attempts an hour that entered the stage, from the side's first start to its last."""
+    hours = (total["last_s"] - total["first_s"]) / 3600 if total["arrived"] else 0
+    return round(row["arrived"] / hours, 6) if hours else None
+
+
+def _finish(request: Request, table: Table) -> None:
+    table.columns = list(_COLUMNS)
+    if not table.rows:
+        return
+    sides = _sides(request, table)
+    found = {(row["stage"], row["side"]): row for row in table.rows if row["side"] in sides}
+    totals = [found.get(("total", side), _NO_ROW) for side in sides]
+    table.rows = []
+    for stage in (*options.STAGES, "total"):
+        before, after = (found.get((stage, side), _NO_ROW) for side in sides)
+        if before["arrived"] or after["arrived"]:
+            loads = {"load_before": _load(before, totals[0]), "load_after": _load(after, totals[1])}
+            table.rows.append({"stage": stage, **loads, **_compare(before, after)})
+    table.notes += _warnings(table, totals)
+
+
+def _warnings(table: Table, totals: list[dict[str, Any]]) -> list[str]:
+    from .bootstrap import LEAST_BLOCKS, LEAST_SAMPLES
+
+    notes = ["diff is after less before, and low to high its 99% interval. load is attempts an hour."]
+    if any(row["verdict"] == "too few" for row in table.rows):
+        notes.append(
+            f"An interval needs {LEAST_SAMPLES} attempts on each side, in {LEAST_BLOCKS} or more twelfths of its time."
+        )
+    old, new = (_load(total, total) for total in totals)
+    if old and new and max(old, new) > _LOAD_RATIO * min(old, new):
+        notes.append(f"The load changed too, by {new / old - 1:+.0%}, which may by itself explain a difference.")
+    if unfinished := sum(total["open"] for total in totals):
+        notes.append(
+            f"Still open, and left out of their last stage: {count(unfinished, 'attempt')}, {totals[1]['open']:,} of "
+            "them after. That makes their side look faster."
+        )
+    return notes
+
+
+REPORT = Report(
+    "compare",
+    "Did a change help?",
+    "No attempt with a stage began",
+    (
+        Option("split", "WHEN", "A time, words from a change note, or `change` for the newest such note", str),
+        Option("by", "KEY", f"Compare two values of {', '.join(_BY)} or a key of attrs", options.comma_list, (), True),
+        Option("values", "A,B", "The values of --by that are before and after", options.comma_list, (), True),
+        options.kind("job"),
+    ),
+    seconds(*_TIMES),
+    by_columns=_BY,
+    prepare=_prepare,
+    finish=_finish,
+)

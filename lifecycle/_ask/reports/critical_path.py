@@ -1,0 +1,143 @@
+"""The chain of dependencies that made a group end when it did."""
+
+from __future__ import annotations
+
+from collections import Counter
+from itertools import pairwise
+from typing import Any
+
+from lifecycle._base.errors import UsageError
+from lifecycle._base.table import Table
+from lifecycle._base.text import count, duration
+
+from .explain import listing, values
+from .model import Report, Request, seconds
+from .options import STAGES
+
+# Two machines' clocks may differ by this much.
+_SKEW_US = 60_000_000
+
+# The rows of one job's attempts, in order.
+_Job = list[dict[str, Any]]
+
+
+def _prepare(request: Request) -> None:
+    if not request.filters.group_id:
+        groups = values(request, "values", column="group_id", key="", wanted="", of_pools=False)
+        if len(groups) > 1:
+            raise UsageError(f"critical-path is about one group: give --group-id. The largest: {listing(groups)}")
+        # No group has the name NUL, while the empty name would make a group of all the jobs that have none.
+        request.params["group_id"] = groups[0] if groups else "\0"
+
+
+def _end_us(job: _Job) -> int:
+    return int(max(attempt["end_us"] for attempt in job))
+
+
+def _needs(job: _Job) -> set[str]:
+    return {need for attempt in job for need in attempt["needs"]}
+
+
+def _last_job(jobs: dict[str, _Job]) -> str | None:
+    """Of several that ended at once, or are all still open, one that none of the others needs."""
+    ends = {id_: _end_us(job) for id_, job in jobs.items() if any(attempt["may_end"] for attempt in job)}
+    latest_us = max(ends.values(), default=0)
+    tied = [id_ for id_, end_us in ends.items() if end_us == latest_us]
+    needed = {need for id_ in tied for need in _needs(jobs[id_]) - {id_}}
+    return min(tied, key=lambda id_: (id_ in needed, not _needs(jobs[id_]), id_), default=None)
+
+
+def _started_us(job: _Job, end_us: int) -> int:
+    """When the last attempt that began by `end_us` stopped waiting."""
+    for attempt in [attempt for attempt in job if attempt["start_us"] <= end_us][-1:]:
+        for stage, start_us in zip(attempt["stage_names"], attempt["stage_starts_us"], strict=True):
+            if stage not in ("blocked", "queued"):
+                return int(min(start_us, end_us))
+    return end_us
+
+
+def _release(need: _Job, started_us: int) -> tuple[bool, int]:
+    """Whether, and when, `need` ended before a job started. A rerun that ended later did not hold that job up."""
+    ends_us = [attempt["end_us"] for attempt in need if attempt["end_us"] <= started_us + _SKEW_US]
+    return bool(ends_us), min(max(ends_us, default=started_us), started_us)
+
+
+def _walk(jobs: dict[str, _Job], last: str) -> tuple[list[tuple[str, int]], bool]:
+    """The chain's jobs from first to last, each with the end of its part; and whether it met a circle."""
+    chain, circular = {last: _end_us(jobs[last])}, False
+    while True:
+        known = _needs(jobs[last]) & jobs.keys()
+        circular |= not known.isdisjoint(chain)
+        started_us = _started_us(jobs[last], chain[last])
+        released = [(_release(jobs[need], started_us), _end_us(jobs[need]), need) for need in known - chain.keys()]
+        if not released:
+            return list(reversed(chain.items())), circular
+        (_, end_us), _, last = max(released)
+        chain[last] = end_us
+
+
+def _stages_us(job: _Job, start_us: int, end_us: int) -> Counter[str]:
+    """The job's time in each stage within its part. Where a retry overlaps the attempt before it, the retry counts."""
+    spent: Counter[str] = Counter()
+    for attempt in reversed(job):
+        spans = pairwise([*attempt["stage_starts_us"], attempt["end_us"]])
+        for stage, (entered_us, left_us) in zip(attempt["stage_names"], spans, strict=True):
+            spent[stage] += max(0, min(left_us, end_us) - max(entered_us, start_us))
+        end_us = min(end_us, attempt["start_us"])
+    return spent
+
+
+def _finish(request: Request, table: Table) -> None:
+    if len(systems := sorted({row["system"] for row in table.rows})) > 1:
+        raise UsageError(f"that group is in {count(len(systems), 'system')} ({listing(systems)}): give --system")
+    jobs: dict[str, _Job] = {}
+    for row in table.rows:
+        jobs.setdefault(row["id"], []).append(row)
+    attempts, last = table.rows, _last_job(jobs)
+    table.columns, table.rows = ["system", "id", "name", "pool", "seconds", "share"], []
+    if last is None:
+        return
+    chain, circular = _walk(jobs, last)
+    length_us = max(row["end_us"] for row in attempts) - min(row["start_us"] for row in attempts)
+    first_us = min(chain[0][1], *(row["start_us"] for row in jobs[chain[0][0]]))
+    for (_, start_us), (id_, end_us) in pairwise([("", first_us), *chain]):
+        spent = _stages_us(jobs[id_], start_us, end_us)
+        if gap_us := end_us - start_us - spent.total():
+            spent["gap"] = gap_us
+        share = (end_us - start_us) / length_us if length_us else None
+        part = {"seconds": (end_us - start_us) / 1e6, "share": share}
+        table.rows.append(jobs[id_][-1] | part | {stage: us / 1e6 for stage, us in spent.items()})
+    stages = [stage for stage in (*STAGES, "gap") if any(stage in row for row in table.rows)]
+    table.columns[4:4] = stages
+    table.rows = [dict.fromkeys(stages) | row for row in table.rows]
+    table.notes.append(
+        f"The group of {count(len(jobs), 'job')} took {duration(length_us / 1e6)}. "
+        "Each job counts from the end of the one before it."
+    )
+    table.notes += _warnings(jobs, [id_ for id_, _ in chain], circular)
+
+
+def _warnings(jobs: dict[str, _Job], chain: list[str], circular: bool) -> list[str]:
+    notes = []
+    if missing := sorted({need for id_ in chain for need in _needs(jobs[id_])} - jobs.keys()):
+        notes.append(
+            f"Part of the graph is missing: the chain needs {count(len(missing), 'job')} that the group does not "
+            f"have ({listing(missing)}), so the true chain may differ."
+        )
+    if circular:
+        notes.append("The dependencies are circular. Each job is on the chain once.")
+    if len(jobs) > 1 and not any(map(_needs, jobs.values())):
+        notes.append("No job of the group states its needs, so the chain is only the job that ended last.")
+    if unfinished := sum(any(row["is_open"] for row in job) for job in jobs.values()):
+        notes.append(f"The group is not over: {count(unfinished, 'job')} still open, with the times so far.")
+    return notes
+
+
+REPORT = Report(
+    "critical-path",
+    "Which chain of jobs made a group end when it did?",
+    "No job of a group was found",
+    units=seconds("seconds", "gap", *STAGES) | {"share": "share"},
+    prepare=_prepare,
+    finish=_finish,
+)

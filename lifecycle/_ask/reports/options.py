@@ -1,0 +1,108 @@
+"""The options that several reports share, and reading options and filters from text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from lifecycle._base.errors import UsageError
+from lifecycle._base.text import parse_duration_s, parse_time
+
+from .model import Filters, Option, Report
+
+KINDS = ("job", "worker", "resource", "loop")
+STAGES = (
+    *("blocked", "queued", "provisioning", "starting", "booting", "running", "suspended"),
+    *("finishing", "killing", "stopping", "down"),
+)
+ATTEMPT_COLUMNS = ("system", "pool", "name", "group_id", "host", "slots", "attempt", "outcome", "reason", "hour", "day")
+FILTER_KEYS = ("system", "pool", "name", "group_id", "attr", "since", "until")
+
+
+def time(text: str) -> datetime:
+    return parse_time(text, datetime.now(UTC))
+
+
+def one_of(*choices: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text not in choices:
+            raise ValueError(f"{text!r} is not one of {', '.join(choices)}")
+        return text
+
+    return parse
+
+
+def switch(text: str) -> bool:
+    return one_of("true", "false", "1", "0", "")(text.lower()) not in ("false", "0")
+
+
+def positive_int(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}", text) or int(text) == 0:
+        raise ValueError(f"{text!r} is not a whole number from 1 to 999999999")
+    return int(text)
+
+
+def bucket_s(text: str) -> int:
+    length_s = parse_duration_s(text)
+    if not 1 <= length_s <= 100 * 365 * 86400 or length_s % 1:
+        raise ValueError(f"{text!r} is not a whole number of seconds from 1s to 100y")
+    return int(length_s)
+
+
+def comma_list(text: str) -> list[str]:
+    items = [item.strip() for item in text.split(",")]
+    if not all(items):
+        raise ValueError(f"{text!r} has an empty name in it")
+    return items
+
+
+def by(columns: Sequence[str], text: str = "Split by") -> Option:
+    return Option("by", "KEY", f"{text} {', '.join(columns)} or a key of attrs; may be repeated", comma_list, (), True)
+
+
+def every(text: str) -> Option:
+    return Option("every_s", "DURATION", text, bucket_s, 0)
+
+
+def kind(default: str) -> Option:
+    return Option("kind", "KIND", f"{', '.join(KINDS)}; by default {default or 'all'}", one_of(*KINDS), default)
+
+
+def longer_than(text: str) -> Option:
+    return Option("longer_than_s", "DURATION", f"{text}; by default 30m", parse_duration_s, 1800.0)
+
+
+AT = Option("at", "TIME", "The instant: a time, or 2h for two hours ago; by default now", time)
+
+
+def parse_options(report: Report, texts: Mapping[str, Sequence[str]]) -> dict[str, Any]:
+    """The keywords for `run_report`, from texts under each option's `key`. Other keys are left alone."""
+    values: dict[str, Any] = {}
+    for option in report.options:
+        parsed = [_parse(option.flag, option.parse, text) for text in texts.get(option.key, ())]
+        if parsed:
+            values[option.name] = [item for items in parsed for item in items] if option.multiple else parsed[-1]
+    return values
+
+
+def parse_filters(texts: Mapping[str, Sequence[str]]) -> Filters:
+    """Filters, from texts under FILTER_KEYS. Other keys are left alone."""
+    last = {key: texts[key][-1] if texts.get(key) else "" for key in FILTER_KEYS}
+    attrs: dict[str, str] = {}
+    for text in texts.get("attr", ()):
+        key, equals, value = text.partition("=")
+        if not key or not equals:
+            raise UsageError(f"--attr: {text!r} is not KEY=VALUE")
+        if attrs.setdefault(key, value) != value:
+            raise UsageError(f"--attr: {key!r} is given two values, and nothing can have both")
+    since, until = (_parse(f"--{key}", time, last[key]) if last[key] else None for key in ("since", "until"))
+    return Filters(last["system"], last["pool"], last["name"], last["group_id"], attrs, since, until)
+
+
+def _parse(flag: str, parse: Callable[[str], Any], text: str) -> Any:
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise UsageError(f"{flag}: {error}") from None

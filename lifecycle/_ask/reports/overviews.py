@@ -1,0 +1,106 @@
+"""The reports that need little beyond their SQL."""
+
+from __future__ import annotations
+
+from lifecycle._base.table import Table
+from lifecycle._base.text import duration
+
+from . import options, timing
+from .model import Option, Report, Request, seconds
+
+_BUCKETS_S = (60, 300, 900, 3600, 6 * 3600, 86400, 7 * 86400, 28 * 86400)
+_MOST_ROWS = 60
+_LOOP_COLUMNS = ("system", "name", "pool", "host", "outcome", "hour", "day")
+_ERROR_COLUMNS = ("system", "pool", "source", "hour", "day")
+_FLAGS = {
+    "no_start": "its wait was not seen",
+    "clock_skew": "an event was stamped up to a minute too early, and was moved",
+    "went_back": "it stepped down to an earlier state",
+    "after_end": "a state came after its end, and was ignored",
+    "lost": "close-lost ended it",
+}
+
+
+def _finish_slowest(request: Request, table: Table) -> None:
+    stages = [stage for stage in options.STAGES if any(stage in row["stages"] for row in table.rows)]
+    place = table.columns.index("stages")
+    table.columns[place : place + 1] = stages
+    for row in table.rows:
+        row.update({stage: row["stages"].get(stage) for stage in stages})
+    table.notes.append(
+        "Only attempts that have left the stage are ranked. For any still in it: `lifecycle report stuck`."
+    )
+
+
+def _prepare_throughput(request: Request) -> None:
+    length_s = timing.period(request)
+    fitting = (bucket_s for bucket_s in _BUCKETS_S if length_s <= bucket_s * _MOST_ROWS)
+    request.params["every_s"] = request.params["every_s"] or next(fitting, _BUCKETS_S[-1])
+
+
+def _finish_throughput(request: Request, table: Table) -> None:
+    if table.rows:
+        table.notes.append(
+            f"Buckets are {duration(request.params['every_s'])} long; the first and last may be partial."
+        )
+
+
+def _finish_loops(request: Request, table: Table) -> None:
+    if any(row["fit"] is not None and row["fit"] < 0.5 for row in table.rows):
+        table.notes.append("Where fit is under 0.5, the number of workers explains little, and per_worker is weak.")
+
+
+def _finish_quality(request: Request, table: Table) -> None:
+    found = {row["problem"] for row in table.rows if row["type"] == "flag"}
+    table.notes += [f"{flag}: {meaning}." for flag, meaning in _FLAGS.items() if flag in found]
+    if request.filters.pool or request.filters.narrows_pools:
+        table.notes.append("Rejects have no pool, name, group or attrs, so these filters leave them out.")
+
+
+SLOWEST = Report(
+    "slowest",
+    "Which attempts took longest?",
+    "No attempt that has left the stage began",
+    (
+        Option(
+            "stage", "STAGE", "Rank by this stage, not the total", options.one_of(*options.STAGES, "total"), "total"
+        ),
+        Option("limit", "N", "How many; by default 20", options.positive_int, 20),
+        options.kind("job"),
+    ),
+    seconds("total", *options.STAGES),
+    finish=_finish_slowest,
+)
+THROUGHPUT = Report(
+    "throughput",
+    "How many jobs are queued, start and end?",
+    "No job was queued, started or ended",
+    (options.every("The length of a bucket; by default one that gives up to 60 rows"),),
+    prepare=_prepare_throughput,
+    finish=_finish_throughput,
+)
+LOOPS = Report(
+    "loops",
+    "How long do control loops take, and how much does each worker add?",
+    "No loop made a pass",
+    (options.by(_LOOP_COLUMNS),),
+    seconds("mean", "p50", "p90", "max", "gap_p50", "gap_max", "per_worker"),
+    kind="loop",
+    by_columns=_LOOP_COLUMNS,
+    finish=_finish_loops,
+)
+ERRORS = Report(
+    "errors",
+    "What goes wrong when pools ask for workers?",
+    "No pool noted an error",
+    (options.by(_ERROR_COLUMNS),),
+    kind="",
+    by_columns=_ERROR_COLUMNS,
+)
+QUALITY = Report(
+    "quality",
+    "Can the events be trusted?",
+    "No attempt has a flag, and nothing was rejected",
+    kind="",
+    finish=_finish_quality,
+)

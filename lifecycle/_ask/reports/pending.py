@@ -1,0 +1,65 @@
+"""What is really waiting, beside what the queue says."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+
+from lifecycle._base.errors import UsageError
+from lifecycle._base.table import Table
+from lifecycle._base.text import clock
+
+from . import options, timing
+from .explain import listing, note_silence
+from .model import Option, Report, Request, seconds
+
+_BY = ("system", "pool", "name", "group_id", "slots", "attempt", "step")
+_STALE = timedelta(hours=1)
+
+
+def _prepare(request: Request) -> None:
+    params = request.params
+    given = [flag for flag, name in (("--by", "by"), ("--list", "list"), ("--every", "every_s")) if params[name]]
+    if len(given) > 1:
+        raise UsageError(f"{given[0]} and {given[1]} do not go together")
+    if params["every_s"]:
+        request.file = "pending-over-time"
+        timing.period(request)
+    else:
+        request.file = "pending-list" if params["list"] else "pending"
+        timing.instant(request)
+
+
+def _finish(request: Request, table: Table) -> None:
+    if not table.rows:
+        return
+    if request.params["every_s"]:
+        table.notes.append("Figures are means over each bucket; peak is the most pending at once.")
+        return
+    waiting = table.rows
+    if not request.params["list"]:
+        waiting = [row for row in table.rows if row["pending"] or row["blocked"] or row["expired"]]
+        stale = [
+            f"{row['pool']} from {clock(row['_reported_at'])}"
+            for row in table.rows
+            if row["reported"] is not None and request.params["at"] - row["_reported_at"] > _STALE
+        ]
+        if stale:
+            table.notes.append(f"The queue's own figure is over an hour old: {listing(stale)}.")
+    note_silence(request, {row["system"] for row in waiting})
+
+
+REPORT = Report(
+    "pending",
+    "How many jobs are really waiting?",
+    "No job was waiting",
+    (
+        options.AT,
+        options.by(_BY, "Split each pool by"),
+        Option("list", None, "One row for each waiting job", options.switch, False),
+        options.every("Over time: one row for each pool and bucket of this length"),
+    ),
+    seconds("oldest", "age"),
+    by_columns=_BY,
+    prepare=_prepare,
+    finish=_finish,
+)

@@ -1,0 +1,59 @@
+"""Running a report, or showing its SQL."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from lifecycle._base.errors import UsageError
+from lifecycle._base.sql import read_sql
+from lifecycle._base.table import Table
+from lifecycle._base.text import clock
+
+from . import grouping
+from .explain import empty_answer
+from .literals import fill
+from .model import Filters, Report, Request
+
+if TYPE_CHECKING:
+    from lifecycle._store import Store
+
+
+def query_text(file: str) -> str:
+    return read_sql("lifecycle.queries", f"{file}.sql")
+
+
+def new_request(
+    store: Store, report: Report, filters: Filters, now: datetime | None, options: Mapping[str, Any]
+) -> Request:
+    defaults = {option.name: option.default for option in report.options}
+    given = {name: value for name, value in options.items() if value is not None}
+    if unknown := given.keys() - defaults.keys():
+        raise UsageError(f"{report.name} has no option {min(unknown)}. Its options: {', '.join(defaults) or 'none'}")
+    if filters.since and filters.until and filters.since >= filters.until:
+        raise UsageError(f"--since ({clock(filters.since)}) must be before --until ({clock(filters.until)})")
+    now = now or datetime.now(UTC)
+    params: dict[str, Any] = filters.params() | {"now": now} | defaults | given
+    params |= {option.name: list(params[option.name] or ()) for option in report.options if option.multiple}
+    request = Request(store, filters, now, report.name, params, params.get("kind", report.kind))
+    if report.by_columns:
+        params["by"] = grouping.resolve(request, report.by_columns)
+    report.prepare(request)
+    return request
+
+
+def answer(report: Report, request: Request) -> Table:
+    table = request.store.query(query_text(request.file), request.params)
+    if "by" in table.columns:
+        grouping.spread(table, request.params["by"], report.by_columns)
+    report.finish(request, table)
+    table.columns = [column for column in table.columns if not column.startswith("_")]
+    table.rows = [{column: row[column] for column in table.columns} for row in table.rows]
+    table.units = {column: unit for column, unit in {**report.units, **table.units}.items() if column in table.columns}
+    table.notes = [*([] if table.rows else empty_answer(request, report.nothing)), *table.notes, *request.notes]
+    return table
+
+
+def filled_sql(request: Request) -> str:
+    return fill(query_text(request.file), request.params)

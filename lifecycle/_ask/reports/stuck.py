@@ -1,0 +1,56 @@
+"""What should have moved on, or gone, by now."""
+
+from __future__ import annotations
+
+from lifecycle._base.table import Table
+from lifecycle._base.text import duration
+
+from . import options, timing
+from .explain import note_silence
+from .model import Option, Report, Request, seconds
+
+_STAGES = tuple(stage for stage in options.STAGES if stage != "down")
+
+
+def _stages(text: str) -> list[str]:
+    return [options.one_of(*_STAGES)(stage) for stage in options.comma_list(text)]
+
+
+def _finish_stuck(request: Request, table: Table) -> None:
+    if not table.rows:
+        stages = ", ".join(request.params["stage"]) or "any stage but blocked, running and suspended"
+        table.notes.append(f"Stuck means more than {duration(request.params['longer_than_s'])} in {stages}.")
+    note_silence(request, {row["system"] for row in table.rows})
+
+
+STUCK = Report(
+    "stuck",
+    "What has been in one stage for too long?",
+    "Nothing was stuck",
+    (
+        options.AT,
+        options.longer_than("The time in one stage that is too long"),
+        Option(
+            "stage",
+            "STAGE",
+            "Look here, not in all but blocked, running, suspended; may be repeated",
+            _stages,
+            (),
+            True,
+        ),
+        options.kind(""),
+    ),
+    seconds("age"),
+    prepare=timing.instant,
+    finish=_finish_stuck,
+)
+ORPHANS = Report(
+    "orphans",
+    "Which resources have outlived their workers?",
+    "No resource was an orphan",
+    (options.AT, options.longer_than("How long a resource may have no known worker")),
+    seconds("age"),
+    kind="resource",
+    prepare=timing.instant,
+    finish=lambda request, table: note_silence(request, {row["system"] for row in table.rows}),
+)

@@ -1,0 +1,210 @@
+"""Times as schedulers and spreadsheets write them. Nothing is guessed in silence."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import warnings
+from collections.abc import Callable
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+from .records import Refused
+
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+_UNKNOWN = frozenset(
+    {"", "-", "--", "0", "-1", "unknown", "none", "(null)", "null", "nil", "n/a", "#n/a", "na", "nan", "nat", "\\n"}
+)
+# Zero and 2^32 - 2 seconds in any zone, and the zero values of Go and MySQL.
+_UNKNOWN_DAYS = ("1970-01-01", "1969-12-31", "2106-02-06", "2106-02-07", "0001-01-01", "0000-00-00")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_FIRST_S, _LAST_S = 365 * 86400, 4102444800  # 1971 to 2099
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d([.,]\d+)?)?(Z|[+-]\d\d(:?\d\d)?)?", re.ASCII)
+_NUMBER = re.compile(r"-?\d{1,20}([.,]\d{1,20})?", re.ASCII)
+_COMPACT = re.compile(r"(19|20)\d{6}(T?\d{4}|T?\d{6})(Z|[+-]\d\d(:?\d\d)?)?", re.ASCII)
+_NUMERIC_DATE = re.compile(r"(?<![\d:.])(\d{1,4})([-/.]) ?(\d{1,2})\2 ?(\d{1,4})(?![\d:])\.?", re.ASCII)
+_CLOCK = re.compile(r"\d:\d\d", re.ASCII)
+# dateutil reads GMT+2 as POSIX does, two hours behind. People mean ahead.
+_NAMED_OFFSET = re.compile(r"(?:UTC|GMT) ?(?=[+-]\d)")
+_DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 3))  # noqa: DTZ001
+
+
+def find_zone(name: str | None) -> tzinfo:
+    """A zone by its IANA name or offset; the local one for None. Raises ValueError."""
+    if name is None or name.lower() == "local":
+        return _local_zone()
+    if name.upper() in ("UTC", "Z"):
+        return UTC
+    with contextlib.suppress(ValueError, KeyError, OSError):
+        offset = re.fullmatch(r"(?:UTC|GMT)?([+-]\d\d(?::?\d\d)?)", name)
+        zone = datetime.fromisoformat(f"2000-01-01T00:00{offset[1]}").tzinfo if offset else ZoneInfo(name)
+        if zone is not None:
+            return zone
+    raise ValueError(f"{name!r} is not a time zone such as UTC, Europe/Oslo or +02:00")
+
+
+def _local_zone() -> tzinfo:
+    import tzlocal
+    from dateutil import tz
+
+    with warnings.catch_warnings(), contextlib.suppress(ValueError, LookupError, OSError):
+        warnings.simplefilter("ignore")
+        return tzlocal.reload_localzone()
+    return tz.tzlocal()  # TZ holds a POSIX rule, which only the C library reads
+
+
+class TimeReader:
+    def __init__(self, zone: tzinfo, date_order: str | None, remark: Callable[..., None]) -> None:
+        if date_order not in (None, *DATE_ORDERS):
+            raise ValueError(f"{date_order!r} is not one of {', '.join(DATE_ORDERS)}")
+        self.zone = zone
+        self.used_zone = False
+        self._given_order = date_order
+        self._seen_order: str | None = None
+        self._remark = remark
+
+    @property
+    def zone_name(self) -> str:
+        return str(self.zone) if isinstance(self.zone, ZoneInfo) else datetime.now(self.zone).tzname() or "local time"
+
+    def next_file(self) -> None:
+        """One file's order of day and month says nothing about the next one's."""
+        self._seen_order = None
+
+    def read(
+        self, value: object, after: datetime | None, near: datetime | None, zone: tzinfo | None
+    ) -> datetime | None:
+        if value is None:
+            return None
+        time = value if isinstance(value, datetime) else self._parse(str(value).strip(), zone or self.zone)
+        if time is None:
+            return None
+        if not 1971 <= time.year < 2100:
+            if time.date().isoformat() in _UNKNOWN_DAYS:
+                return None
+            raise ValueError(f"the time {str(value)!r:.60} lies outside the years 1971 to 2099")
+        if time.tzinfo is not None:
+            return time.astimezone(UTC)
+        if zone is None:
+            zone, self.used_zone = self.zone, True
+        if zone is UTC:
+            return time.replace(tzinfo=UTC)
+        first = time.replace(tzinfo=zone).astimezone(UTC)
+        second = time.replace(tzinfo=zone, fold=1).astimezone(UTC)
+        if first == second:
+            return first
+        if first > second:
+            raise ValueError(
+                f"the time {str(value)!r:.60} does not exist in {zone}, whose clocks skipped it; check --tz"
+            )
+        if near is not None:
+            return min(first, second, key=lambda reading: abs(reading - near))
+        if after is not None and first < after:
+            return second
+        self._remark(
+            f"in the hour that {zone} had twice when its clocks went back; read as the first, so perhaps an hour early",
+            counting="time",
+        )
+        return first
+
+    def _parse(self, text: str, zone: tzinfo) -> datetime | None:
+        if text.startswith(_UNKNOWN_DAYS) or text.lower() in _UNKNOWN:
+            return None
+        try:
+            if _ISO.fullmatch(text):
+                return datetime.fromisoformat(text)
+            if _COMPACT.fullmatch(text):
+                return datetime.fromisoformat(f"{text[:8]}T{text[8:].removeprefix('T')}")
+        except ValueError:
+            raise ValueError(f"{text!r:.60} is not a valid time") from None
+        if _NUMBER.fullmatch(text):
+            return _unix_time(text)
+        if len(text) > 80 or not _CLOCK.search(text):
+            raise ValueError(f"{text!r:.60} is not a date with a time of day, such as 2026-03-02 10:03:00")
+        return self._spelled_out(text, zone)
+
+    def _spelled_out(self, text: str, zone: tzinfo) -> datetime:
+        from dateutil import parser  # not at the top, since Cylc's event handler must load on a plain install
+
+        plain = _NAMED_OFFSET.sub("", " ".join(text.split()))
+        if numeric := _NUMERIC_DATE.search(plain):
+            plain = plain.replace(numeric[0], self._date(numeric, text).isoformat(), 1)
+        elif not re.search(r"(?<![\d+-])\d{4}(?!\d)|-(19|20)\d\d[ T]|\d-[A-Za-z]{3}-\d\d ", plain):
+            raise ValueError(f"{text!r:.60} is not a time with a full date, such as 2026-03-02 10:03:00")
+        names: list[str] = []
+
+        def zone_of(name: str | None, offset_s: int | None) -> int | None:
+            if name and offset_s is None:
+                names.append(name)
+            return offset_s
+
+        try:
+            # What the text leaves out comes from the default, and so shows as a difference.
+            time, other = (parser.parse(plain, default=day, tzinfos=zone_of) for day in _DEFAULTS)
+            time.utcoffset()
+        except (ValueError, ArithmeticError):
+            raise ValueError(f"{text!r:.60} is not a time such as 2026-03-02 10:03:00") from None
+        if time != other:
+            raise ValueError(f"{text!r:.60} is not a time with a full date, such as 2026-03-02 10:03:00")
+        return _in_named_zone(time, names[0], zone, text) if names else time
+
+    def _date(self, match: re.Match[str], text: str) -> date:
+        parts, mark = (match[1], match[3], match[4]), match[2]
+        if len(parts[0]) == 4:
+            orders = ["ymd"]
+        elif self._given_order:
+            orders = [self._given_order]
+        elif mark == ".":
+            orders = ["dmy"]  # no country writes the month first with full stops
+        else:
+            orders = ["dmy", "mdy", "ymd"] if mark == "-" and len(parts[2]) == 2 else ["dmy", "mdy"]
+        readings = {order: day for order in orders if (day := _in_order(parts, order))}
+        if len(orders) > 1 and len(readings) == 1:
+            (order,) = readings
+            if self._seen_order not in (None, order):
+                raise Refused(f"{text!r:.60} has day and month in another order than earlier dates; give --date-order")
+            self._seen_order = order
+        if self._seen_order in readings:
+            return readings[self._seen_order]
+        days = sorted(set(readings.values()))
+        if len(days) > 1:
+            raise Refused(
+                f"the date in {text!r:.60} is ambiguous: {' or '.join(map(str, days))}. "
+                f"Say which with {' or '.join(f'--date-order {order}' for order in readings)}"
+            )
+        if not days:
+            raise ValueError(f"{text!r:.60} holds no valid date in the order {' or '.join(orders)}")
+        return days[0]
+
+
+def _in_named_zone(time: datetime, name: str, zone: tzinfo, text: str) -> datetime:
+    """CST and IST each name several zones, so an abbreviation counts only where it is that of `zone`."""
+    for fold in (0, 1):
+        if (local := time.replace(tzinfo=zone, fold=fold)).tzname() == name:
+            return local
+    raise ValueError(f"{text!r:.60} names the zone {name}, which is not {zone}; give its full name with --tz")
+
+
+def _in_order(parts: tuple[str, str, str], order: str) -> date | None:
+    year, month, day = (parts[order.index(letter)] for letter in "ymd")
+    if len(year) not in (2, 4):
+        return None
+    century = 0 if len(year) == 4 else 1900 if int(year) >= 70 else 2000
+    try:
+        return date(century + int(year), int(month), int(day))
+    except ValueError:
+        return None
+
+
+def _unix_time(text: str) -> datetime | None:
+    number = int(text) if text.isdigit() else Decimal(text.replace(",", "."))
+    if number in (0, -1, 2**32 - 2, 2**32 - 1):
+        return None
+    # From 1971 to 2099 the four units' ranges do not overlap.
+    for per_second in (1, 10**3, 10**6, 10**9):
+        if _FIRST_S * per_second <= number < _LAST_S * per_second:
+            return _EPOCH + timedelta(microseconds=int(number * 10**6 // per_second))
+    if 25_934 <= number < 73_051:
+        raise ValueError(f"{text!r} looks like a spreadsheet's count of days; format it as yyyy-mm-dd hh:mm:ss")
+    raise ValueError(f"{text!r} is not a Unix time in the years 1971 to 2099")

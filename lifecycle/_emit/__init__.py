@@ -1,0 +1,1 @@
+"""What runs inside a scheduler: the tracer, its handles, and the way from them to the log."""

@@ -1,0 +1,1 @@
+"""The way of events into the store, and of spans out of it."""

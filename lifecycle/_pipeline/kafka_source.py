@@ -1,0 +1,155 @@
+"""Reading the topic as a member of a consumer group."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from kafka import KafkaConsumer
+from kafka import errors as kafka_errors
+
+from lifecycle._base.settings import Settings
+from lifecycle._kafka.clients import check_options, describe, make_client, translated
+from lifecycle._kafka.topic import ensure_topic, extents
+from lifecycle._wire.quick import quick_fact
+from lifecycle._wire.rejects import Reject, from_line
+from lifecycle.events import Event
+from lifecycle.fold import _Fact
+
+from .kafka_unpacking import limit_unpacking
+
+# ClickHouse wants few and large inserts, so a batch gathers for a moment, and for longer while there is a backlog.
+_GATHER_S = 0.3
+_LONGEST_GATHER_S = 3.0
+_BATCH_BYTES = 16 * 2**20
+_BATCH_LINES = 100_000
+_FETCH_BYTES = 8 * 2**20
+
+
+class KafkaSource:
+    """Connects on first use. After any failure, its own or `rewind`, it starts again from the last commit."""
+
+    def __init__(self, settings: Settings, group: str) -> None:
+        check_options(settings)
+        limit_unpacking()
+        self._settings = settings
+        self._consumer: Any = None
+        self._lost: list[Reject] = []
+        self._read_to: dict[int, int] = {}
+        self.group = group
+        self.name = describe(settings)
+        self.lag = 0
+        """Records of this member's partitions that the last poll left unread."""
+
+    def connect(self) -> None:
+        if self._consumer is not None:
+            return
+        ensure_topic(self._settings)
+        self._lost, self._read_to = self._expired_unread(), {}
+        with translated(self._settings):
+            self._consumer = make_client(
+                KafkaConsumer,
+                self._settings,
+                group_id=self.group,
+                enable_auto_commit=False,
+                auto_offset_reset="earliest",
+                allow_auto_create_topics=False,
+                fetch_max_bytes=_FETCH_BYTES,
+                max_partition_fetch_bytes=_FETCH_BYTES,
+                fetch_max_wait_ms=200,
+                max_poll_records=5000,
+                # A killed member's partitions wait this long for a new owner.
+                session_timeout_ms=10_000,
+                heartbeat_interval_ms=1000,
+                metrics_enabled=False,
+            )
+            self._consumer.subscribe([self._settings.topic])
+
+    def poll(self) -> Iterator[Event | _Fact | Reject] | None:
+        """The next batch, parsed as it is read; or None if nothing came for a moment."""
+        self.connect()
+        records: list[Any] = []
+        size_bytes = lines = 0
+        started = time.monotonic()
+        with self._guarded():
+            while size_bytes < _BATCH_BYTES and lines < _BATCH_LINES:
+                for fetched in self._consumer.poll(timeout_ms=100).values():
+                    records += fetched
+                    values = b"\n".join([record.value or b"" for record in fetched])
+                    size_bytes, lines = size_bytes + len(values), lines + values.count(b"\n") + 1
+                    self._read_to[fetched[-1].partition] = fetched[-1].offset + 1
+                self._keep_joining()
+                self.lag = self._measure_lag()
+                if time.monotonic() - started > (_LONGEST_GATHER_S if self.lag and records else _GATHER_S):
+                    break
+        lost, self._lost = self._lost, []
+        return self._items(records, lost) if records or lost else None
+
+    def commit(self) -> None:
+        """Say that all polled so far is stored. If the group has moved on meanwhile, those records only come again."""
+        with self._guarded(), contextlib.suppress(*_GROUP_MOVED_ON):
+            self._consumer.commit(timeout_ms=15_000)
+
+    def rewind(self) -> None:
+        """Leave the group without committing."""
+        consumer, self._consumer = self._consumer, None
+        if consumer is not None:
+            with contextlib.suppress(Exception), translated(self._settings):
+                consumer.close(autocommit=False, timeout_ms=3000)
+
+    @contextlib.contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            with translated(self._settings):
+                yield
+        except BaseException:
+            self.rewind()
+            raise
+
+    def _keep_joining(self) -> None:
+        """kafka-python forgets a rebalance that new metadata began and that outlasts one poll. The member would stay
+        outside the group for ever, reading nothing and raising nothing."""
+        with contextlib.suppress(AttributeError):
+            coordinator = self._consumer._coordinator
+            if coordinator.rejoining:
+                coordinator.request_rejoin()
+
+    def _measure_lag(self) -> int:
+        lag = 0
+        for partition in self._consumer.assignment():
+            with contextlib.suppress(kafka_errors.IllegalStateError, KeyError):
+                lag += max(0, (self._consumer.highwater(partition) or 0) - self._read_to[partition.partition])
+        return lag
+
+    def _items(self, records: list[Any], lost: list[Reject]) -> Iterator[Event | _Fact | Reject]:
+        yield from lost
+        for record in records:
+            for number, line in enumerate((record.value or b"").split(b"\n"), 1):
+                if line and (fact := quick_fact(line)) is not None:
+                    yield fact
+                elif line.strip():
+                    item = from_line(line, "")
+                    if isinstance(item, Reject) and not item.origin:
+                        origin = f"{self._place(record.partition)}, offset {record.offset}, line {number}"
+                        item = Reject(item.data, origin, item.cause, item.system)
+                    yield item
+
+    def _expired_unread(self) -> list[Reject]:
+        """The broker's retention may have removed records while no consumer ran. That loss must not go unseen."""
+        return [
+            Reject(
+                b"",
+                f"{self._place(extent.partition)}, offsets {extent.committed} to {extent.first - 1}",
+                "Kafka removed these records before they were read",
+            )
+            for extent in extents(self._settings, self.group)
+            if extent.committed is not None and extent.committed < extent.first
+        ]
+
+    def _place(self, partition: int) -> str:
+        return f"Kafka topic {self._settings.topic}, partition {partition}"
+
+
+_GROUP_MOVED_ON = (kafka_errors.CommitFailedError, kafka_errors.RebalanceInProgressError)

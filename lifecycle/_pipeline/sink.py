@@ -1,0 +1,59 @@
+"""Where `import`, `watch` and the HTTP API put events: straight into Kafka where it is set, else into the store."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Protocol
+
+from lifecycle._base.settings import Settings
+from lifecycle._wire.rejects import Reject, to_line
+from lifecycle.events import Event
+
+if TYPE_CHECKING:
+    from lifecycle._kafka.producer import Producer
+    from lifecycle._store import Store
+
+
+class Sink(Protocol):
+    name: str
+
+    def write(self, items: Sequence[Event | Reject]) -> list[Reject]:
+        """Durable on return. After Unavailable, the same sink takes the same items again.
+
+        Returns the further rejects, if it knows of any: events that were valid but past one of the store's limits.
+        """
+
+
+class StoreSink:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.name = store.name
+
+    def write(self, items: Sequence[Event | Reject]) -> list[Reject]:
+        return self._store.ingest(items).turned_away
+
+
+class KafkaSink:
+    def __init__(self, producer: Producer) -> None:
+        self._producer = producer
+        self.name = producer.name
+
+    def write(self, items: Sequence[Event | Reject]) -> list[Reject]:
+        if items:
+            self._producer.send(b"".join(to_line(item) + b"\n" for item in items), f"a batch for {self.name}")
+        return []
+
+
+@contextlib.contextmanager
+def open_sink(settings: Settings) -> Iterator[Sink]:
+    if settings.kafka:
+        from lifecycle._kafka.producer import Producer
+
+        with contextlib.closing(Producer(settings)) as producer:
+            yield KafkaSink(producer)
+    else:
+        from lifecycle._store import open_store
+
+        with open_store(settings, catch_up=False) as store:
+            yield StoreSink(store)

@@ -1,0 +1,1 @@
+"""Answers as text and tables, for the command line and the server."""

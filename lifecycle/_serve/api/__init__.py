@@ -1,0 +1,1 @@
+"""The routes that programs use: reading, sending events, and metrics."""

@@ -1,0 +1,99 @@
+"""A Table's values as a page shows them: in human units, with each stage's colour and a link for each id."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from lifecycle._base.table import Table
+from lifecycle._present.colours import CAUSE_COLOURS, STAGE_COLOURS
+from lifecycle._present.output import for_people
+
+from ..links import entity_link, link
+
+_COLOURS = {"stage": STAGE_COLOURS, "cause": CAUSE_COLOURS, "main_cause": CAUSE_COLOURS}
+_BLANK: tuple[Any, ...] = (None, "", {})
+_HEADERS = {"seconds": "duration", "group_id": "group", "start_time": "start", "end_time": "end"}
+
+
+class Cell(NamedTuple):
+    text: str
+    style: str
+    href: str | None = None
+    colour: str | None = None
+    share: float | None = None
+
+
+@dataclass
+class Grid:
+    headers: list[Cell]
+    rows: list[list[Cell]]
+    total: int
+    notes: list[str]
+
+
+def grid(
+    table: Table,
+    *,
+    columns: list[str] | None = None,
+    most: int = 500,
+    period: Mapping[str, str] | None = None,
+    jaeger_url: str = "",
+    **known: str,
+) -> Grid:
+    """Of `columns`, those with nothing in them are left out; with no `columns`, all of the table's are shown.
+
+    `known` gives the `system` and `kind` of rows that have none. Links to pools keep `period`.
+    """
+    rows = table.rows[:most]
+    columns = (
+        [name for name in columns if any(row.get(name) not in _BLANK for row in rows)] if columns else table.columns
+    )
+    styles = {column: _style([row[column] for row in rows]) for column in columns}
+
+    def cell(row: dict[str, Any], column: str) -> Cell:
+        value, unit = row[column], table.units.get(column)
+        text = for_people(value, unit)
+        if isinstance(value, str) and value:
+            href = _href(known | row, column, period or {}, jaeger_url)
+            return Cell(text, styles[column], href, _COLOURS.get(column, {}).get(value))
+        text = text.removesuffix("Z") if isinstance(value, datetime) else text
+        return Cell(text, styles[column], share=value if unit == "share" and isinstance(value, int | float) else None)
+
+    headers = [
+        Cell(
+            for_people(_HEADERS.get(column, column.replace("_", " "))) + (" (UTC)" if styles[column] == "time" else ""),
+            styles[column],
+            colour=STAGE_COLOURS.get(column) if table.units.get(column) == "seconds" else None,
+        )
+        for column in columns
+    ]
+    return Grid(headers, [[cell(row, column) for column in columns] for row in rows], len(table.rows), table.notes)
+
+
+def _style(values: list[Any]) -> str:
+    if any(isinstance(value, datetime) for value in values):
+        return "time"
+    if all(value is None or type(value) in (int, float) for value in values):
+        return "number"
+    return "prose" if any(len(for_people(value)) > 40 for value in values) else "word"
+
+
+def _href(row: dict[str, Any], column: str, period: Mapping[str, str], jaeger_url: str) -> str | None:
+    value, system = row[column], row.get("system", "")
+    match column:
+        case "id":
+            return entity_link(system, row.get("kind") or "job", value, row.get("attempt"))
+        case "longest_id":
+            return entity_link(system, "job", value)
+        case "parent":
+            return entity_link(system, "worker", value)
+        case "pool":
+            return link("/pool", system=system, pool=value, **period)
+        case "group_id":
+            return link("/group", system=system, group_id=value)
+        case "trace_id" if jaeger_url:
+            return f"{jaeger_url}/trace/{value}"
+    return None

@@ -1,0 +1,255 @@
+"""Plotly figures, as the JSON that `static/charts.js` draws."""
+
+from __future__ import annotations
+
+import html
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from lifecycle._base.text import clock, count, duration, printable
+from lifecycle._present.colours import CAUSE_COLOURS, SLOT_COLOURS, STAGE_COLOURS
+from lifecycle.fold import Stage
+
+from .pools import SLOT_STATES
+
+Figure = dict[str, Any]
+Rows = Sequence[dict[str, Any]]
+
+_INK = "#1c2430"
+_ERROR = STAGE_COLOURS["killing"]
+_LABEL_CHARS = 28
+_MOST_LABELLED_CHANGES = 3
+_TICKS_S = (0.001, 0.01, 0.1, 0.5, 1, 2, 5, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400)
+
+
+@dataclass
+class Lane:
+    """One row of a timeline."""
+
+    label: str
+    stages: Sequence[Stage]
+    end_time: datetime | None
+    href: str | None = None
+    marked: bool = False
+
+
+def label(text: str, most: int = 200) -> str:
+    """Plotly reads HTML in its labels, so users' text is escaped. It never goes into a template with `%{}`."""
+    text = printable(text)
+    return html.escape(text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2) :]}", quote=False)
+
+
+def timeline(lanes: Sequence[Lane], now: datetime) -> Figure:
+    """A bar for each stage. One that is still open is hatched, and reaches to now."""
+    bars: dict[str, list[tuple[int, Lane, Stage]]] = {name: [] for name in STAGE_COLOURS}
+    for place, lane in enumerate(lanes):
+        for stage in lane.stages:
+            bars[stage.stage].append((place, lane, stage))
+    data = [_stage_bars(name, found, now, _span_s(lanes, now)) for name, found in bars.items() if found]
+    if ends := [(place, lane) for place, lane in enumerate(lanes) if not lane.stages and lane.end_time]:
+        data.append(
+            _points(
+                "end; nothing before it was seen", [(lane.end_time, place) for place, lane in ends], "diamond", _INK
+            )
+        )
+    names = [label(lane.label, _LABEL_CHARS) for lane in lanes]
+    y_axis = {
+        "tickvals": list(range(len(lanes))),
+        "ticktext": [f"<b>◆ {name}</b>" if lane.marked else name for name, lane in zip(names, lanes, strict=True)],
+        "range": [len(lanes) - 0.5, -0.5],
+        "showgrid": False,
+        "zeroline": False,
+    }
+    height = 130 + len(lanes) * (36 if len(lanes) <= 12 else 20)
+    return _figure(data, height, xaxis=_time_axis(), yaxis=y_axis, barmode="overlay", hovermode="closest")
+
+
+def _span_s(lanes: Sequence[Lane], now: datetime) -> float:
+    stages = [stage for lane in lanes for stage in lane.stages]
+    return (max(stage.end_time or now for stage in stages) - min(stage.start_time for stage in stages)).total_seconds()
+
+
+def _stage_bars(name: str, found: list[tuple[int, Lane, Stage]], now: datetime, span_s: float) -> dict[str, Any]:
+    lengths_s = [max(((stage.end_time or now) - stage.start_time).total_seconds(), 0) for _, _, stage in found]
+    # A white edge parts the steps of one stage, and would hide a short one.
+    edges = [
+        _INK if lane.marked else "white" if length_s > span_s / 50 else STAGE_COLOURS[name]
+        for (_, lane, _), length_s in zip(found, lengths_s, strict=True)
+    ]
+    return {
+        "type": "bar",
+        "orientation": "h",
+        "name": name,
+        "y": [place for place, _, _ in found],
+        "base": [_instant(stage.start_time) for _, _, stage in found],
+        "x": [length_s * 1000 for length_s in lengths_s],
+        "width": 0.7,
+        "marker": {
+            "color": STAGE_COLOURS[name],
+            "line": {"color": edges, "width": 1},
+            "pattern": {"shape": ["" if stage.end_time else "/" for _, _, stage in found], "fillmode": "overlay"},
+        },
+        "customdata": [lane.href for _, lane, _ in found],
+        "hoverinfo": "text",
+        "hovertext": [
+            f"{label(lane.label, 80)}<br><b>{name}</b> {label(stage.step, 80)}<br>"
+            f"{duration(length_s)}{'' if stage.end_time else ' so far'}, from {clock(stage.start_time)}"
+            for (_, lane, stage), length_s in zip(found, lengths_s, strict=True)
+        ],
+    }
+
+
+def load(pending: Rows, capacity: Rows, marks: Rows, since: datetime, until: datetime) -> Figure:
+    """Pending jobs above the pool's slots, on one time axis, with its errors and changes."""
+    data = [_steps(pending, "pending", "pending", until, STAGE_COLOURS["queued"], fill="tozeroy")]
+    if any(row["expired"] for row in pending):
+        data.append(_steps(pending, "expired", "expired", until, CAUSE_COLOURS["expired"]))
+    if any(row["reported"] is not None for row in pending):
+        data.append(_steps(pending, "reported", "queue says", until, _INK, dash="dot"))
+    known = any(row[state] is not None for row in capacity for state in SLOT_STATES)
+    for state in SLOT_STATES if known else ():
+        data.append(_steps(capacity, state, state, until, SLOT_COLOURS[state], stacked=True, yaxis="y2"))
+    if any(row["max_slots"] is not None for row in capacity):
+        data.append(_steps(capacity, "max_slots", "cap", until, _INK, dash="dash", yaxis="y2"))
+    changes = [mark for mark in marks if mark["note"] == "change"]
+    for note, symbol, colour in (("error", "x", _ERROR), ("change", "triangle-down", _INK)):
+        if found := [mark for mark in marks if mark["note"] == note]:
+            texts = {"hovertext": [_mark_text(mark) for mark in found], "hoverinfo": "text", "yaxis": "y3"}
+            data.append(_points(note, [(mark["first"], 0) for mark in found], symbol, colour) | texts)
+    return _figure(
+        data,
+        480 if known else 280,
+        xaxis=_time_axis(since, until) | {"anchor": "y2" if known else "y"},
+        yaxis=_count_axis("Jobs waiting", [0.54 if known else 0, 0.92]),
+        yaxis2=_count_axis("Slots", [0, 0.48]),
+        yaxis3={"domain": [0.93, 1], "visible": False, "fixedrange": True, "range": [-1, 1]},
+        shapes=[
+            {"type": "line", "yref": "paper", "y0": 0, "y1": 0.95, "line": {"color": _INK, "width": 1}}
+            | dict.fromkeys(("x0", "x1"), _instant(mark["first"]))
+            for mark in changes
+        ],
+        annotations=[
+            {
+                "x": _instant(mark["first"]),
+                "text": label(mark["commonest"], 40),
+                "yref": "paper",
+                "y": 0.92 - 0.05 * place,
+            }
+            | {"showarrow": False, "xanchor": "left" if mark["first"] - since < (until - since) * 0.7 else "right"}
+            | {"yanchor": "top", "bgcolor": "rgba(255,255,255,0.8)"}
+            for place, mark in enumerate(changes[:_MOST_LABELLED_CHANGES])
+        ],
+        hovermode="x unified",
+        hoversubplots="axis",
+    )
+
+
+def sparkline(pending: Rows, since: datetime, until: datetime) -> Figure:
+    data = [_steps(pending, "peak", "most pending", until, STAGE_COLOURS["queued"], fill="tozeroy")]
+    if any(row["reported"] is not None for row in pending):
+        data.append(_steps(pending, "reported", "queue says", until, _INK, dash="dot"))
+    x_axis = _time_axis(since, until) | {"title": None, "nticks": 5, "fixedrange": True, "showgrid": False}
+    y_axis = _count_axis("", [0, 1]) | {"nticks": 3, "title": None}
+    margin = {"l": 36, "r": 8, "t": 4, "b": 34}
+    return _figure(data, 104, xaxis=x_axis, yaxis=y_axis, showlegend=False, margin=margin, hovermode="x unified")
+
+
+def percentiles(stage: str, rows: Rows, key: str, since: datetime, until: datetime) -> Figure:
+    """One stage's times, by the hour or the day in which attempts began."""
+    half = timedelta(minutes=30) if key == "hour" else timedelta(hours=12)
+    colour, data = STAGE_COLOURS[stage], []
+    for column, name, style in (
+        ("p90", "p90", {"line": {"color": colour, "width": 1.5, "dash": "dot"}, "marker": {"symbol": "circle-open"}}),
+        ("p50", "median", {"line": {"color": colour, "width": 2.5}}),
+        ("oldest_open", "oldest still in it", {"mode": "markers", "marker": {"symbol": "triangle-up", "color": _INK}}),
+    ):
+        if found := [row for row in rows if row[column] is not None]:
+            trace = {
+                "name": name,
+                "mode": "lines+markers" if len(found) < 60 else "lines",
+                "x": [_instant(min(max(row[key] + half, since), until)) for row in found],
+                "y": [row[column] for row in found],
+                "hoverinfo": "text",
+                "hovertext": [f"{name} {duration(row[column])}" for row in found],
+                "cliponaxis": False,
+            }
+            data.append(trace | style)
+    longest_s = max(row[column] or 0 for row in rows for column in ("p90", "oldest_open"))
+    step_s = next((tick_s for tick_s in _TICKS_S if longest_s / tick_s <= 4), 86400 * (longest_s // (4 * 86400) + 1))
+    ticks_s = [step_s * number for number in range(5)]
+    y_axis = {"tickvals": ticks_s, "ticktext": [*map(duration, ticks_s)], "rangemode": "tozero"}
+    y_axis |= {"title": {"text": "Time in stage"}}
+    x_axis = _time_axis(since, until) | {"title": {"text": "Start (UTC)"}, "nticks": 5}
+    margin = {"l": 64, "r": 24, "t": 10, "b": 60}
+    return _figure(data, 200, xaxis=x_axis, yaxis=y_axis, showlegend=False, margin=margin, hovermode="x unified")
+
+
+def _figure(data: list[dict[str, Any]], height: int, **layout: Any) -> Figure:
+    for name in ("xaxis", "yaxis", "yaxis2"):
+        if name in layout:
+            layout[name] = {"automargin": True, "gridcolor": "#e7eaee", "fixedrange": name != "xaxis"} | layout[name]
+    defaults = {
+        "height": height,
+        "margin": {"l": 10, "r": 12, "t": 30, "b": 10},
+        "font": {"family": "system-ui, sans-serif", "size": 12, "color": _INK},
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
+        "showlegend": True,
+        "hoverlabel": {"namelength": -1},
+    }
+    return {"data": data, "layout": defaults | layout}
+
+
+def _steps(
+    rows: Rows, column: str, name: str, until: datetime, colour: str, dash: str = "", stacked: bool = False, **more: str
+) -> dict[str, Any]:
+    """Each bucket's value holds up to the next one."""
+    values = [row[column] for row in rows]
+    return {
+        "name": name,
+        "mode": "lines",
+        "x": [*(_instant(row["time"]) for row in rows), _instant(until)],
+        "y": values + values[-1:],
+        "line": {"shape": "hv", "color": colour, "width": 0 if stacked else 1.5, "dash": dash or "solid"},
+        "yhoverformat": ",.1~f",
+        **({"stackgroup": "slots", "fillcolor": colour} if stacked else {}),
+        **more,
+    }
+
+
+def _points(name: str, points: Sequence[tuple[Any, int]], symbol: str, colour: str) -> dict[str, Any]:
+    return {
+        "name": name,
+        "mode": "markers",
+        "x": [_instant(time) for time, _ in points],
+        "y": [place for _, place in points],
+        "marker": {"symbol": symbol, "color": colour, "size": 8},
+        "hoverinfo": "x",
+    }
+
+
+def _mark_text(mark: dict[str, Any]) -> str:
+    reason = "<br>".join(map(label, textwrap.wrap(mark["commonest"], 60, max_lines=4)))
+    return f"{count(mark['count'], mark['note'])}{', most often' if mark['reasons'] > 1 else ''}: {reason}"
+
+
+def _time_axis(since: datetime | None = None, until: datetime | None = None) -> dict[str, Any]:
+    axis = {"type": "date", "title": {"text": "Time (UTC)"}, "tickangle": 0}
+    return axis | {"range": [_instant(since), _instant(until)]} if since and until else axis
+
+
+def _count_axis(title: str, domain: list[float]) -> dict[str, Any]:
+    return {
+        "title": {"text": title},
+        "domain": domain,
+        "rangemode": "tozero",
+        "tickformat": ",~r",
+        "autorangeoptions": {"include": 1},
+    }
+
+
+def _instant(time: datetime) -> str:
+    """Plotly has no time zones, and shows a time as it is written."""
+    return time.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S.%f")[:-3]

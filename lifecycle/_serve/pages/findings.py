@@ -1,0 +1,90 @@
+"""What deserves a look, each with the page that tells more: what `check` trips on, and what stood out in a period."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from lifecycle._ask.check import Finding, run_checks
+from lifecycle._ask.why import CAUSES
+from lifecycle._base.text import count, duration
+
+from ..links import entity_link, link
+from .pools import PoolState
+from .view import View
+
+_TITLES = {
+    "pending": "Backlog",
+    "idle": "Idle workers",
+    "orphans": "Leaked resources",
+    "overlap": "Killed, not gone",
+}
+_OVERHEAD = ("provisioning", "starting", "finishing", "killing")
+_NOTABLE_SHARE = 0.25
+
+
+class Alarm(NamedTuple):
+    title: str
+    system: str
+    pool: str
+    problem: str
+    href: str
+
+
+def tripped(view: View) -> list[Alarm]:
+    findings = run_checks(view.store, system=view.system, pool=view.pool, at=view.until)
+    return [
+        Alarm(_TITLES.get(one.check, one.check.capitalize()), one.system, one.pool, one.problem, _page_of(view, one))
+        for one in findings
+    ]
+
+
+def of_pools(view: View, pools: list[PoolState]) -> Iterator[Alarm]:
+    """Two troubles that a pool's own figures show, and `check` has no threshold for."""
+    for pool in pools:
+        href, slots = view.link("/pool", system=pool.system, pool=pool.pool), pool.slots
+        if pool.is_misreported:
+            idle = f", with {count(round(slots['idle']), 'slot')} idle" if slots.get("idle") else ""
+            problem = f"the queue says {pool.reported:,.0f} pending; the real count is {pool.pending:,}{idle}"
+            yield Alarm("Queue miscounts", pool.system, pool.pool, problem, href)
+        if pool.is_clogged:
+            problem = (
+                f"jobs wait, and of a cap of {pool.max_slots:,.0f} slots only {slots['busy']:,.0f} are busy; "
+                f"{slots['booting']:,.0f} are booting and {slots['stopping']:,.0f} stopping"
+            )
+            yield Alarm("Full, not working", pool.system, pool.pool, problem, href)
+
+
+def long_wait(backlogs: list[dict[str, Any]]) -> Alarm:
+    """Of one pool's backlogs, the one with the longest wait."""
+    row = max(backlogs, key=lambda row: row["longest_wait"])
+    problem = f"a job waited {duration(row['longest_wait'])}"
+    problem += f" in the worst of {len(backlogs):,} backlogs" if len(backlogs) > 1 else " in a backlog"
+    if row["main_cause"] not in (None, "unknown"):
+        problem += f". Main cause: {CAUSES[row['main_cause']]}"
+    return Alarm("Long wait", row["system"], row["pool"], problem, entity_link(row["system"], "job", row["longest_id"]))
+
+
+def overheads(view: View, splits: list[dict[str, Any]]) -> Iterator[Alarm]:
+    """The stages in which jobs held a host without running, for a large share of their time."""
+    for split in splits:
+        shares, place = split["shares"], {"system": split["system"], "pool": split["pool"]}
+        for stage in _OVERHEAD:
+            if shares.get(stage, 0) >= _NOTABLE_SHARE:
+                problem = (
+                    f"{stage} took {shares[stage]:.0%} of its jobs' time, and running {shares.get('running', 0):.0%}"
+                )
+                yield Alarm(
+                    f"Slow {stage}", split["system"], split["pool"], problem, view.link("/pool", **place) + "#stages"
+                )
+
+
+def _page_of(view: View, finding: Finding) -> str:
+    if finding.check in ("pending", "idle"):
+        return view.link("/pool", system=finding.system, pool=finding.pool)
+    match shlex.split(finding.command):
+        case [_, "report", report, *flags]:
+            keys = [flag.removeprefix("--").replace("-", "_") for flag in flags[::2]]
+            return link(f"/reports/{report}", **dict(zip(keys, flags[1::2], strict=True)))
+    return link("/", system=finding.system)

@@ -1,0 +1,78 @@
+"""The overview: what is wrong, each pool, and what stood out in the period."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from lifecycle._base.table import Table
+
+from ..asking import last, texts_of, together
+from ..backend import TheBackend
+from ..rendering import page
+from . import charts
+from .findings import long_wait, of_pools, overheads, tripped
+from .pools import pool_states
+from .view import read_view
+
+router = APIRouter(include_in_schema=False)
+
+_MOST_TRENDS = 18
+_TREND_BUCKETS = 150
+_MOST_SPLITS = 12
+_MOST_LONG_WAITS = 6
+
+
+@router.get("/")
+def overview_page(request: Request, backend: TheBackend) -> Response:
+    texts = texts_of(request)
+    view = read_view(backend.store(), texts, last(texts, "system"))
+    if not view.systems:
+        return page(request, "empty.html")
+    found = together(
+        alarms=lambda: tripped(view),
+        backlogs=lambda: view.over("backlogs"),
+        over_time=lambda: _by_pool(view.over("pending", every_s=view.bucket_s(_TREND_BUCKETS))),
+        latency=lambda: _by_pool(view.over("latency", by=["system", "pool"])),
+        pending=lambda: view.at_end("pending"),
+        capacity=lambda: view.at_end("capacity"),
+        kills=lambda: view.over("kills", at=view.until),
+        loops=lambda: view.over("loops"),
+        errors=lambda: view.over("errors", by=["system", "pool"]),
+    )
+    pools = pool_states(found["pending"], found["capacity"], [*found["over_time"], *found["latency"]])
+    keys = [(pool.system, pool.pool) for pool in pools[:_MOST_TRENDS]]
+    splits = _time_splits(found["latency"])
+    backlogs = sorted(_by_pool(found["backlogs"]).values(), key=lambda rows: -max(row["longest_wait"] for row in rows))
+    found["alarms"] += of_pools(view, pools)
+    found["kills"].rows = [row for row in found["kills"].rows if row["lag"] != 0 or row["overlap"]]
+    return page(
+        request,
+        "overview.html",
+        view=view,
+        notable=[*overheads(view, splits), *map(long_wait, backlogs[:_MOST_LONG_WAITS])],
+        pools=pools,
+        trends={key: charts.sparkline(found["over_time"].get(key, []), view.since, view.until) for key in keys},
+        splits=splits,
+        **found,
+    )
+
+
+def _by_pool(table: Table) -> dict[tuple[str, str], list[dict[str, Any]]]:
+    groups = defaultdict(list)
+    for row in table.rows:
+        groups[row["system"], row["pool"]].append(row)
+    return dict(groups)
+
+
+def _time_splits(latency: dict[tuple[str, str], list[dict[str, Any]]]) -> list[dict[str, Any]]:
+    """For the pools with the most attempts, each stage's share of the time."""
+    splits: list[dict[str, Any]] = [
+        total | {"shares": {row["stage"]: row["share"] for row in rows if row is not total and row["share"]}}
+        for rows in latency.values()
+        for total in rows
+        if total["stage"] == "total"
+    ]
+    return sorted((split for split in splits if split["shares"]), key=lambda split: -split["count"])[:_MOST_SPLITS]

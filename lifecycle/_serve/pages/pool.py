@@ -1,0 +1,73 @@
+"""A pool's page."""
+
+from __future__ import annotations
+
+import dataclasses
+from datetime import timedelta
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from lifecycle._ask.lookup import find_pool
+from lifecycle._ask.why import explain_pool
+from lifecycle._base.table import Table
+from lifecycle._present.colours import STAGE_COLOURS
+
+from ..asking import SQL, last, texts_of, together
+from ..backend import TheBackend
+from ..rendering import page
+from . import charts
+from .findings import of_pools, tripped
+from .pools import pool_states
+from .view import View, read_view
+from .waits import why_for_page
+
+router = APIRouter(include_in_schema=False)
+
+_BUCKETS = 400
+_HOURLY_UP_TO = timedelta(days=7)
+
+
+@router.get("/pool")
+def pool_page(request: Request, backend: TheBackend) -> Response:
+    texts, store = texts_of(request), backend.store()
+    name = last(texts, "pool")
+    view = read_view(store, texts, find_pool(store, name, last(texts, "system")), name)
+
+    def own(table: Table) -> Table:
+        """To a report an empty pool means any, while here it means the jobs that name none."""
+        return dataclasses.replace(table, rows=[row for row in table.rows if row["pool"] == name])
+
+    every_s = view.bucket_s(_BUCKETS)
+    params = view.filters.params() | {"every_s": every_s}
+    key = "hour" if view.until - view.since <= _HOURLY_UP_TO else "day"
+    found = together(
+        alarms=lambda: [alarm for alarm in tripped(view) if alarm.pool in (name, "")],
+        why=lambda: why_for_page(explain_pool(store, name, view.system, view.since, view.until, view.now)),
+        marks=lambda: store.query(SQL["pool_marks"], params).rows,
+        longest=lambda: dataclasses.replace(store.query(SQL["longest_waits"], params), units={"waited": "seconds"}),
+        pending=lambda: own(view.over("pending", every_s=every_s)),
+        capacity=lambda: own(view.over("capacity", every_s=every_s)),
+        pools=lambda: pool_states(own(view.at_end("pending")), own(view.at_end("capacity")), [(view.system, name)]),
+        stages=lambda: own(view.over("latency", by=["pool"])),
+        steps=lambda: own(view.over("latency", by=["pool", "step"])),
+        percentiles=lambda: _percentiles(view, own(view.over("latency", by=["pool", key])).rows, key),
+        workers=lambda: own(view.over("latency", kind="worker", by=["pool"])),
+        loops=lambda: dataclasses.replace(view, pool="").over("loops"),
+        errors=lambda: view.over("errors") if name else Table([], []),
+        idle=lambda: own(view.over("idle")),
+        stuck=lambda: own(view.at_end("stuck")),
+    )
+    found["alarms"] += of_pools(view, found["pools"])
+    series = (found["pending"].rows, found["capacity"].rows, found["marks"])
+    load = charts.load(*series, view.since, view.until) if any(series) else None
+    return page(request, "pool.html", view=view, every_s=every_s, key=key, load=load, **found)
+
+
+def _percentiles(view: View, rows: list[dict[str, Any]], key: str) -> dict[str, charts.Figure]:
+    by_stage = {stage: [row for row in rows if row["stage"] == stage] for stage in STAGE_COLOURS}
+    return {
+        stage: charts.percentiles(stage, found, key, view.since, view.until)
+        for stage, found in by_stage.items()
+        if found
+    }

@@ -1,0 +1,32 @@
+"""Search: straight to what has the id, else a list of what is like it."""
+
+from __future__ import annotations
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import RedirectResponse
+
+from lifecycle._ask.lookup import Ambiguous, known_entity, search
+
+from ..asking import SQL, last, texts_of
+from ..backend import TheBackend
+from ..links import entity_link
+from ..rendering import page
+
+router = APIRouter(include_in_schema=False)
+
+_MOST = 50
+
+
+@router.get("/search")
+def search_page(request: Request, backend: TheBackend) -> Response:
+    texts, store = texts_of(request), backend.store()
+    given, system = last(texts, "q"), last(texts, "system")
+    text = given.strip()[:4097]
+    try:
+        if text and (entity := known_entity(store, given, system) or known_entity(store, text, system)):
+            return RedirectResponse(entity_link(*entity), 303)
+    except Ambiguous:
+        pass
+    named = store.query(SQL["named"], {"text": text, "system": system}).rows if text else []
+    found = search(store, text, system, limit=_MOST)
+    return page(request, "search.html", text=text, found=found, named=named, most=_MOST)
