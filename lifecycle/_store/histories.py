@@ -6,12 +6,10 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, groupby
 from operator import attrgetter
 
-from pydantic_core import to_json
-
 from lifecycle._base.errors import LifecycleError, Unavailable
 from lifecycle._wire.quick import quick_fact
 from lifecycle.events import Event, InvalidEvent, parse_event
-from lifecycle.fold import _REVISION, Attempt, _Fact
+from lifecycle.fold import _Fact
 
 from .connection import QueryError
 from .database import SQL, Database, text_set
@@ -22,10 +20,6 @@ Facts = dict[Entity, dict[bytes, _Fact]]
 """Events by their entities and canonical lines."""
 
 _TOO_MUCH = 396
-ATTEMPT_COLUMNS = (  # noqa: SIM905
-    "system kind id attempt version name pool group_id host slots state outcome reason start_time end_time approximate "
-    "flags deadline needs parent runs_as url attrs stage_names stage_steps stage_starts"
-).split()
 
 
 def read_lines(database: Database, entities: Collection[Entity]) -> Iterator[bytes]:
@@ -94,15 +88,3 @@ def _parse_stored(line: bytes, database: Database) -> Event:
         return parse_event(line)
     except InvalidEvent as error:
         raise LifecycleError(f"{database.name} holds an event that cannot be read ({error}): {line[:200]!r}") from None
-
-
-def attempt_row(attempt: Attempt, event_count: int) -> bytes:
-    """The attempt as a JSON array, in the order of ATTEMPT_COLUMNS."""
-    a, stages = attempt, attempt.stages
-    return to_json((
-        a.system, a.kind, a.id, a.attempt, _REVISION << 32 | event_count,
-        a.name, a.pool, a.group_id, a.host, a.slots, a.state, a.outcome, a.reason,
-        a.start_time, a.end_time, a.approximate, a.flags, a.deadline, a.needs, a.parent,
-        a.runs_as, a.url, a.attrs,
-        [stage.stage for stage in stages], [stage.step for stage in stages], [stage.start_time for stage in stages],
-    ))  # fmt: skip

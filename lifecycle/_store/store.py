@@ -17,7 +17,8 @@ from lifecycle.fold import _Fact, _fold
 
 from . import limits
 from .database import Database
-from .histories import ATTEMPT_COLUMNS, Entity, Facts, attempt_row, read_histories, read_lines, whole_histories
+from .histories import Entity, Facts, read_histories, read_lines, whole_histories
+from .rows import ATTEMPT_COLUMNS, attempt_row
 
 _SLICE_ITEMS = 40_000
 
