@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal, NamedTuple, NotRequired, Required, Self
+from typing import Annotated, Any, Literal, NotRequired, Required, Self
 
 from pydantic import (
     AfterValidator,
@@ -20,69 +20,27 @@ from pydantic import (
 from pydantic_core import SchemaSerializer, core_schema
 from typing_extensions import TypedDict
 
+from ._base.vocabulary import (
+    COUNT_NOTES,
+    EARLIEST,
+    ENDS,
+    LATEST,
+    MAX_ATTRS,
+    MAX_EVENT_BYTES,
+    MAX_KEY,
+    MAX_LABEL,
+    MAX_NEEDS,
+    MAX_TEXT,
+    STATES,
+    TOO_LARGE,
+    Kind,
+    Outcome,
+    State,
+)
+
 __all__ = ["Event", "InvalidEvent", "Kind", "Outcome", "RunsAs", "State", "parse_event"]
 
-Kind = Literal["job", "worker", "resource", "loop", "pool"]
-State = Literal[
-    "blocked",
-    "queued",
-    "assigned",
-    "provisioned",
-    "running",
-    "suspended",
-    "finishing",
-    "killing",
-    "completed",
-    "killed",
-    "requested",
-    "stopping",
-    "stopped",
-]
-Outcome = Literal["success", "failure", "error", "timeout", "cancellation", "skip"]
-
-
-class _Meaning(NamedTuple):
-    rank: int
-    order: int
-    stage: str | None  # None: the state ends the attempt
-
-
-def _table(*rows: tuple[str, int, str | None]) -> dict[str, _Meaning]:
-    return {state: _Meaning(rank, order, stage) for order, (state, rank, stage) in enumerate(rows)}
-
-
-_MACHINE = _table(
-    ("requested", 0, "booting"),
-    ("running", 3, "running"),
-    ("stopping", 4, "stopping"),
-    ("stopped", 5, None),
-)
-_STATES: dict[str, dict[str, _Meaning]] = {
-    "job": _table(
-        ("blocked", 0, "blocked"),
-        ("queued", 0, "queued"),
-        ("assigned", 1, "provisioning"),
-        ("provisioned", 2, "starting"),
-        ("running", 3, "running"),
-        ("suspended", 3, "suspended"),
-        ("finishing", 4, "finishing"),
-        ("killing", 4, "killing"),
-        ("completed", 5, None),
-        ("killed", 5, None),
-    ),
-    "worker": _MACHINE,
-    "resource": _MACHINE,
-    "loop": _table(("running", 3, "running"), ("completed", 5, None)),
-    "pool": {},
-}
-_ENDS = frozenset({"completed", "killed", "stopped"})
-
-# One event fits in one Kafka record at the broker's default limit of 1 MiB.
-_MAX_EVENT_BYTES = 1_000_000
-_MAX_TEXT = 65_536
-# Zero and 2^32 seconds, which schedulers write for "unknown", fall outside these in every time zone.
-_EARLIEST = datetime(1971, 1, 1, tzinfo=UTC)
-_LATEST = datetime(2100, 1, 1, tzinfo=UTC)
+_STATES, _ENDS, _MAX_EVENT_BYTES, _TOO_LARGE = STATES, ENDS, MAX_EVENT_BYTES, TOO_LARGE
 _is_rfc3339 = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d:\d\d(?:\.\d+)?(?:[Zz]|[+-]\d\d:\d\d)", re.ASCII).fullmatch
 
 
@@ -93,7 +51,7 @@ def _instant(value: object) -> datetime:
         raise ValueError("must be an RFC 3339 time with an offset, such as 2026-03-02T10:03:00Z")
     elif value.utcoffset() is None:
         raise ValueError("has no time zone; use datetime.now(UTC), or .astimezone() for a local time")
-    if not _EARLIEST <= value < _LATEST:
+    if not EARLIEST <= value < LATEST:
         raise ValueError("must lie in the years 1971 to 2099")
     return value if value.tzinfo is UTC else value.astimezone(UTC)
 
@@ -112,16 +70,18 @@ def _whole_as_int(value: float) -> float:
 
 _Instant = Annotated[datetime, BeforeValidator(_instant)]
 # NUL separates the parts of a trace's key, so no part may hold one.
-_Key = Annotated[str, Field(min_length=1, max_length=1024, pattern=r"^[^\x00]*$")]
-_Label = Annotated[str, Field(max_length=4096)]
-_Text = Annotated[str, Field(max_length=_MAX_TEXT)]
+_Key = Annotated[str, Field(min_length=1, max_length=MAX_KEY, pattern=r"^[^\x00]*$")]
+_Label = Annotated[str, Field(max_length=MAX_LABEL)]
+_Text = Annotated[str, Field(max_length=MAX_TEXT)]
 _Attempt = Annotated[int, Field(ge=1, le=2**31 - 1)]
 _Value = Annotated[
     Annotated[int, Field(ge=-(2**53), le=2**53)] | Annotated[float, Field(ge=-(2**53), le=2**53, allow_inf_nan=False)],
     AfterValidator(_whole_as_int),
 ]
 _Attrs = Annotated[
-    dict[_Key, Annotated[_Text, BeforeValidator(_boolean_as_text)]], Field(max_length=256), AfterValidator(_by_key)
+    dict[_Key, Annotated[_Text, BeforeValidator(_boolean_as_text)]],
+    Field(max_length=MAX_ATTRS),
+    AfterValidator(_by_key),
 ]
 _CONFIG = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
@@ -155,10 +115,10 @@ class Event(BaseModel):
     id: _Key = Field(description="The entity's id within its system and kind")
     kind: Kind = "job"
     name: _Label | None = Field(default=None, description="What it is")
-    needs: Annotated[tuple[_Key, ...], Field(max_length=20_000)] | None = Field(
+    needs: Annotated[tuple[_Key, ...], Field(max_length=MAX_NEEDS)] | None = Field(
         default=None, description="Ids of the jobs that it depends on"
     )
-    note: Annotated[str, Field(min_length=1, max_length=4096)] | None = Field(
+    note: Annotated[str, Field(min_length=1, max_length=MAX_LABEL)] | None = Field(
         default=None, description="A fact that changes no state"
     )
     outcome: Outcome | None = None
@@ -182,20 +142,20 @@ class Event(BaseModel):
     @model_validator(mode="after")
     def _fits_its_kind(self) -> Self:
         if self.state is not None:
-            if self.state not in _STATES[self.kind]:
-                states = ", ".join(_STATES[self.kind]) or "none, only notes"
+            if self.state not in STATES[self.kind]:
+                states = ", ".join(STATES[self.kind]) or "none, only notes"
                 raise ValueError(f"state: a {self.kind} cannot be {self.state} (its states: {states})")
         elif self.note is None:
             raise ValueError("needs a state or a note")
-        elif self.kind == "pool" and self.note in _COUNTS and (self.value is None or self.value < 0):
+        elif self.kind == "pool" and self.note in COUNT_NOTES and (self.value is None or self.value < 0):
             raise ValueError(f"value: the note {self.note} needs a value of 0 or more")
         return self
 
     def canonical(self) -> bytes:
         """The line that identifies this event, without a newline. Raises InvalidEvent if it is too large."""
         line = _dump(self, exclude_none=True)
-        if len(line) > _MAX_EVENT_BYTES:
-            raise InvalidEvent(_TOO_LARGE)
+        if len(line) > MAX_EVENT_BYTES:
+            raise InvalidEvent(TOO_LARGE)
         return line
 
     def __hash__(self) -> int:
@@ -206,8 +166,6 @@ class Event(BaseModel):
         return _dump(self, exclude_none=True) < _dump(other, exclude_none=True)
 
 
-_COUNTS = frozenset({"max_slots", "reported_pending"})
-_TOO_LARGE = f"the event is larger than the limit of {_MAX_EVENT_BYTES:,} bytes"
 _dump = Event.__pydantic_serializer__.to_json
 _validator = Event.__pydantic_validator__
 _dump_fields = SchemaSerializer(core_schema.any_schema()).to_json
@@ -232,8 +190,8 @@ def parse_event(data: bytes | str | dict[str, object]) -> Event:
     try:
         if isinstance(data, dict):
             event: Event = _validator.validate_python(data)
-        elif len(data) > _MAX_EVENT_BYTES:
-            raise InvalidEvent(_TOO_LARGE)
+        elif len(data) > MAX_EVENT_BYTES:
+            raise InvalidEvent(TOO_LARGE)
         else:
             event = _validator.validate_json(data)
     except ValidationError as error:
@@ -249,13 +207,13 @@ def _state_line(fields: dict[str, Any], now: datetime) -> bytes | None:
     """
     try:
         valid = _validate_fields(fields)
-        if valid["state"] not in _STATES[valid.get("kind", "job")]:
+        if valid["state"] not in STATES[valid.get("kind", "job")]:
             return None
         valid.setdefault("time", now)
         line = _dump_fields(valid)
     except Exception:
         return None
-    return line if len(line) < _MAX_EVENT_BYTES // 2 else None
+    return line if len(line) < MAX_EVENT_BYTES // 2 else None
 
 
 def _causes(error: ValidationError) -> str:

@@ -6,8 +6,9 @@ from dataclasses import astuple
 
 import pytest
 
+from lifecycle._base.vocabulary import MAX_EVENT_BYTES
 from lifecycle._wire.quick import quick_fact
-from lifecycle.events import _MAX_EVENT_BYTES, Event, InvalidEvent, parse_event
+from lifecycle.events import Event, InvalidEvent, parse_event
 from lifecycle.fold import _Fact
 
 BASE = {"time": "2026-03-02T10:03:00Z", "system": "ci", "id": "build-17", "state": "running"}
@@ -57,7 +58,7 @@ def test_it_takes_no_line_without_a_required_field(missing):
 
 def test_it_takes_no_line_that_its_defaults_would_make_too_large():
     line = json.dumps(BASE | {"needs": ["x" * 1000] * 990, "reason": ""}, separators=",:").encode()
-    line = line.replace(b'""', b'"' + b"x" * (_MAX_EVENT_BYTES - len(line)) + b'"')
+    line = line.replace(b'""', b'"' + b"x" * (MAX_EVENT_BYTES - len(line)) + b'"')
     event = parse_event(line)
     with pytest.raises(InvalidEvent, match="larger than"):
         event.canonical()

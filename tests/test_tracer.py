@@ -9,7 +9,7 @@ import pytest
 from opentelemetry.sdk.trace import TracerProvider
 
 from lifecycle import InvalidEvent, Tracer, span_id, testing, trace_id
-from lifecycle.events import _STATES
+from lifecycle._base.vocabulary import STATES
 from tests.support import at, event
 
 
@@ -19,9 +19,9 @@ def test_every_state_and_pool_note_has_its_method():
     handles["loop"] = tracer.loop("scan", id="x")
     with testing.capture() as events:
         for kind, handle in handles.items():
-            for state in _STATES[kind]:
+            for state in STATES[kind]:
                 getattr(handle, state)()
-    assert [(e.kind, e.state) for e in events] == [(kind, state) for kind in handles for state in _STATES[kind]]
+    assert [(e.kind, e.state) for e in events] == [(kind, state) for kind in handles for state in STATES[kind]]
 
     with testing.capture() as events:
         pool = tracer.pool("linux", attrs={"region": "east"})

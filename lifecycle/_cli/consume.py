@@ -7,8 +7,8 @@ import threading
 
 import click
 
-from lifecycle._base.outage import exit_if_stuck
 from lifecycle._base.text import count
+from lifecycle._cli.daemon import exit_if_stuck
 from lifecycle._pipeline.consumer import Consumer
 from lifecycle._pipeline.metrics import serve_metrics
 from lifecycle._pipeline.spans import Exporter, export_configured

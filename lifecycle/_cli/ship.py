@@ -7,8 +7,8 @@ import contextlib
 import click
 
 from lifecycle._base.errors import UsageError
-from lifecycle._base.outage import exit_if_stuck
 from lifecycle._base.text import count
+from lifecycle._cli.daemon import exit_if_stuck
 from lifecycle._kafka.shipper import Shipper
 
 from .options import current_settings, log_to_stderr, say, settings_options, stop_on_signals

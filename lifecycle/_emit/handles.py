@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypedDict, Unpack
 
+from lifecycle._base.vocabulary import ENDS, INHERITED
 from lifecycle._wire.rejects import clean_text
-from lifecycle.events import _ENDS, Outcome, RunsAs
-from lifecycle.fold import _INHERITED
+from lifecycle.events import Outcome, RunsAs
 from lifecycle.ids import span_id, trace_id
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ class _Handle:
         if self._tracer._emit(fields) and self._kind != "pool":
             self._unstated = {}
             if what == "state":
-                self._ended = which in _ENDS
+                self._ended = which in ENDS
         return self
 
     def __repr__(self) -> str:
@@ -192,7 +192,7 @@ class Job(_Work):
         """The handle of the next attempt; it emits nothing yet. It keeps this handle's `needs`, `attrs` and `source`,
         and the fold passes on `name`, `pool`, `group_id` and `slots`."""
         kept = {name: value for name, value in self._description.items() if name in ("needs", "attrs", "source")}
-        kept = {name: value for name, value in self._unstated.items() if name in _INHERITED} | kept
+        kept = {name: value for name, value in self._unstated.items() if name in INHERITED} | kept
         attempt = self.attempt + 1 if isinstance(self.attempt, int) else _next_of_text(self.attempt)
         return Job(self._tracer, self.id, attempt, {**kept, **fields, **_merged(kept, fields)})
 

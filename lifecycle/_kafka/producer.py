@@ -12,8 +12,8 @@ from kafka import KafkaProducer
 from kafka import errors as kafka_errors
 
 from lifecycle._base.settings import Settings
+from lifecycle._base.vocabulary import MAX_EVENT_BYTES, TOO_LARGE
 from lifecycle._wire.rejects import Reject, to_line
-from lifecycle.events import _MAX_EVENT_BYTES, _TOO_LARGE
 
 from .clients import check_options, describe, make_client, translated
 from .topic import ensure_topic
@@ -107,5 +107,5 @@ def _pack(lines: bytes, origin: str) -> Iterator[bytes]:
         end = lines.rfind(b"\n", start, start + _RECORD_BYTES) + 1 or lines.find(b"\n", start) + 1 or len(lines)
         record = lines[start:end]
         # A record that the broker can never accept would hold up all that follow it.
-        yield record if len(record) <= _MAX_EVENT_BYTES + 1 else to_line(Reject(record, origin, _TOO_LARGE)) + b"\n"
+        yield record if len(record) <= MAX_EVENT_BYTES + 1 else to_line(Reject(record, origin, TOO_LARGE)) + b"\n"
         start = end

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from lifecycle._base.outage import Outage
+from lifecycle._base.retry import Outage
 from lifecycle._base.settings import Settings
 from lifecycle._log import Chunk, LogReader, LogWriter, log_folder
 

@@ -13,15 +13,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, ClassVar
 
+from lifecycle._base.vocabulary import MAX_EVENT_BYTES
 from lifecycle._wire.rejects import MAX_KEPT_BYTES, Reject, from_line, to_line
-from lifecycle.events import _MAX_EVENT_BYTES, Event
+from lifecycle.events import Event
 
 from .files import ABANDONED_AFTER_S, ACK, OPEN, SEALED, names_in
 
 logger = logging.getLogger("lifecycle")
 
 _BATCH_BYTES = 8 * 2**20
-_MAX_LINE_BYTES = _MAX_EVENT_BYTES + 1
+_MAX_LINE_BYTES = MAX_EVENT_BYTES + 1
 
 
 @dataclass(frozen=True)

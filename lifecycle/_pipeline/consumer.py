@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from lifecycle._base.errors import Unavailable
-from lifecycle._base.outage import Outage
+from lifecycle._base.retry import Outage
 from lifecycle._base.settings import Settings
 from lifecycle._store import Ingested, Store, fold_log
 from lifecycle._store.database import SQL

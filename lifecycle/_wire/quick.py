@@ -14,7 +14,8 @@ from typing import Annotated, Any, NotRequired
 from pydantic import Field, GetPydanticSchema
 from pydantic_core import core_schema
 
-from lifecycle.events import _MAX_EVENT_BYTES, _STATES, Event, _adapter
+from lifecycle._base.vocabulary import MAX_EVENT_BYTES, STATES
+from lifecycle.events import Event, _adapter
 from lifecycle.fold import _Fact
 
 # Times in UTC, well inside the years that are allowed, need none of the model's checks.
@@ -43,15 +44,15 @@ def _codec() -> tuple[Callable[[bytes], dict[str, Any]], Callable[..., bytes]] |
 
 def quick_fact(line: bytes, *, is_canonical: bool = False) -> _Fact | None:
     """The same as the fact of `parse_event(line)`, or None."""
-    if len(line) > _MAX_EVENT_BYTES or (codec := _codec()) is None:
+    if len(line) > MAX_EVENT_BYTES or (codec := _codec()) is None:
         return None
     validate, dump = codec
     try:
         fields = validate(line)
     except ValueError:
         return None
-    if fields.get("state") not in _STATES[fields["kind"]] or "note" in fields:
+    if fields.get("state") not in STATES[fields["kind"]] or "note" in fields:
         return None
     if not is_canonical:
         line = dump(fields, exclude_none=True)
-    return _Fact(fields, line) if len(line) <= _MAX_EVENT_BYTES else None
+    return _Fact(fields, line) if len(line) <= MAX_EVENT_BYTES else None

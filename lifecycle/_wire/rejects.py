@@ -6,7 +6,9 @@ import base64
 import json
 from dataclasses import dataclass
 
-from lifecycle.events import Event, InvalidEvent, parse_event
+from pydantic import ValidationError
+
+from lifecycle.events import Event, InvalidEvent, _causes, parse_event
 
 # In base64, and with its origin and cause, this much still fits in one Kafka record.
 MAX_KEPT_BYTES = 700_000
@@ -21,6 +23,11 @@ class Reject:
     origin: str
     cause: str
     system: str = ""
+
+
+def cause_of(error: ValueError) -> str:
+    """One line for a reject's cause. For any pydantic model's error it names each field at fault."""
+    return _causes(error) if isinstance(error, ValidationError) else str(error)
 
 
 def clean_text(text: str, limit: int) -> str:

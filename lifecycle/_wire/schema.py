@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from lifecycle.events import _COUNTS, _STATES, Event
+from lifecycle._base.vocabulary import COUNT_NOTES, STATES
+from lifecycle.events import Event
 
 
 def event_schema() -> dict[str, Any]:
@@ -19,9 +20,9 @@ def event_schema() -> dict[str, Any]:
         return {"properties": {"kind": {"const": kind}}} if kind == "job" else stated("kind", const=kind)
 
     rules: list[dict[str, Any]] = [{"anyOf": [stated("state"), stated("note")]}]
-    for kind, states in _STATES.items():
+    for kind, states in STATES.items():
         rules.append({"if": of_kind(kind), "then": {"properties": {"state": {"enum": [*states, None]}}}})
-    counted = {"allOf": [of_kind("pool"), stated("note", enum=sorted(_COUNTS))]}
+    counted = {"allOf": [of_kind("pool"), stated("note", enum=sorted(COUNT_NOTES))]}
     rules.append({"if": counted, "then": stated("value", type="number", minimum=0)})
 
     properties = schema["properties"]
