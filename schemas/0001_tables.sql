@@ -65,7 +65,7 @@ CREATE TABLE IF NOT EXISTS _attempts (
     -- total. A fate is 0 if it has left the stage, 1 if it is still in it, and 2 if close-lost ended it there. The
     -- sums leave out the time since open_since_us, which is 0 once the attempt has ended.
     stage_us Array(Int64) MATERIALIZED arrayPopFront(arrayDifference(arrayMap(
-        toUnixTimestamp64Micro, arrayPushBack(stage_starts, ifNull(end_time, stage_starts[-1]))
+        time -> toUnixTimestamp64Micro(time), arrayPushBack(stage_starts, ifNull(end_time, stage_starts[-1]))
     ))),
     sum_stages Array(Enum8(
         'blocked' = 1, 'queued' = 2, 'provisioning' = 3, 'starting' = 4, 'booting' = 5, 'running' = 6, 'suspended' = 7,
@@ -88,7 +88,7 @@ ORDER BY (kind, id, system, attempt)
 SETTINGS index_granularity = 256, min_compress_block_size = 16384,
     fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
 
--- The attempts whose spans a collector has accepted. Losing a row only sends them again.
+-- The attempts whose spans the OTLP receiver has accepted. Losing a row only sends them again.
 CREATE TABLE IF NOT EXISTS _exported (
     system LowCardinality(String),
     kind LowCardinality(String),

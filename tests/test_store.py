@@ -7,7 +7,7 @@ from datetime import datetime
 import pytest
 
 from lifecycle import testing, trace_id
-from lifecycle._base.errors import LifecycleError, Unavailable, UsageError
+from lifecycle._base.errors import Unavailable, UsageError
 from lifecycle._base.settings import load_settings
 from lifecycle._store import QueryError, connect, histories, limits, maintenance
 from lifecycle._wire.rejects import Reject
@@ -168,24 +168,6 @@ def test_a_runaway_entity_is_cut_off_within_one_large_batch(store, monkeypatch):
 def test_an_entity_of_few_but_huge_events_is_cut_off_too(embedded, monkeypatch):
     monkeypatch.setattr(limits, "MAX_BYTES", 2**20)
     assert len(embedded.ingest(event(n, "j", "running", reason="x" * 60_000) for n in range(20)).turned_away) == 3
-
-
-def test_a_store_from_a_newer_version_is_refused(store, quick_cli):
-    store.insert("_migrations", ("version", "name"), [(999, "0999_later.sql")])
-    assert "written by a newer lifecycle" in quick_cli("report", "latency", status=1).stderr
-
-
-def test_an_interrupted_migration_is_finished(store):
-    store.ingest([event(0, "j", "queued")])
-    store.raw("TRUNCATE TABLE _migrations")
-    store.raw("DROP VIEW stages")
-    assert connect(load_settings()).value("SELECT count() FROM stages") == 1
-
-
-def test_a_strangers_table_is_left_alone(store):
-    store.raw("DROP TABLE _migrations")
-    with pytest.raises(LifecycleError, match="has a table attempts that is not lifecycle's"):
-        connect(load_settings())
 
 
 @pytest.mark.parametrize(

@@ -93,6 +93,10 @@ class Database:
             with self._connection.client(self._settings, self._timeout_s) as client:
                 client.raw_insert(table, list(columns), b"\n".join(lines) + b"\n", fmt=format_)
 
+    def remember(self, key: str, value: str) -> None:
+        """Set a key of the table `_state`. An empty value removes it."""
+        self.insert("_state", ("key", "value"), [(key, value)])
+
     def close(self) -> None:
         self._connection.close()
 

@@ -1,4 +1,4 @@
-"""Bringing a store up to this version's tables, from the numbered files in `schemas/`."""
+"""Bringing a store up to this version's tables and views, from the files in `schemas/`."""
 
 from __future__ import annotations
 
@@ -10,28 +10,24 @@ from lifecycle._base.sql import read_sql
 
 from .connection import QueryError
 from .database import SQL, Database
+from .views import update_views
 
 _PACKAGE = "lifecycle.schemas"
 _UNKNOWN_TABLE = 60
-_VIEWS = (
-    "events",
-    "rejects",
-    "_attempts_with_stages",
-    "attempts",
-    "stages",
-    "_attempts_during",
-    "_attempts_at",
-    "_pool_figures",
-    "_periods",
-    "_pool_spells",
-    "_pools_with",
-)
 
 
-def migrate(database: Database) -> None:
-    """Apply what is missing. Refuses a store that a newer version has migrated, and a database that is not ours."""
+def migrate(database: Database) -> dict[str, str]:
+    """Apply what is missing, and return the table `_state`. For a store that is up to date this is one query.
+
+    Refuses a store that a newer version has migrated, and a database that is not ours.
+    """
     files = {int(file.name[:4]): file.name for file in resources.files(_PACKAGE).iterdir() if file.name[:4].isdigit()}
-    current = _version(database)
+    try:
+        current, state = database.query(SQL["state"]).rows[0].values()
+    except QueryError as error:
+        if error.code != _UNKNOWN_TABLE:
+            raise
+        current, state = _version(database), {}
     if current > max(files):
         raise LifecycleError(
             f"{database.name} was written by a newer lifecycle (its tables are at version {current}, and this one "
@@ -41,9 +37,10 @@ def migrate(database: Database) -> None:
         for statement in re.split(r";$", read_sql(_PACKAGE, files[version]), flags=re.MULTILINE):
             if statement.strip():
                 database.raw(statement)
-        for view in _VIEWS:
-            database.raw(read_sql(_PACKAGE, f"views/{view}.sql"))
         database.insert("_migrations", ("version", "name"), [(version, files[version])])
+    # A view fixes its columns when it is made, so new tables need new views.
+    update_views(database, state.get("views"), force=current < max(files))
+    return dict(state)
 
 
 def _version(database: Database) -> int:

@@ -3,6 +3,11 @@
 -- name: schema_version
 SELECT max(version) FROM _migrations;
 
+-- name: state
+SELECT (SELECT max(version) FROM _migrations) AS version, mapFromArrays(groupArray(key), groupArray(value)) AS state
+FROM _state FINAL
+WHERE value != '';
+
 -- name: table_names
 SELECT groupArray(name) FROM system.tables WHERE database = currentDatabase();
 
