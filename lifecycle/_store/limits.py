@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from lifecycle._base.vocabulary import ENDS, MAX_EVENT_BYTES
 from lifecycle._wire.rejects import Reject
-from lifecycle.events import _ENDS, _MAX_EVENT_BYTES
 
 from .database import SQL, Database
 from .histories import Facts, read_lines
@@ -18,7 +18,7 @@ _ENDS_ALLOWANCE = 1.01
 
 def is_large(lines: Collection[bytes], share: float = 1 / 2) -> bool:
     count, most_bytes = len(lines), MAX_BYTES * share
-    return count > MAX_EVENTS * share or (count * _MAX_EVENT_BYTES > most_bytes and sum(map(len, lines)) > most_bytes)
+    return count > MAX_EVENTS * share or (count * MAX_EVENT_BYTES > most_bytes and sum(map(len, lines)) > most_bytes)
 
 
 def turn_away(database: Database, batch: Facts) -> list[Reject]:
@@ -36,7 +36,7 @@ def turn_away(database: Database, batch: Facts) -> list[Reject]:
         count, size_bytes = len(stored), sum(map(len, stored))
         cause = f"its {kind} has reached the limit of {MAX_EVENTS:,} events or {MAX_BYTES // 2**20} MiB of them"
         for line in [line for line in facts if line not in stored]:
-            share = _ENDS_ALLOWANCE if facts[line].state in _ENDS else 1
+            share = _ENDS_ALLOWANCE if facts[line].state in ENDS else 1
             if count < MAX_EVENTS * share and size_bytes + len(line) <= MAX_BYTES * share:
                 count, size_bytes = count + 1, size_bytes + len(line)
             else:

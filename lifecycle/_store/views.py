@@ -8,6 +8,7 @@ import hashlib
 import json
 import re
 from importlib import resources
+from typing import Any
 
 from lifecycle._base.sql import read_sql
 
@@ -15,7 +16,7 @@ from .database import Database
 
 _PACKAGE = "lifecycle.schemas"
 # The first release did not record its views.
-_UNRECORDED = {
+_UNRECORDED: dict[str, Any] = {
     "digest": "",
     "release": [],
     "names": [
