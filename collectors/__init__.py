@@ -1,14 +1,12 @@
 """Write a collector: a function from a scheduler's own records to events. See docs/collectors/plugins.md.
 
     def read(sources, context):
+        def convert(row):
+            time = context.time(row.value["started"])  # a ValueError makes the row a reject
+            yield context.event(row, id=row.value["job"], state="running", time=time)
+
         for source in sources:
-            for row in source.rows(["job", "started"]):
-                try:
-                    time = context.time(row.value["started"])
-                except ValueError as error:
-                    yield context.reject(row, str(error))
-                else:
-                    yield context.event(row, id=row.value["job"], state="running", time=time)
+            yield from context.convert(source.rows(["job", "started"]), convert)
 
     COLLECTOR = Collector(name="mine", summary="Our scheduler's table", read=read)
 
@@ -16,22 +14,37 @@ Name it in the entry-point group `lifecycle.collectors`, and `lifecycle import m
 In a test: `list(COLLECTOR.collect("jobs.csv", context=COLLECTOR.context(tz="UTC")))`.
 """
 
+from lifecycle._base.errors import LifecycleError, UsageError
+from lifecycle._base.text import count, parse_duration_s, rfc3339
+from lifecycle._base.vocabulary import ENDS, MAX_SKEW, STATES
 from lifecycle._collect.collector import Collector, Option, Watcher
 from lifecycle._collect.context import Context
-from lifecycle._collect.records import Record, Refused, SourceDown
+from lifecycle._collect.records import TIME_UNKNOWN, Record, Refused, SourceDown
 from lifecycle._collect.source import Source
-from lifecycle._collect.tables import column_key
+from lifecycle._collect.tables import column_key, split_cells
+from lifecycle._collect.times import find_zone
 from lifecycle._wire.rejects import Reject
 
 __all__ = [
+    "ENDS",
+    "MAX_SKEW",
+    "STATES",
+    "TIME_UNKNOWN",
     "Collector",
     "Context",
+    "LifecycleError",
     "Option",
     "Record",
     "Refused",
     "Reject",
     "Source",
     "SourceDown",
+    "UsageError",
     "Watcher",
     "column_key",
+    "count",
+    "find_zone",
+    "parse_duration_s",
+    "rfc3339",
+    "split_cells",
 ]

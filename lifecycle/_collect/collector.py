@@ -81,7 +81,11 @@ class Collector:
     read: Callable[[Sequence[Source], Context], Iterable[Event | Reject]]
     """Yields an event for each fact and a reject for each record that it cannot use, or raises Refused."""
     recognise: Callable[[Source], bool] | None = None
-    """Whether a source is of this format, from its `head`, `columns()` or `path` alone. It must not read further."""
+    """Whether a source is of this format, from its `head`, `columns()` or `path` alone. It must not read further.
+
+    For a file that it knows but cannot read as it is, it raises Refused with the remedy. The user hears that if no
+    other collector takes the file.
+    """
     help: str = ""
     """More for `import NAME --help`. Line breaks are kept."""
     cannot_show: Sequence[str] = ()
@@ -117,8 +121,9 @@ class Collector:
         context = context or self.context()
         opened = [source if isinstance(source, Source) else Source(source) for source in sources]
         unreadable: list[Reject] = []
+        context._on_reject = unreadable.append
         for source in opened:
-            source._report_to(unreadable.append, context.system)
+            context._adopt(source)
         for group in [opened] if self.together else [[source] for source in opened]:
             yield from self.read(group, context)
             yield from unreadable

@@ -2,20 +2,33 @@
 
 from __future__ import annotations
 
+import os
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, tzinfo
-from typing import Any
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
-from lifecycle._base.text import count
-from lifecycle._wire.rejects import Reject
+from lifecycle._wire.rejects import Reject, cause_of
 from lifecycle.events import Event, InvalidEvent, parse_event
 
+from .numbers import read_number, read_seconds
 from .records import Record, Refused
 from .source import Source
 from .times import TimeReader, find_zone
+from .trouble import Trouble
 
-_MAX_REMARKS = 100
+P = ParamSpec("P")
+T = TypeVar("T")
+V = TypeVar("V")
+
+
+class Period(NamedTuple):
+    """One call of `Context.covers`."""
+
+    since: datetime | None
+    until: datetime | None
+    pool: str = "*"
+    complete: bool = True
 
 
 class Stopped(BaseException):
@@ -48,7 +61,19 @@ class Context:
         self.tz_given = tz is not None
         """The user chose the zone, with `--tz`."""
         self._times = TimeReader(tz if isinstance(tz, tzinfo) else find_zone(tz), date_order, self.remark)
-        self._remarks: dict[tuple[str | None, str], int] = {}
+        self.rejects: list[Reject] = []
+        """Those of `convert` and of this context's sources, unless a command or `Collector.collect` takes them."""
+        self.periods: list[Period] = []
+        """What `covers` was told in this import or poll."""
+        self.sizes: dict[str, int] = {}
+        """What `size` was told, by pool."""
+        self.shared: dict[str, set[str]] = {}
+        """What `shares_hosts` was told: by pool, the other pools."""
+        self.last_poll: datetime | None = None
+        """In a watcher, the end of the period last stated with `covers`, even before a restart."""
+        self._on_reject: Callable[[Reject], None] = self.rejects.append
+        self._record: Record[Any] | None = None
+        self._trouble = Trouble()
         self._clusters: set[str] = set()
         self._stop = threading.Event()
         # The commands replace these two with ones that ask the store.
@@ -75,6 +100,100 @@ class Context:
         """
         return self._times.read(value, after, near, tz)
 
+    def number(self, value: object) -> float | None:
+        """Read a number as spreadsheets write it: `8.0`, `1,234.5`, `1 234,5`. A whole one is an int.
+
+        Gives None for nothing, `N/A`, `NaN` and the like. Raises ValueError for what is no number, and for one such
+        as `3,725` unless the file's other numbers settle its decimal mark.
+        """
+        return read_number(value, lambda: ".")
+
+    def seconds(self, value: object) -> float | None:
+        """Read a length of time: a `number` of seconds, `1:02:03`, `2-01:02:03`, `2 days 01:02:03` or `1h30m`."""
+        return read_seconds(value, lambda: ".")
+
+    def whole_number(self, value: object) -> int | None:
+        """Read a count, such as slots. Like `number`, but a fraction or a negative number raises ValueError."""
+        number = self.number(value)
+        if number is not None and not (isinstance(number, int) and number >= 0):
+            raise ValueError(f"{str(value)!r:.60} is not a whole number of 0 or more")
+        return number
+
+    def source(self, path: str | os.PathLike[str], *, data: bytes | None = None) -> Source:
+        """A file or a command's output that the collector finds by itself. Its rejects are stored like any other."""
+        source = Source(path, data=data)
+        self._adopt(source)
+        return source
+
+    def convert(self, records: Iterable[Record[V]], convert: Callable[[Record[V]], Iterable[T]]) -> Iterator[T]:
+        """What `convert(record)` gives for each record: events, or anything that is to become events later.
+
+        If it raises ValueError, the record gives nothing, and is stored as a reject with that cause.
+        """
+        for record in records:
+            outer, self._record = self._record, record
+            try:
+                items = list(convert(record))
+            except ValueError as error:
+                self._on_reject(self.reject(record, cause_of(error)))
+                continue
+            finally:
+                self._record = outer
+            yield from items
+
+    def cell(self, column: str, read: Callable[P, T], /, *arguments: P.args, **more: P.kwargs) -> T | None:
+        """Read a cell that its record can do without: `context.cell("End", context.time, row["end"])`.
+
+        If `read` raises ValueError, this gives None and the summary says so, with the first such cell's place.
+        A column in which most cells are odd fails the import.
+        """
+        try:
+            value = read(*arguments, **more)
+        except ValueError as error:
+            self._odd_cell(column, cause_of(error), self._record)
+            return None
+        self._trouble.good_cells[column] += value is not None
+        return value
+
+    def cross_check(
+        self, what: str, stated: float | None, computed: float | None, *, within: float = 60, advice: str = ""
+    ) -> bool:
+        """Compare what a record says twice: `cross_check("Elapsed and End less Start", elapsed_s, end_s - start_s)`.
+
+        Gives False, and warns, if both are known and differ by more than `within`. Where the difference is a change
+        of the clocks, the warning says that the time zone looks wrong; otherwise it gives `advice`.
+        """
+        if stated is None or computed is None or abs(stated - computed) <= within:
+            return True
+        if self._times.used_zone and abs(abs(stated - computed) - 3600) <= min(within, 60):
+            advice = f"That is one hour, so the time zone {self._times.zone_name} looks wrong; check --tz"
+        place = f"{self._record.origin}: " if self._record else ""
+        example = f"{place}{stated:,.12g} against {computed:,.12g}"
+        self._trouble.add("warning", f"{what} disagree{'. ' * bool(advice)}{advice}", "record", example)
+        return False
+
+    def covers(
+        self, since: datetime | None = None, until: datetime | None = None, *, pool: str = "*", complete: bool = True
+    ) -> None:
+        """Say that the records hold all the jobs of a period, of one pool or of the system. Stay on the safe side.
+
+        Idle time is claimed only inside such periods. Without a call, the records count as a sample.
+        In an import, the ends default to the first and the newest event. In a poll, they default to the previous good
+        poll and this one, and downtime is a gap; a poll that has caught up passes `since=context.last_poll`.
+        With `complete=False`, this only says that the records reach further than their events do.
+        """
+        self.periods.append(Period(since, until, pool, complete))
+
+    def size(self, pool: str, slots: int) -> None:
+        """In an import, say how large a pool was throughout the records' period. `--slots` overrules it."""
+        self.sizes[pool] = slots
+
+    def shares_hosts(self, pools: Iterable[str]) -> None:
+        """Say that these pools have a host in common, where the events' `host` cannot show it."""
+        if len(names := set(pools)) > 1:
+            for name in names:
+                self.shared.setdefault(name, set()).update(names - {name})
+
     def event(self, record: Record[Any] | None = None, /, **fields: Any) -> Event | Reject:
         """An event of this system, or a reject of `record` if the fields make none. None and "" mean unstated."""
         stated = {name: value for name, value in fields.items() if value is not None and value != ""}
@@ -97,14 +216,16 @@ class Context:
 
         With `counting`, the calls are counted: `remark("never started", counting="job")` gives "3 jobs: never started".
         """
-        key = counting, text
-        if key in self._remarks or len(self._remarks) < _MAX_REMARKS:
-            self._remarks[key] = self._remarks.get(key, 0) + 1
+        self._trouble.add("note", text, counting)
+
+    def warn(self, text: str, *, counting: str | None = None) -> None:
+        """A remark that stands out, for what could make an answer wrong. Say what to do about it."""
+        self._trouble.add("warning", text, counting, self._record.origin if counting and self._record else "")
 
     @property
     def remarks(self) -> list[str]:
-        """The remarks so far, as the summary shows them."""
-        return [f"{count(times, noun)}: {text}" if noun else text for (noun, text), times in self._remarks.items()]
+        """The warnings and remarks so far, as the summary shows them."""
+        return self._trouble.said("warning") + self._trouble.said("note")
 
     def refuse(self, source: Source, reason: str) -> None:
         """Give up one of several sources and carry on with the others, where raising Refused would end them all."""
@@ -145,6 +266,15 @@ class Context:
         """Sleep within a poll, as between retries. If the watcher is told to stop, the poll ends here."""
         if self._stop.wait(seconds):
             raise Stopped
+
+    def _adopt(self, source: Source) -> None:
+        source._report_to(lambda reject: self._on_reject(reject), self.system)
+        source._on_read = self._times.next_file
+
+    def _odd_cell(self, column: str, cause: str, record: Record[Any] | None) -> None:
+        self._trouble.odd_cells[column] += 1
+        example = f"{record.origin}: {cause}" if record else cause
+        self._trouble.add("warning", f"{column} could not be read; the rest was kept", "record", example)
 
     def _in_history(self, system: str, kind: str, ids: Sequence[str]) -> list[Event]:
         wanted = set(ids)

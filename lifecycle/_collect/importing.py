@@ -105,12 +105,12 @@ class Importer:
         self.summaries.append(Summary(collector, context, [source.name for source in sources]))
         self._advance = advance
         self._memory.serve(context)
+        context._on_reject = self._add
         for source in sources:
-            source._report_to(self._add, context.system)
+            context._adopt(source)
             if not source.head and not source.is_folder:
                 context.remark(f"{source.name} is empty.")
         for group in [sources] if collector.together else [[source] for source in sources]:
-            context._times.next_file()
             try:
                 with _registry.faults_named(collector.name):
                     for item in collector.read(group, context):

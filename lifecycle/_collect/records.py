@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from lifecycle._base.errors import LifecycleError
+from lifecycle._base.vocabulary import TIME_UNKNOWN_NOTE
 
 T_co = TypeVar("T_co", covariant=True)
+
+TIME_UNKNOWN: Mapping[str, Any] = {"approximate": True, "note": TIME_UNKNOWN_NOTE}
+"""The fields of an end whose time is not known. Stamp it with the last time the job was seen, and name its `source`."""
 
 
 class Refused(LifecycleError):

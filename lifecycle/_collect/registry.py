@@ -81,14 +81,14 @@ def check_usable(source: Source) -> None:
 
 
 def recognise(source: Source, collectors: Mapping[str, Collector]) -> Collector | None:
-    """Raises Refused if several claim the source. One that fails counts only if no other claims it."""
+    """Raises Refused if several claim the source. One that fails or refuses counts only if no other claims it."""
     claims, faults = [], []
     for collector in collectors.values():
         try:
             with faults_named(collector.name):
                 if collector.recognise and (collector.folders or not source.is_folder) and collector.recognise(source):
                     claims.append(collector)
-        except CollectorFault as fault:
+        except (CollectorFault, Refused) as fault:
             faults.append(fault)
     claims = [collector for collector in claims if collector.name != _LAST_RESORT] or claims
     if len(claims) > 1:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import codecs
+import gzip
+import hashlib
 import io
 import os
 import sys
 import tempfile
 import weakref
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -42,6 +45,7 @@ class Source:
         self._data = data
         self._on_reject: Callable[[Reject], None] = self.rejects.append
         self._system = ""
+        self._on_read: Callable[[], None] = lambda: None
         self._is_pipe = self._stdin or (self.path is not None and self.path.exists() and not self.path.is_file())
         self._is_pipe &= not self.is_folder
         # Absolute, so that a reject is the same one from whichever folder its import is repeated.
@@ -61,6 +65,7 @@ class Source:
         """A file in this folder, or at an absolute path. Its rejects go where this source's do."""
         child = Source((self.path or Path()) / path)
         child._report_to(self._on_reject, self._system)
+        child._on_read = self._on_read
         return child
 
     @cached_property
@@ -87,6 +92,32 @@ class Source:
         place = f"{self._place}, line"
         for number, raw in self._raw_lines():
             yield Record(_bytes.decode(raw), place, number, raw)
+
+    def follow(self, memory: dict[str, Any]) -> Iterator[Record[str]]:
+        """The lines that a growing file has gained. `memory`, a part of a watcher's state, keeps the place.
+
+        A last line with no end is still being written, and waits.
+        """
+        assert self.path is not None
+        try:
+            with (gzip.open if self.path.suffix == ".gz" else open)(self.path, "rb") as file:
+                file.seek(memory.setdefault("offset", 0))
+                limit = _bytes.MAX_LINE_BYTES
+                while (line := file.readline(limit)).endswith(b"\n") or len(line) == limit:
+                    memory["offset"] += len(line)
+                    memory["line"] = memory.get("line", 0) + 1
+                    raw = line.rstrip(b"\r\n")
+                    yield Record(_bytes.decode(raw), f"{self._place}, line", memory["line"], raw)
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise Refused(f"it is cut short or damaged ({error})") from None
+
+    def fingerprint(self) -> str | None:
+        """Names a log by its first line, which outlasts renaming and packing. None until that line is whole."""
+        try:
+            line = io.BytesIO(_bytes.peek(self._open(), 4096)[0]).readline(4096)
+        except Refused:
+            return None
+        return hashlib.sha256(line).hexdigest()[:16] if line.endswith(b"\n") or len(line) == 4096 else None
 
     def json(self, *expand: str) -> Iterator[Record[Any]]:
         """Each JSON value, from one document, pages in a row or JSON lines. A top-level array gives its items.
@@ -138,6 +169,7 @@ class Source:
         self._line_number = 0
 
     def _chunks(self) -> Iterator[bytes]:
+        self._on_read()
         if (spooled := self._spooled) is not None:
             offsets = range(0, os.fstat(spooled.fileno()).st_size, _bytes.CHUNK_BYTES)
             return (os.pread(spooled.fileno(), _bytes.CHUNK_BYTES, offset) for offset in offsets)

@@ -112,7 +112,8 @@ class Summary:
             yield "Time zone", [f"Times with no offset were read in {self.context._times.zone_name}, {chosen}"]
         yield "Rejected", list(self._rejected(stored))
         unusable = f"No record was usable. `lifecycle import {self.collector.name} --help` says what it reads."
-        yield "Note", self.context.remarks + [unusable] * (self.rejects > 0 and not self.events)
+        yield "Warning", self.context._trouble.said("warning")
+        yield "Note", self.context._trouble.said("note") + [unusable] * (self.rejects > 0 and not self.events)
         if self.events:
             yield "Cannot show", list(self.collector.cannot_show)
 

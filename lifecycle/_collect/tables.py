@@ -38,6 +38,11 @@ def _cells(text: str, delimiter: str, quoted: bool = True) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
+def split_cells(line: str, delimiter: str) -> list[str]:
+    """One line's cells, unquoted and stripped; [] if a quote is left open."""
+    return _names(line, delimiter)
+
+
 def _names(line: str, delimiter: str) -> list[str]:
     try:
         return _cells(line, delimiter)

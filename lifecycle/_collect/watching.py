@@ -139,18 +139,23 @@ class Watch:
     def _take_items(self, seen: set[str]) -> str:
         """Runs the poll, and returns the state after it."""
         state = json.loads(self._state)
+        self._context._on_reject = lambda reject: self._take(reject, seen)
+        self._context.periods.clear()
         with faults_named(self._name):
             for item in self._watcher.poll(self._context, state):
-                line = to_line(item)
-                digest = blake2b(line, digest_size=8).hexdigest()
-                if digest not in self._seen and digest not in seen:
-                    self._waiting.append(item)
-                    self._waiting_bytes += len(line)
-                if len(seen) < MAX_REMEMBERED:
-                    seen.add(digest)
-                if len(self._waiting) >= BATCH_ITEMS or self._waiting_bytes >= BATCH_BYTES:
-                    self._make_room()
+                self._take(item, seen)
             return json.dumps(state)
+
+    def _take(self, item: Event | Reject, seen: set[str]) -> None:
+        line = to_line(item)
+        digest = blake2b(line, digest_size=8).hexdigest()
+        if digest not in self._seen and digest not in seen:
+            self._waiting.append(item)
+            self._waiting_bytes += len(line)
+        if len(seen) < MAX_REMEMBERED:
+            seen.add(digest)
+        if len(self._waiting) >= BATCH_ITEMS or self._waiting_bytes >= BATCH_BYTES:
+            self._make_room()
 
     def _make_room(self) -> None:
         while self._waiting:
@@ -202,10 +207,10 @@ class Watch:
         context = self._context
         if context._times.used_zone:
             context.remark(f"Times with no offset are read in {context._times.zone_name}.")
-        for key, text in zip(context._remarks, context.remarks, strict=True):
+        for key, remark in context._trouble.remarks.items():
             if key not in self._remarked:
                 self._remarked.add(key)
-                self._say(text)
+                self._say(str(remark))
 
 
 @contextmanager

@@ -1,0 +1,48 @@
+"""What an import or a watcher has to say about its input, counted in little memory."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal
+
+from lifecycle._base.text import count
+
+_MAX_REMARKS = 100
+
+Level = Literal["note", "warning"]
+
+
+@dataclass
+class Remark:
+    level: Level
+    text: str
+    counting: str | None
+    example: str
+    times: int = 0
+
+    def __str__(self) -> str:
+        text = f"{count(self.times, self.counting)}: {self.text}" if self.counting else self.text
+        return f"{text} ({'first at ' * (self.times > 1)}{self.example})" if self.example else text
+
+
+class Trouble:
+    def __init__(self) -> None:
+        self.remarks: dict[tuple[str | None, str], Remark] = {}
+        self.good_cells: Counter[str] = Counter()
+        self.odd_cells: Counter[str] = Counter()
+
+    def add(self, level: Level, text: str, counting: str | None = None, example: str = "") -> None:
+        """Notes cannot crowd out a warning."""
+        key = counting, text
+        if key not in self.remarks and len(self.remarks) < _MAX_REMARKS * (2 if level == "warning" else 1):
+            self.remarks[key] = Remark(level, text, counting, example)
+        if key in self.remarks:
+            self.remarks[key].times += 1
+
+    def said(self, level: Level) -> list[str]:
+        return [str(remark) for remark in self.remarks.values() if remark.level == level]
+
+    def unreadable_columns(self) -> list[str]:
+        """Those in which odd cells are the rule, so that the file was not understood."""
+        return [column for column, odd in self.odd_cells.items() if odd > max(1, self.good_cells[column])]
