@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import functools
-import shlex
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from lifecycle._base.errors import NotFound, UsageError
+from lifecycle._base.message import Question, Value
 from lifecycle._base.sql import named_queries
-from lifecycle._base.table import Table
-from lifecycle._base.text import clock, count, duration, rfc3339
+from lifecycle._base.text import clock, count, duration
 from lifecycle._store import Store
 
 from .lookup import Ambiguous, find_pool, listed, newest_events, quoted
@@ -38,13 +37,19 @@ class Thresholds:
 
 @dataclass(frozen=True)
 class Finding:
-    """One thing that tripped. `command` tells more, and is safe to paste into a shell."""
+    """One thing that tripped. `question` tells more."""
 
     check: str
     system: str
     pool: str
     problem: str
-    command: str
+    question: Question
+
+    @property
+    def command(self) -> str:
+        from lifecycle._present.wording import command_line
+
+        return command_line(self.question)
 
 
 @dataclass
@@ -54,7 +59,8 @@ class _Run:
     system: str
     pool: str
     at: datetime
-    at_flag: list[str]
+    asked_at: datetime | None
+    """None for now."""
 
     def rows(self, report: str, since: datetime | None = None, **options: Any) -> _Rows:
         filters = Filters(self.system, self.pool, since=since)
@@ -67,10 +73,10 @@ class _Run:
     def ago(self, seconds: float) -> datetime:
         return self.at - timedelta(seconds=min(seconds, (self.at - EPOCH).total_seconds()))
 
-    def finding(self, check: str, place: tuple[str, str], problem: str, *command: str) -> Finding:
+    def finding(self, check: str, place: tuple[str, str], problem: str, report: str, **params: Value) -> Finding:
         system, pool = place
-        flags = ["--system", system, *(["--pool", pool] if pool else [])]
-        return Finding(check, system, pool, problem, shlex.join(["lifecycle", *command, *flags]))
+        question = Question("report", report, params | {"at": self.asked_at, "system": system, "pool": pool})
+        return Finding(check, system, pool, problem, question)
 
 
 def _pending(run: _Run) -> Iterator[Finding]:
@@ -78,7 +84,7 @@ def _pending(run: _Run) -> Iterator[Finding]:
         if row["pending"] > run.limits.pending and row["oldest"] > run.limits.pending_for_s:
             problem = f"{count(row['pending'], 'job')} pending, the oldest for {duration(row['oldest'])}"
             place = (row["system"], row["pool"])
-            yield run.finding("pending", place, problem, "report", "pending", "--by", "group_id", *run.at_flag)
+            yield run.finding("pending", place, problem, "pending", by="group_id")
 
 
 def _stuck(run: _Run) -> Iterator[Finding]:
@@ -87,8 +93,8 @@ def _stuck(run: _Run) -> Iterator[Finding]:
     for (system, pool, kind, stage), group in _grouped(rows, "system", "pool", "kind", "stage").items():
         worst = max(group, key=lambda row: row["age"])
         problem = f"{count(len(group), kind)} stuck in {stage}, the longest {worst['id']} for {duration(worst['age'])}"
-        flags = ("--stage", stage, "--longer-than", _typed(run.limits.stuck_for_s), *run.at_flag)
-        yield run.finding("stuck", (system, pool), problem, "report", "stuck", *flags)
+        limit = timedelta(seconds=run.limits.stuck_for_s)
+        yield run.finding("stuck", (system, pool), problem, "stuck", stage=stage, longer_than=limit)
 
 
 def _orphans(run: _Run) -> Iterator[Finding]:
@@ -99,8 +105,7 @@ def _orphans(run: _Run) -> Iterator[Finding]:
         problem = (
             f"{count(len(group), 'resource')} with no worker, the longest {worst['id']} for {duration(worst['age'])}"
         )
-        flags = ("--longer-than", _typed(limit_s), *run.at_flag)
-        yield run.finding("orphans", (system, run.pool), problem, "report", "orphans", *flags)
+        yield run.finding("orphans", (system, run.pool), problem, "orphans", longer_than=timedelta(seconds=limit_s))
 
 
 def _idle(run: _Run) -> Iterator[Finding]:
@@ -122,7 +127,7 @@ def _idle(run: _Run) -> Iterator[Finding]:
                 f"{count(int(parts.slots['idle'][-1]), 'slot')} idle beside {count(row['pending'], 'pending job')}, "
                 f"and some have been for the last {duration(limits.idle_for_s)}"
             )
-            yield run.finding("idle", (row["system"], row["pool"]), problem, "report", "capacity", *run.at_flag)
+            yield run.finding("idle", (row["system"], row["pool"]), problem, "capacity")
 
 
 def _overlap(run: _Run) -> Iterator[Finding]:
@@ -134,8 +139,7 @@ def _overlap(run: _Run) -> Iterator[Finding]:
             f"{count(len(group), 'killed attempt')} still there when a retry ran, "
             f"the longest {worst['id']} for {duration(worst['overlap'])}"
         )
-        flags = ("--since", rfc3339(since.replace(microsecond=0)), *run.at_flag)
-        yield run.finding("overlap", (system, run.pool), problem, "report", "kills", *flags)
+        yield run.finding("overlap", (system, run.pool), problem, "kills", since=since.replace(microsecond=0))
 
 
 def _silence(run: _Run) -> Iterator[Finding]:
@@ -150,7 +154,7 @@ def _silence(run: _Run) -> Iterator[Finding]:
             problem = f"no event for {duration((run.at - heard).total_seconds())}, since {clock(heard)}"
         else:
             continue
-        yield Finding("silence", row["system"], "", problem, "lifecycle status")
+        yield Finding("silence", row["system"], "", problem, Question("status"))
 
 
 _CHECKS: dict[str, Callable[[_Run], Iterator[Finding]]] = {
@@ -177,14 +181,9 @@ def run_checks(
     if not checks:
         raise UsageError("every check is turned off")
     if missing := _missing(store, system, pool):
-        return [Finding("no_data", system or "", pool or "", missing, "lifecycle status")]
-    at_flag = ["--at", rfc3339(at)] if at else []
-    run = _Run(store, thresholds or Thresholds(), system or "", pool or "", at or datetime.now(UTC), at_flag)
+        return [Finding("no_data", system or "", pool or "", missing, Question("status"))]
+    run = _Run(store, thresholds or Thresholds(), system or "", pool or "", at or datetime.now(UTC), at)
     return [finding for name, check in _CHECKS.items() if name in checks for finding in check(run)]
-
-
-def finding_table(findings: list[Finding]) -> Table:
-    return Table(["check", "system", "pool", "problem", "command"], [asdict(finding) for finding in findings])
 
 
 def _missing(store: Store, system: str | None, pool: str | None) -> str:
@@ -208,8 +207,3 @@ def _grouped(rows: _Rows, *columns: str) -> dict[tuple[str, ...], _Rows]:
     for row in rows:
         groups.setdefault(tuple(row[column] for column in columns), []).append(row)
     return dict(sorted(groups.items()))
-
-
-def _typed(seconds: float) -> str:
-    """A duration as a flag takes it, with nothing rounded."""
-    return f"{seconds // 60:.0f}m" if seconds % 60 == 0 else f"{seconds:.6f}".rstrip("0").rstrip(".") + "s"

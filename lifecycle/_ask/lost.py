@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from lifecycle._base.errors import LifecycleError, NotFound
+from lifecycle._base.message import Caveat, Question
 from lifecycle._base.settings import Settings
 from lifecycle._base.sql import named_queries
 from lifecycle._base.table import Table
@@ -64,8 +65,11 @@ def find_lost(
             beyond_help.append(describe((end.system, end.kind, end.id)))
     if beyond_help:
         lost.table.notes.append(
-            f"Left open, since no approximate end can follow the exact one of an earlier life: {listed(beyond_help)}. "
-            "`lifecycle emit stopped ID --kind KIND` ends them."
+            Caveat(
+                f"Left open, because they had stopped once and come back: {listed(beyond_help)}. End each with ",
+                Question("emit", "stopped", {"kind": "KIND"}),
+                " and its id.",
+            )
         )
     return lost
 

@@ -11,7 +11,7 @@ Unit = Literal["seconds", "share"]
 
 @dataclass
 class Table:
-    """`notes` say what a reader must know about the rows; commands print them on standard error."""
+    """`notes` say what a reader must know about the rows. Each is plain text, a Message or a Caveat."""
 
     columns: list[str]
     rows: list[dict[str, Any]]

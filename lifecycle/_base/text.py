@@ -59,6 +59,11 @@ def duration(seconds: float) -> str:
     raise AssertionError
 
 
+def exact_duration(seconds: float) -> str:
+    """`30m` or `90.5s`, with nothing rounded, so that `parse_duration_s` reads it back."""
+    return f"{seconds // 60:.0f}m" if seconds % 60 == 0 else f"{seconds:.6f}".rstrip("0").rstrip(".") + "s"
+
+
 def rfc3339(time: datetime) -> str:
     return time.astimezone(UTC).isoformat().replace("+00:00", "Z")
 

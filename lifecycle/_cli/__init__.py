@@ -13,6 +13,7 @@ import click
 
 from lifecycle._base.errors import LifecycleError, UsageError
 from lifecycle._base.text import printable
+from lifecycle._present.wording import with_flags
 
 from .options import settings_options
 
@@ -89,7 +90,7 @@ def _one_line_errors() -> Iterator[None]:
         yield
         sys.stdout.flush()
     except LifecycleError as error:
-        raise _Failure(str(error), 2 if isinstance(error, UsageError) else 1) from None
+        raise _Failure(with_flags(error.message), 2 if isinstance(error, UsageError) else 1) from None
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] not in _SERVER_PACKAGES:
             raise

@@ -8,9 +8,11 @@ from typing import Any
 
 import click
 
-from lifecycle._ask.check import CHECKS, Thresholds, finding_table, run_checks
+from lifecycle._ask.check import CHECKS, Thresholds, run_checks
+from lifecycle._base.table import Table
 from lifecycle._base.text import duration, printable
 from lifecycle._present.output import print_table
+from lifecycle._present.wording import command_line
 from lifecycle._store import open_store
 
 from .options import DURATION_S, TIME, F, current_settings, format_option, say, settings_options
@@ -75,9 +77,10 @@ def check_command(
         for finding in findings:
             place = " ".join(filter(None, (finding.system, finding.pool and f"pool {finding.pool}")))
             click.echo(printable(f"{finding.check}{f' in {place}' if place else ''}: {finding.problem}"))
-            click.echo(printable(f"  {finding.command}"))
+            click.echo(printable(f"  {command_line(finding.question)}"))
     else:
-        print_table(finding_table(findings), format_)
+        rows = [vars(finding) | {"command": command_line(finding.question)} for finding in findings]
+        print_table(Table(["check", "system", "pool", "problem", "command"], rows), format_)
     if findings:
         raise click.exceptions.Exit(1)
     say(f"Nothing tripped. Checked: {', '.join(checks)}.")

@@ -11,6 +11,7 @@ import click
 from lifecycle._ask.reports import REPORTS, Filters, Report, parse_options, report_sql, run_report
 from lifecycle._ask.reports.own import own_sql, run_own
 from lifecycle._present.output import print_table
+from lifecycle._present.wording import flag
 
 from .filters import filter_options
 from .options import PAIR, current_settings, format_option, say, settings_options
@@ -37,8 +38,8 @@ def _built_in(report: Report) -> click.Command:
             print_table(answer, format_)
 
     for option in reversed(report.options):
-        kind: dict[str, Any] = {"metavar": option.metavar, "multiple": True} if option.metavar else {"is_flag": True}
-        click.option(option.flag, option.key, help=option.help, **kind)(command)
+        kind: dict[str, Any] = {"is_flag": True} if option.flag else {"metavar": option.metavar, "multiple": True}
+        click.option(flag(option.key), option.key, help=option.help, **kind)(command)
     return click.command(report.name, help=report.question)(command)
 
 

@@ -8,12 +8,18 @@ import json
 import re
 import shutil
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
+import click
+
+from lifecycle._base.message import Caveat
 from lifecycle._base.table import Table, Unit
 from lifecycle._base.text import clock, duration, printable, rfc3339
+
+from .wording import with_flags
 
 _BAR_CELLS = 10
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
@@ -24,8 +30,15 @@ def print_table(table: Table, format_: str) -> None:
     """The rows on standard output, the notes on standard error."""
     sys.stdout.write(render(table, format_))
     sys.stdout.flush()
-    for note in table.notes:
-        print(printable(note), file=sys.stderr)
+    print_notes(table.notes)
+
+
+def print_notes(notes: Sequence[str]) -> None:
+    """On standard error. Routine notes are dim; caveats come last, where the eye is, and begin with "Warning"."""
+    for note in sorted(notes, key=lambda note: isinstance(note, Caveat)):
+        text = printable(with_flags(note))
+        label = click.style("Warning:", fg="yellow", bold=True)
+        click.echo(f"{label} {text}" if isinstance(note, Caveat) else click.style(text, dim=True), err=True)
 
 
 def render(table: Table, format_: str) -> str:

@@ -6,10 +6,13 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from lifecycle._base.errors import NotFound
+from lifecycle._base.filters import NO_START, Filters
+from lifecycle._base.message import Caveat, Message, Param, Part, Question
+from lifecycle._base.option import Option
 from lifecycle._base.table import Table
 
 from . import backlogs, capacity, compare, critical_path, kills, latency, overviews, pending, stuck
-from .model import Filters, Option, Report, Request
+from .model import Report, Request
 from .options import FILTER_KEYS, parse_filters, parse_options
 from .run import answer, filled_sql, new_request
 
@@ -61,7 +64,7 @@ def find_report(name: str) -> Report:
 def run_report(
     store: Store, name: str, filters: Filters | None = None, *, now: datetime | None = None, **options: Any
 ) -> Table:
-    """The answer, with its units and notes. `options` go by each Option's `name`, parsed; None is the default.
+    """The answer, with its units and notes. `options` go by each one's `keyword`, parsed; None is the default.
 
     Raises NotFound for an unknown report, and UsageError for options that do not fit.
     """

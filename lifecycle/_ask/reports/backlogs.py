@@ -1,10 +1,11 @@
-"""The spells in which a pool was backed up, and their main causes."""
+"""The periods in which a pool was backed up, and their main causes."""
 
 from __future__ import annotations
 
 from datetime import timedelta
 from typing import Any
 
+from lifecycle._base.message import Message, Param
 from lifecycle._base.table import Table
 from lifecycle._base.text import count, duration
 
@@ -18,7 +19,11 @@ def _finish(request: Request, table: Table) -> None:
 
     threshold_s = request.params["longer_than_s"]
     if not table.rows:
-        table.notes.append(f"A backlog begins when a job has been queued for {duration(threshold_s)} (--longer-than).")
+        table.notes.append(
+            Message(
+                f"A backlog begins when a job has been queued for {duration(threshold_s)} (", Param("longer_than"), ")."
+            )
+        )
     pools: dict[tuple[str, str], list[dict[str, Any]]] = {}
     for row in table.rows:
         pools.setdefault((row["system"], row["pool"]), []).append(row)

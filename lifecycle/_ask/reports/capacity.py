@@ -7,11 +7,13 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
+from lifecycle._base.message import Caveat, Param
+from lifecycle._base.option import Option
 from lifecycle._base.table import Table
 
 from . import options, timing
 from .explain import listing, note_silence
-from .model import Option, Report, Request
+from .model import Report, Request
 
 
 def _price(text: str) -> float:
@@ -35,7 +37,16 @@ def _note_limits(request: Request, table: Table) -> None:
         table, lambda row: row["_capped"], "Jobs held more slots than were running, and busy stops at those: {}."
     )
     if table.rows and request.filters.narrows_pools:
-        table.notes.append("--name, --group-id and --attr only choose the pools here. The figures are of whole pools.")
+        table.notes.append(
+            Caveat(
+                Param("name"),
+                ", ",
+                Param("group_id"),
+                " and ",
+                Param("attr"),
+                " only choose the pools here. The figures are of whole pools.",
+            )
+        )
 
 
 def _prepare_capacity(request: Request) -> None:
@@ -87,7 +98,7 @@ IDLE = Report(
     "idle",
     "How much capacity stood idle, and what did it cost?",
     "No pool had a worker or a max_slots",
-    (Option("price", "NUMBER", "What one slot costs for one hour", _price),),
+    (Option("price", "What one slot costs for one hour", "NUMBER", parse=_price),),
     {"share": "share"},
     kind="worker",
     prepare=_prepare_idle,

@@ -7,12 +7,15 @@ from datetime import datetime
 from typing import Any
 
 from lifecycle._base.errors import UsageError
+from lifecycle._base.filters import NO_START
+from lifecycle._base.message import Param
+from lifecycle._base.option import Option
 from lifecycle._base.table import Table
 from lifecycle._base.text import clock, count, parse_time
 
 from . import options
 from .explain import SQL, listing
-from .model import NO_START, Option, Report, Request, seconds
+from .model import Report, Request, seconds
 
 _BY = ("system", "pool", "name", "group_id", "host", "slots", "attempt", "outcome")
 _LEVELS = {"p50": 0.5, "p90": 0.9}
@@ -25,9 +28,11 @@ _LOAD_RATIO = 1.25
 def _prepare(request: Request) -> None:
     params = request.params
     if bool(params["split"]) + len(params["by"]) != 1:
-        raise UsageError(f"compare needs either --split or one --by. {_known_changes(request)}")
+        raise UsageError(
+            "compare needs either ", Param("split"), " or one ", Param("by"), f". {_known_changes(request)}"
+        )
     if params["values"] and (not params["by"] or len(set(params["values"])) != 2 or len(params["values"]) != 2):
-        raise UsageError("--values takes two different values of the key in --by, such as --by version --values 1,2")
+        raise UsageError(Param("values"), " takes two different values of the key in ", Param("by"), ", such as 1,2")
     params["split"] = _split_time(request, params["split"]) if params["split"] else NO_START
 
 
@@ -51,7 +56,7 @@ def _split_time(request: Request, split: str | datetime) -> datetime:
         found = found or [row for row in changes if split.lower() in row["reason"].lower()]
     if len({row["time"] for row in found}) != 1:
         fault = "matches change notes at several times" if found else "is neither a time nor in a change note"
-        raise UsageError(f"--split: {split!r} {fault}. {_known_changes(request)}")
+        raise UsageError(Param("split"), f": {split!r} {fault}. {_known_changes(request)}")
     pools = sorted({(row["system"], row["pool"]) for row in found})
     if len(pools) == 1:
         request.params["system"], request.params["pool"] = pools[0]
@@ -71,7 +76,9 @@ def _sides(request: Request, table: Table) -> list[str]:
     # Attempts that do not state the key are a side only where there is no other.
     sides: list[str] = params["values"] or ([side for side in found if side] if len(found) > 2 else found)
     if len(sides) != 2:
-        raise UsageError(f"compare needs two values of {key}: choose them with --values. It has: {listing(found)}")
+        raise UsageError(
+            f"compare needs two values of {key}: choose them with ", Param("values"), f". It has: {listing(found)}"
+        )
     table.notes.append(f"Before is {key} {sides[0]!r}, and after is {key} {sides[1]!r}.")
     return sides
 
@@ -141,9 +148,9 @@ REPORT = Report(
     "Did a change help?",
     "No attempt with a stage began",
     (
-        Option("split", "WHEN", "A time, words from a change note, or `change` for the newest such note", str),
-        Option("by", "KEY", f"Compare two values of {', '.join(_BY)} or a key of attrs", options.comma_list, (), True),
-        Option("values", "A,B", "The values of --by that are before and after", options.comma_list, (), True),
+        Option("split", "A time, words from a change note, or `change` for the newest such note", "WHEN"),
+        options.names("by", f"Compare two values of {', '.join(_BY)} or a key of attrs", "KEY"),
+        options.names("values", "Which two values to compare, as before and after", "A,B"),
         options.kind("job"),
     ),
     seconds(*_TIMES),

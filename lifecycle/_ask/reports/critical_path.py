@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from lifecycle._base.errors import UsageError
+from lifecycle._base.message import Param
 from lifecycle._base.table import Table
 from lifecycle._base.text import count, duration
 
@@ -25,7 +26,9 @@ def _prepare(request: Request) -> None:
     if not request.filters.group_id:
         groups = values(request, "values", column="group_id", key="", wanted="", of_pools=False)
         if len(groups) > 1:
-            raise UsageError(f"critical-path is about one group: give --group-id. The largest: {listing(groups)}")
+            raise UsageError(
+                "critical-path is about one group: give ", Param("group_id"), f". The largest: {listing(groups)}"
+            )
         # No group has the name NUL, while the empty name would make a group of all the jobs that have none.
         request.params["group_id"] = groups[0] if groups else "\0"
 
@@ -80,8 +83,8 @@ def _stages_us(job: _Job, start_us: int, end_us: int) -> Counter[str]:
     """The job's time in each stage within its part. Where a retry overlaps the attempt before it, the retry counts."""
     spent: Counter[str] = Counter()
     for attempt in reversed(job):
-        spans = pairwise([*attempt["stage_starts_us"], attempt["end_us"]])
-        for stage, (entered_us, left_us) in zip(attempt["stage_names"], spans, strict=True):
+        bounds = pairwise([*attempt["stage_starts_us"], attempt["end_us"]])
+        for stage, (entered_us, left_us) in zip(attempt["stage_names"], bounds, strict=True):
             spent[stage] += max(0, min(left_us, end_us) - max(entered_us, start_us))
         end_us = min(end_us, attempt["start_us"])
     return spent
@@ -89,7 +92,9 @@ def _stages_us(job: _Job, start_us: int, end_us: int) -> Counter[str]:
 
 def _finish(request: Request, table: Table) -> None:
     if len(systems := sorted({row["system"] for row in table.rows})) > 1:
-        raise UsageError(f"that group is in {count(len(systems), 'system')} ({listing(systems)}): give --system")
+        raise UsageError(
+            f"that group is in {count(len(systems), 'system')} ({listing(systems)}): give ", Param("system")
+        )
     jobs: dict[str, _Job] = {}
     for row in table.rows:
         jobs.setdefault(row["id"], []).append(row)

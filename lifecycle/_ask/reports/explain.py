@@ -6,15 +6,20 @@ import difflib
 from collections.abc import Sequence
 from typing import Any
 
+from lifecycle._base.filters import Filters
+from lifecycle._base.message import Caveat, Message, Param, Question
 from lifecycle._base.sql import named_queries
 from lifecycle._base.text import clock, count, duration
 
-from .model import Filters, Request
+from .model import Request
 
 SQL = named_queries("lifecycle.queries", "internal/report-notes.sql")
 
 _MOST_LISTED = 8
 _SILENT_S = 3600
+_NO_EVENTS = Message(
+    "The store holds no events yet. Try ", Question("demo"), ", ", Question("import"), " or ", Question("emit"), "."
+)
 
 
 def listing(names: Sequence[str], near: str = "") -> str:
@@ -38,8 +43,12 @@ def note_silence(request: Request, names: set[str]) -> None:
         silent_s = (request.params["at"] - row["newest_event"]).total_seconds()
         if row["system"] in names and silent_s > _SILENT_S:
             request.notes.append(
-                f"The newest event of {row['system']} is from {clock(row['newest_event'])}, {duration(silent_s)} "
-                "earlier. What was open then counts as still there; --at asks about another instant."
+                Caveat(
+                    f"The newest event of {row['system']} is from {clock(row['newest_event'])}, {duration(silent_s)} "
+                    "earlier. What was open then counts as still there; ",
+                    Param("at"),
+                    " asks about another instant.",
+                )
             )
 
 
@@ -48,7 +57,7 @@ def empty_answer(request: Request, nothing: str) -> list[str]:
     notes = [f"{nothing}{_asked(filters, request.params)}."]
     known = systems(request, "")
     if not known:
-        return [*notes, "The store holds no events yet. Try `lifecycle demo`, `lifecycle import` or `lifecycle emit`."]
+        return [*notes, _NO_EVENTS]
     chosen = [row for row in known if filters.system in ("", row["system"])]
     if not chosen:
         names = listing([row["system"] for row in known], filters.system)

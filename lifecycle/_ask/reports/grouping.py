@@ -1,4 +1,4 @@
-"""`--by`. A query takes its keys as the parameter `by`, and gives their values as one array, the column `by`."""
+"""Splitting a report's rows by keys. A query takes its keys as the parameter `by`, and gives their values as one array, the column `by`."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from lifecycle._base.errors import UsageError
+from lifecycle._base.message import Param
 from lifecycle._base.table import Table
 
 from .explain import SQL, listing, systems, values
@@ -26,8 +27,9 @@ def resolve(request: Request, columns: Sequence[str]) -> list[str]:
             keys.append(_PREFIX + key)
         else:
             raise UsageError(
-                f"--by: {given!r} is neither a column nor a key of attrs. Columns: {', '.join(columns)}. "
-                f"Keys of attrs: {listing(values(request, 'attr_keys'), key) or 'none'}"
+                Param("by"),
+                f": {given!r} is neither a column nor a key of attrs. Columns: {', '.join(columns)}. "
+                f"Keys of attrs: {listing(values(request, 'attr_keys'), key) or 'none'}",
             )
     return list(dict.fromkeys(keys))
 

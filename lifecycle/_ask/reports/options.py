@@ -8,9 +8,12 @@ from datetime import UTC, datetime
 from typing import Any
 
 from lifecycle._base.errors import UsageError
+from lifecycle._base.filters import Filters
+from lifecycle._base.message import Param
+from lifecycle._base.option import Option
 from lifecycle._base.text import parse_duration_s, parse_time
 
-from .model import Filters, Option, Report
+from .model import Report, keyword
 
 KINDS = ("job", "worker", "resource", "loop")
 STAGES = (
@@ -59,31 +62,35 @@ def comma_list(text: str) -> list[str]:
 
 
 def by(columns: Sequence[str], text: str = "Split by") -> Option:
-    return Option("by", "KEY", f"{text} {', '.join(columns)} or a key of attrs; may be repeated", comma_list, (), True)
+    return names("by", f"{text} {', '.join(columns)} or a key of attrs; may be repeated", "KEY")
+
+
+def names(name: str, text: str, metavar: str, parse: Callable[[str], list[str]] = comma_list) -> Option:
+    return Option(name, text, metavar, (), parse, multiple=True)
 
 
 def every(text: str) -> Option:
-    return Option("every_s", "DURATION", text, bucket_s, 0)
+    return Option("every", text, "DURATION", 0, bucket_s)
 
 
 def kind(default: str) -> Option:
-    return Option("kind", "KIND", f"{', '.join(KINDS)}; by default {default or 'all'}", one_of(*KINDS), default)
+    return Option("kind", f"{', '.join(KINDS)}; by default {default or 'all'}", "KIND", default, one_of(*KINDS))
 
 
 def longer_than(text: str) -> Option:
-    return Option("longer_than_s", "DURATION", f"{text}; by default 30m", parse_duration_s, 1800.0)
+    return Option("longer-than", f"{text}; by default 30m", "DURATION", 1800.0, parse_duration_s)
 
 
-AT = Option("at", "TIME", "The instant: a time, or 2h for two hours ago; by default now", time)
+AT = Option("at", "The instant: a time, or 2h for two hours ago; by default now", "TIME", parse=time)
 
 
 def parse_options(report: Report, texts: Mapping[str, Sequence[str]]) -> dict[str, Any]:
     """The keywords for `run_report`, from texts under each option's `key`. Other keys are left alone."""
     values: dict[str, Any] = {}
     for option in report.options:
-        parsed = [_parse(option.flag, option.parse, text) for text in texts.get(option.key, ())]
+        parsed = [_parse(option.key, option.parse, text) for text in texts.get(option.key, ())]
         if parsed:
-            values[option.name] = [item for items in parsed for item in items] if option.multiple else parsed[-1]
+            values[keyword(option)] = [item for items in parsed for item in items] if option.multiple else parsed[-1]
     return values
 
 
@@ -94,15 +101,15 @@ def parse_filters(texts: Mapping[str, Sequence[str]]) -> Filters:
     for text in texts.get("attr", ()):
         key, equals, value = text.partition("=")
         if not key or not equals:
-            raise UsageError(f"--attr: {text!r} is not KEY=VALUE")
+            raise UsageError(Param("attr"), f": {text!r} is not KEY=VALUE")
         if attrs.setdefault(key, value) != value:
-            raise UsageError(f"--attr: {key!r} is given two values, and nothing can have both")
-    since, until = (_parse(f"--{key}", time, last[key]) if last[key] else None for key in ("since", "until"))
+            raise UsageError(Param("attr"), f": {key!r} is given two values, and nothing can have both")
+    since, until = (_parse(key, time, last[key]) if last[key] else None for key in ("since", "until"))
     return Filters(last["system"], last["pool"], last["name"], last["group_id"], attrs, since, until)
 
 
-def _parse(flag: str, parse: Callable[[str], Any], text: str) -> Any:
+def _parse(key: str, parse: Callable[[str], Any], text: str) -> Any:
     try:
         return parse(text)
     except ValueError as error:
-        raise UsageError(f"{flag}: {error}") from None
+        raise UsageError(Param(key), f": {error}") from None

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from lifecycle._base.message import Message, Question
+from lifecycle._base.option import Option
 from lifecycle._base.table import Table
 from lifecycle._base.text import duration
 
 from . import options, timing
-from .model import Option, Report, Request, seconds
+from .model import Report, Request, seconds
 
 _BUCKETS_S = (60, 300, 900, 3600, 6 * 3600, 86400, 7 * 86400, 28 * 86400)
 _MOST_ROWS = 60
@@ -28,7 +30,9 @@ def _finish_slowest(request: Request, table: Table) -> None:
     for row in table.rows:
         row.update({stage: row["stages"].get(stage) for stage in stages})
     table.notes.append(
-        "Only attempts that have left the stage are ranked. For any still in it: `lifecycle report stuck`."
+        Message(
+            "Only attempts that have left the stage are ranked. For any still in it: ", Question("report", "stuck"), "."
+        )
     )
 
 
@@ -63,9 +67,9 @@ SLOWEST = Report(
     "No attempt that has left the stage began",
     (
         Option(
-            "stage", "STAGE", "Rank by this stage, not the total", options.one_of(*options.STAGES, "total"), "total"
+            "stage", "Rank by this stage, not the total", "STAGE", "total", options.one_of(*options.STAGES, "total")
         ),
-        Option("limit", "N", "How many; by default 20", options.positive_int, 20),
+        Option("limit", "How many; by default 20", "N", 20, options.positive_int),
         options.kind("job"),
     ),
     seconds("total", *options.STAGES),

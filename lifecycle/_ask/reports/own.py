@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lifecycle._base.errors import LifecycleError, UsageError
+from lifecycle._base.filters import Filters
+from lifecycle._base.message import Param
 from lifecycle._base.sql import named_queries
 from lifecycle._base.table import Table
 
 from .explain import empty_answer
 from .literals import bare, fill, parameters
-from .model import Filters, Request
+from .model import Request
 
 if TYPE_CHECKING:
     from lifecycle._store import Store
@@ -28,13 +30,15 @@ def own_sql(path: Path, filters: Filters, extra: Mapping[str, str]) -> str:
     sql = _read(path)
     used, given, unfiltered = parameters(sql), filters.params(), Filters().params()
     if taken := extra.keys() & given.keys():
-        raise UsageError(f"--param {min(taken)} is a filter: give it with that filter's own flag")
+        raise UsageError(Param("param", min(taken)), " is a filter: give it as one, by its own name")
     if unused := extra.keys() - used:
-        raise UsageError(f"--param: {path} has no parameter {min(unused)!r}")
+        raise UsageError(Param("param"), f": {path} has no parameter {min(unused)!r}")
     now = datetime.now(UTC)
     params = given | {"now": now, "at": min(filters.until or now, now)} | dict(extra)
     if missing := used - params.keys():
-        raise UsageError(f"{path} has the parameter {min(missing)}: give it with --param {min(missing)}=VALUE")
+        raise UsageError(
+            f"{path} has the parameter {min(missing)}: give it with ", Param("param", f"{min(missing)}=VALUE")
+        )
     left = {name: value for name, value in given.items() if name not in used and value != unfiltered[name]}
     if "attr_keys" in used:
         left.pop("attr_values", None)

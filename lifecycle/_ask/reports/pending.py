@@ -5,12 +5,14 @@ from __future__ import annotations
 from datetime import timedelta
 
 from lifecycle._base.errors import UsageError
+from lifecycle._base.message import Param
+from lifecycle._base.option import Option
 from lifecycle._base.table import Table
 from lifecycle._base.text import clock
 
 from . import options, timing
 from .explain import listing, note_silence
-from .model import Option, Report, Request, seconds
+from .model import Report, Request, seconds
 
 _BY = ("system", "pool", "name", "group_id", "slots", "attempt", "step")
 _STALE = timedelta(hours=1)
@@ -18,9 +20,9 @@ _STALE = timedelta(hours=1)
 
 def _prepare(request: Request) -> None:
     params = request.params
-    given = [flag for flag, name in (("--by", "by"), ("--list", "list"), ("--every", "every_s")) if params[name]]
+    given = [Param(name.removesuffix("_s")) for name in ("by", "list", "every_s") if params[name]]
     if len(given) > 1:
-        raise UsageError(f"{given[0]} and {given[1]} do not go together")
+        raise UsageError(given[0], " and ", given[1], " do not go together")
     if params["every_s"]:
         request.file = "pending-over-time"
         timing.period(request)
@@ -55,7 +57,7 @@ REPORT = Report(
     (
         options.AT,
         options.by(_BY, "Split each pool by"),
-        Option("list", None, "One row for each waiting job", options.switch, False),
+        Option("list", "One row for each waiting job", default=False, parse=options.switch, flag=True),
         options.every("Over time: one row for each pool and bucket of this length"),
     ),
     seconds("oldest", "age"),

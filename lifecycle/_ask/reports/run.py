@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from lifecycle._base.errors import UsageError
+from lifecycle._base.filters import Filters
+from lifecycle._base.message import Param
 from lifecycle._base.sql import read_sql
 from lifecycle._base.table import Table
 from lifecycle._base.text import clock
@@ -14,7 +16,7 @@ from lifecycle._base.text import clock
 from . import grouping
 from .explain import empty_answer
 from .literals import fill
-from .model import Filters, Report, Request
+from .model import Report, Request, keyword
 
 if TYPE_CHECKING:
     from lifecycle._store import Store
@@ -27,15 +29,17 @@ def query_text(file: str) -> str:
 def new_request(
     store: Store, report: Report, filters: Filters, now: datetime | None, options: Mapping[str, Any]
 ) -> Request:
-    defaults = {option.name: option.default for option in report.options}
+    defaults = {keyword(option): option.default for option in report.options}
     given = {name: value for name, value in options.items() if value is not None}
     if unknown := given.keys() - defaults.keys():
         raise UsageError(f"{report.name} has no option {min(unknown)}. Its options: {', '.join(defaults) or 'none'}")
     if filters.since and filters.until and filters.since >= filters.until:
-        raise UsageError(f"--since ({clock(filters.since)}) must be before --until ({clock(filters.until)})")
+        raise UsageError(
+            Param("since"), f" ({clock(filters.since)}) must be before ", Param("until"), f" ({clock(filters.until)})"
+        )
     now = now or datetime.now(UTC)
     params: dict[str, Any] = filters.params() | {"now": now} | defaults | given
-    params |= {option.name: list(params[option.name] or ()) for option in report.options if option.multiple}
+    params |= {option.key: list(params[option.key] or ()) for option in report.options if option.multiple}
     request = Request(store, filters, now, report.name, params, params.get("kind", report.kind))
     if report.by_columns:
         params["by"] = grouping.resolve(request, report.by_columns)

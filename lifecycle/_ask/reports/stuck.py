@@ -7,7 +7,7 @@ from lifecycle._base.text import duration
 
 from . import options, timing
 from .explain import note_silence
-from .model import Option, Report, Request, seconds
+from .model import Report, Request, seconds
 
 _STAGES = tuple(stage for stage in options.STAGES if stage != "down")
 
@@ -30,13 +30,8 @@ STUCK = Report(
     (
         options.AT,
         options.longer_than("The time in one stage that is too long"),
-        Option(
-            "stage",
-            "STAGE",
-            "Look here, not in all but blocked, running, suspended; may be repeated",
-            _stages,
-            (),
-            True,
+        options.names(
+            "stage", "Look here, not in all but blocked, running, suspended; may be repeated", "STAGE", _stages
         ),
         options.kind(""),
     ),

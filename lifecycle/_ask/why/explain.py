@@ -11,6 +11,7 @@ import numpy as np
 from lifecycle._ask.lookup import events_of, find_attempt, find_entity, find_pool, newest_events
 from lifecycle._ask.timeline import stage_rows
 from lifecycle._base.errors import UsageError
+from lifecycle._base.message import Param
 from lifecycle._store import Store
 from lifecycle.fold import Attempt, fold
 
@@ -120,7 +121,9 @@ def explain_pool(
     now = now or datetime.now(UTC)
     start, until = since or EPOCH, min(until or now, now)
     if start >= until:
-        raise UsageError("the period is empty: --since must lie before --until, and in the past")
+        raise UsageError(
+            "the period is empty: ", Param("since"), " must lie before ", Param("until"), ", and in the past"
+        )
     system = find_pool(store, pool, system)
     answer = PoolWait(system=system, pool=pool, since=since, until=until, as_of=newest_events(store).get(system))
     spans = load_spans(store, system, pool, start, until)

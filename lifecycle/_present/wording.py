@@ -1,0 +1,28 @@
+"""Messages in the command line's words: a parameter is a flag, and a question is a command."""
+
+from __future__ import annotations
+
+import shlex
+
+from lifecycle._base.message import Message, Param, Question
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def command_line(question: Question) -> str:
+    """Safe to paste into a shell."""
+    flags = [word for name, text in question.texts.items() for word in (flag(name), text)]
+    # After `--`, an id that begins with a dash is not taken for a flag.
+    subject = [question.subject] if question.subject else []
+    words = [*flags, "--", *subject] if question.subject.startswith("-") else [*subject, *flags]
+    return shlex.join(["lifecycle", question.command, *words])
+
+
+def with_flags(message: str) -> str:
+    return Message(message).spelled(_flag_and_value, lambda question: f"`{command_line(question)}`")
+
+
+def _flag_and_value(param: Param) -> str:
+    return f"{flag(param.name)} {shlex.quote(param.text)}" if param.text else flag(param.name)
