@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import get_args
 
 from lifecycle._base.errors import NotFound, UsageError
-from lifecycle._base.message import Param
+from lifecycle._base.message import Message, Param
 from lifecycle._base.sql import named_queries
 from lifecycle._base.table import Table
 from lifecycle._base.text import printable
@@ -26,11 +26,10 @@ _MAX_TEXT = 4097
 
 
 class Ambiguous(UsageError):
-    """Several entities or pools have the id. `candidates` lists them, and the parameter `param` tells them apart."""
+    """Several entities or pools have the id. `candidates` lists them."""
 
-    def __init__(self, fault: str, param: str, candidates: list[Entity]) -> None:
-        super().__init__(f"{fault}: choose one with ", Param(param))
-        self.param = param
+    def __init__(self, message: str, candidates: list[Entity]) -> None:
+        super().__init__(message)
         self.candidates = candidates
 
 
@@ -49,8 +48,8 @@ def known_entity(store: Store, id: str, system: str | None = None, kind: str | N
     if len(found) > 1:
         systems, kinds, _ = (sorted(set(part)) for part in zip(*found, strict=True))
         if len(systems) > 1:
-            raise Ambiguous(f"{quoted(id)} is in the systems {listed(systems)}", "system", found)
-        raise Ambiguous(f"{quoted(id)} is of the kinds {listed(kinds)}", "kind", found)
+            raise Ambiguous(choose(f"{quoted(id)} is in the systems {listed(systems)}", "system"), found)
+        raise Ambiguous(choose(f"{quoted(id)} is of the kinds {listed(kinds)}", "kind"), found)
     return found[0] if found else None
 
 
@@ -83,7 +82,7 @@ def find_pool(store: Store, pool: str, system: str | None = None) -> str:
     systems: list[str] = [row["system"] for row in pools if row["pool"] == pool]
     if len(systems) > 1:
         message = f"the pool {quoted(pool)} is in the systems {listed(systems)}"
-        raise Ambiguous(message, "system", [(name, "pool", pool) for name in systems])
+        raise Ambiguous(choose(message, "system"), [(name, "pool", pool) for name in systems])
     if systems:
         return systems[0]
     missing = f"there is no pool {quoted(pool)}" + (f" in the system {quoted(system)}" if system else "")
@@ -115,6 +114,10 @@ def events_of(store: Store, entity: Entity) -> list[Event]:
 def newest_events(store: Store) -> dict[str, datetime]:
     """The time of each system's newest event."""
     return {row["system"]: row["newest_event"] for row in store.query(_SQL["systems"]).rows}
+
+
+def choose(fault: str, param: str) -> Message:
+    return Message(f"{fault}: choose one with ", Param(param))
 
 
 def describe(entity: Entity) -> str:

@@ -12,10 +12,11 @@ from lifecycle._base.settings import Settings
 from lifecycle._base.sql import named_queries
 from lifecycle._base.table import Table
 from lifecycle._base.text import count
+from lifecycle._base.vocabulary import LOST_SOURCE
 from lifecycle._pipeline.sink import open_sink
 from lifecycle._store import Entity, Store, text_set
 from lifecycle.events import Event
-from lifecycle.fold import _LOST_SOURCE, Attempt, fold
+from lifecycle.fold import Attempt, fold
 
 from .lookup import describe, find_pool, listed, newest_events, quoted
 
@@ -120,5 +121,5 @@ def _end(attempt: Attempt, time: datetime) -> Event:
     state = "stopped" if attempt.kind in ("worker", "resource") else "completed"
     entity = {"system": attempt.system, "kind": attempt.kind, "id": attempt.id, "attempt": attempt.attempt}
     return Event.model_validate(
-        entity | {"time": time, "state": state, "approximate": True, "source": _LOST_SOURCE, "seq": _LAST_SEQ}
+        entity | {"time": time, "state": state, "approximate": True, "source": LOST_SOURCE, "seq": _LAST_SEQ}
     )

@@ -16,19 +16,14 @@ from rich.text import Text
 from lifecycle._ask.lookup import describe, listed
 from lifecycle._ask.timeline import Timeline
 from lifecycle._base.text import clock, count, duration, printable
+from lifecycle._base.vocabulary import FLAGS
 from lifecycle.events import Event
 from lifecycle.fold import Attempt
 
 from .colours import STAGE_COLOURS
 from .output import for_people
 
-_FLAGS = {
-    "after_end": "a state reported after the end was ignored",
-    "clock_skew": "an event was moved to make up for clocks that disagree",
-    "lost": "no end was reported, and close-lost closed it",
-    "no_start": "its beginning was not seen",
-    "went_back": "it was reported in an earlier state again",
-}
+_FLAGS = FLAGS
 _MOST_NOTES = 30
 # The least and the most.
 _LABEL_CELLS = (14, 44)
@@ -147,7 +142,7 @@ def _rows(attempt: Attempt, now: datetime, indent: str) -> Iterator[Text | _Row]
     yield from sorted(rows, key=lambda row: row.start_time)
     yield from _left_out(attempt.notes, indent)
     for flag in attempt.flags:
-        yield Text(f"{indent}flag {flag}" + (f": {_FLAGS[flag]}" if flag in _FLAGS else ""))
+        yield Text(f"{indent}flag {flag}" + (f": {FLAGS[flag]}" if flag in FLAGS else ""))
 
 
 def _left_out(notes: list[Event], indent: str) -> Iterator[Text]:

@@ -6,8 +6,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from lifecycle._base.errors import NotFound
-from lifecycle._base.filters import NO_START, Filters
-from lifecycle._base.message import Caveat, Message, Param, Part, Question
+from lifecycle._base.filters import Filters
 from lifecycle._base.option import Option
 from lifecycle._base.table import Table
 

@@ -12,6 +12,7 @@ from lifecycle._base.message import Param
 from lifecycle._base.option import Option
 from lifecycle._base.table import Table
 from lifecycle._base.text import clock, count, parse_time
+from lifecycle._base.vocabulary import STAGES
 
 from . import options
 from .explain import SQL, listing
@@ -116,7 +117,7 @@ def _finish(request: Request, table: Table) -> None:
     found = {(row["stage"], row["side"]): row for row in table.rows if row["side"] in sides}
     totals = [found.get(("total", side), _NO_ROW) for side in sides]
     table.rows = []
-    for stage in (*options.STAGES, "total"):
+    for stage in (*STAGES, "total"):
         before, after = (found.get((stage, side), _NO_ROW) for side in sides)
         if before["arrived"] or after["arrived"]:
             loads = {"load_before": _load(before, totals[0]), "load_after": _load(after, totals[1])}

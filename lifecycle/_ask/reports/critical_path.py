@@ -10,13 +10,12 @@ from lifecycle._base.errors import UsageError
 from lifecycle._base.message import Param
 from lifecycle._base.table import Table
 from lifecycle._base.text import count, duration
+from lifecycle._base.vocabulary import MAX_SKEW, STAGES
 
 from .explain import listing, values
 from .model import Report, Request, seconds
-from .options import STAGES
 
-# Two machines' clocks may differ by this much.
-_SKEW_US = 60_000_000
+_SKEW_US = int(MAX_SKEW.total_seconds() * 1e6)
 
 # The rows of one job's attempts, in order.
 _Job = list[dict[str, Any]]

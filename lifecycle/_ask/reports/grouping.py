@@ -1,4 +1,7 @@
-"""Splitting a report's rows by keys. A query takes its keys as the parameter `by`, and gives their values as one array, the column `by`."""
+"""Splitting a report's rows by keys.
+
+A query takes them as the parameter `by`, and gives their values as one array, the column `by`.
+"""
 
 from __future__ import annotations
 

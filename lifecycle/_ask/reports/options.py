@@ -12,14 +12,10 @@ from lifecycle._base.filters import Filters
 from lifecycle._base.message import Param
 from lifecycle._base.option import Option
 from lifecycle._base.text import parse_duration_s, parse_time
+from lifecycle._base.vocabulary import KINDS_WITH_ATTEMPTS
 
 from .model import Report, keyword
 
-KINDS = ("job", "worker", "resource", "loop")
-STAGES = (
-    *("blocked", "queued", "provisioning", "starting", "booting", "running", "suspended"),
-    *("finishing", "killing", "stopping", "down"),
-)
 ATTEMPT_COLUMNS = ("system", "pool", "name", "group_id", "host", "slots", "attempt", "outcome", "reason", "hour", "day")
 FILTER_KEYS = ("system", "pool", "name", "group_id", "attr", "since", "until")
 
@@ -74,7 +70,13 @@ def every(text: str) -> Option:
 
 
 def kind(default: str) -> Option:
-    return Option("kind", f"{', '.join(KINDS)}; by default {default or 'all'}", "KIND", default, one_of(*KINDS))
+    return Option(
+        "kind",
+        f"{', '.join(KINDS_WITH_ATTEMPTS)}; by default {default or 'all'}",
+        "KIND",
+        default,
+        one_of(*KINDS_WITH_ATTEMPTS),
+    )
 
 
 def longer_than(text: str) -> Option:

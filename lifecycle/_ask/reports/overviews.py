@@ -6,6 +6,7 @@ from lifecycle._base.message import Message, Question
 from lifecycle._base.option import Option
 from lifecycle._base.table import Table
 from lifecycle._base.text import duration
+from lifecycle._base.vocabulary import FLAGS, STAGES
 
 from . import options, timing
 from .model import Report, Request, seconds
@@ -14,17 +15,10 @@ _BUCKETS_S = (60, 300, 900, 3600, 6 * 3600, 86400, 7 * 86400, 28 * 86400)
 _MOST_ROWS = 60
 _LOOP_COLUMNS = ("system", "name", "pool", "host", "outcome", "hour", "day")
 _ERROR_COLUMNS = ("system", "pool", "source", "hour", "day")
-_FLAGS = {
-    "no_start": "its wait was not seen",
-    "clock_skew": "an event was stamped up to a minute too early, and was moved",
-    "went_back": "it stepped down to an earlier state",
-    "after_end": "a state came after its end, and was ignored",
-    "lost": "close-lost ended it",
-}
 
 
 def _finish_slowest(request: Request, table: Table) -> None:
-    stages = [stage for stage in options.STAGES if any(stage in row["stages"] for row in table.rows)]
+    stages = [stage for stage in STAGES if any(stage in row["stages"] for row in table.rows)]
     place = table.columns.index("stages")
     table.columns[place : place + 1] = stages
     for row in table.rows:
@@ -56,7 +50,7 @@ def _finish_loops(request: Request, table: Table) -> None:
 
 def _finish_quality(request: Request, table: Table) -> None:
     found = {row["problem"] for row in table.rows if row["type"] == "flag"}
-    table.notes += [f"{flag}: {meaning}." for flag, meaning in _FLAGS.items() if flag in found]
+    table.notes += [f"{flag}: {meaning}." for flag, meaning in FLAGS.items() if flag in found]
     if request.filters.pool or request.filters.narrows_pools:
         table.notes.append("Rejects have no pool, name, group or attrs, so these filters leave them out.")
 
@@ -66,13 +60,11 @@ SLOWEST = Report(
     "Which attempts took longest?",
     "No attempt that has left the stage began",
     (
-        Option(
-            "stage", "Rank by this stage, not the total", "STAGE", "total", options.one_of(*options.STAGES, "total")
-        ),
+        Option("stage", "Rank by this stage, not the total", "STAGE", "total", options.one_of(*STAGES, "total")),
         Option("limit", "How many; by default 20", "N", 20, options.positive_int),
         options.kind("job"),
     ),
-    seconds("total", *options.STAGES),
+    seconds("total", *STAGES),
     finish=_finish_slowest,
 )
 THROUGHPUT = Report(

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from lifecycle._base.table import Table
 from lifecycle._base.text import duration
+from lifecycle._base.vocabulary import STAGES
 
 from . import options, timing
 from .explain import note_silence
 from .model import Report, Request, seconds
 
-_STAGES = tuple(stage for stage in options.STAGES if stage != "down")
+_STAGES = tuple(stage for stage in STAGES if stage != "down")
 
 
 def _stages(text: str) -> list[str]:
