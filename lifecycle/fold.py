@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import copy
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from itertools import pairwise
+from operator import attrgetter
 from typing import Any
 
 from .events import _ENDS, _STATES, Event, RunsAs, _dump
@@ -12,10 +15,11 @@ from .events import _ENDS, _STATES, Event, RunsAs, _dump
 __all__ = ["Attempt", "Stage", "fold"]
 
 # Raise this with any change that gives a stored history another result: rows of a higher revision replace older ones.
-_REVISION = 1
+_REVISION = 2
 _LOST_SOURCE = "close-lost"
 _MAX_SKEW = timedelta(seconds=60)
 _NOTE_RANK = 6
+_COME_BACK = ("worker", "resource")
 _INHERITED = ("name", "pool", "group_id", "slots")
 _DESCRIPTIVE = frozenset({*_INHERITED, "host", "deadline", "needs", "parent", "runs_as", "url", "attrs"})
 
@@ -29,12 +33,17 @@ class _Fact:
     time: datetime
     attempt: int
     state: str
+    rank: int
+    place: int
+    """Of the state, in its kind's table."""
+    stage: str | None
     step: str
     seq: int
     approximate: bool
     outcome: str | None
     reason: str | None
-    lost: bool
+    untimed: str
+    """The flag that an end gives if its time is not known."""
     stated: dict[str, Any]
     note: Event | None
 
@@ -44,7 +53,11 @@ class _Fact:
         self.line, self.note = line, note
         self.time, self.attempt, self.seq = fields["time"], fields["attempt"], fields["seq"]
         self.state, self.step = fields["state"] or "", fields.get("step") or ""
-        self.approximate, self.lost = fields["approximate"], fields.get("source") == _LOST_SOURCE
+        self.rank, self.place, self.stage = _STATES[fields["kind"]][self.state] if self.state else (_NOTE_RANK, 0, None)
+        self.approximate = fields["approximate"]
+        self.untimed = "lost" if fields.get("source") == _LOST_SOURCE else ""
+        if note is not None and note.note == "time_unknown":
+            self.untimed = self.untimed or "end_unknown"
         self.outcome, self.reason = fields.get("outcome"), fields.get("reason")
         self.stated = {}
         for name in _DESCRIPTIVE.intersection(fields):
@@ -55,17 +68,15 @@ class _Fact:
     def of(cls, event: Event, line: bytes) -> _Fact:
         return cls(event.__dict__, line, event if event.note else None)
 
-    def __lt__(self, other: _Fact) -> bool:
-        return self.line < other.line
 
-
-# Rule 4's sort key: time after the move, rank, own time, seq, the state's place in its table, step, the canonical form.
-_Placed = tuple[datetime, int, datetime, int, int, str, _Fact]
+# Rule 4. The sort is stable, so after a move for clock skew the first two keys are enough.
+_BY_OWN_TIME = attrgetter("time", "rank", "seq", "place", "step", "line")
+_BY_MOVED_TIME = attrgetter("time", "rank")
 
 
 @dataclass(slots=True)
 class Stage:
-    """A span of time in one (state, step). `end_time` is None while the attempt is still in it."""
+    """A stretch of time in one (state, step). `end_time` is None while the attempt is still in it."""
 
     stage: str
     step: str
@@ -118,135 +129,166 @@ def fold(events: Iterable[Event]) -> list[Attempt]:
     """
     lines = {_dump(event, exclude_none=True): event for event in events}
     facts = [_Fact.of(event, line) for line, event in lines.items()]
-    return _fold(*facts[0].entity, facts) if facts else []
+    return [attempt for attempt, _ in _fold_facts(facts)]
 
 
 def _fold(system: str, kind: str, id: str, facts: Iterable[_Fact]) -> list[Attempt]:
-    """No two of `facts` may be equal, which is rule 1."""
+    return [attempt for attempt, _ in _fold_facts(facts)]
+
+
+def _fold_facts(facts: Iterable[_Fact]) -> Iterator[tuple[Attempt, datetime | None]]:
+    """Each attempt, and the time of its last event that changed the view of what came before, if one did.
+
+    From that time on, folding only the events up to an instant gives the same as cutting the attempt there.
+    No two of `facts` may be equal, which is rule 1.
+    """
     by_number: dict[int, list[_Fact]] = {}
-    for fact in facts:
+    for fact in sorted(facts, key=_BY_OWN_TIME):
         by_number.setdefault(fact.attempt, []).append(fact)
 
-    attempts = []
     stated: dict[str, Any] = {}
     for number in sorted(by_number):
-        standing, aside = _set_aside(kind, by_number[number])
-        skewed = _correct_skew(standing)
-        everything = sorted(standing + aside) if aside else standing
-        stated = _describe(everything, {name: stated[name] for name in _INHERITED if name in stated} if stated else {})
+        events = by_number[number]
+        system, kind, id = events[0].entity
+        revisions: list[datetime] = []
+        standing = _believed(kind, events, revisions)
+        if moved := _moved_for_skew(kind, standing):
+            standing, events = _after_moves(standing, moved), _after_moves(events, moved)
+            revisions += moved.values()
+        stated = _describe(events, {name: stated[name] for name in _INHERITED if name in stated} if stated else {})
         if not standing:
             continue
-        attempt = Attempt(system, kind, id, number, standing[0][0], **stated)
-        flags = _walk(attempt, standing, everything)
-        if skewed:
+        attempt = Attempt(system, kind, id, number, standing[0].time, **stated)
+        flags = _walk(attempt, standing, events, revisions)
+        if moved:
             flags.add("clock_skew")
-        if kind == "job" and standing[0][1] > 0:
+        if kind == "job" and standing[0].rank > 0:
             flags.add("no_start")
         attempt.flags = sorted(flags)
-        attempt.notes = [placed[6].note for placed in everything if placed[6].note]
-        attempts.append(attempt)
-    return attempts
+        attempt.notes = [event.note for event in events if event.note]
+        yield attempt, max(revisions, default=None)
 
 
-def _set_aside(kind: str, events: list[_Fact]) -> tuple[list[_Placed], list[_Placed]]:
-    """Rule 2. Returns the states that stand, in order of their own times, and the other events."""
-    states = _STATES[kind]
-    standing: list[_Placed] = []
-    guesses: list[_Placed] = []
-    aside: list[_Placed] = []
-    for event in events:
-        time = event.time
-        if not event.state:
-            aside.append((time, _NOTE_RANK, time, event.seq, 0, event.step, event))
-        else:
-            rank, order, _ = states[event.state]
-            placed = (time, rank, time, event.seq, order, event.step, event)
-            (guesses if event.approximate else standing).append(placed)
-    if guesses:
-        exact = {placed[6].state for placed in standing}
-        latest = max(placed[0] for placed in standing + guesses)
-        for placed in guesses:
-            state = placed[6].state
-            beaten = (placed[0] < latest or not exact.isdisjoint(_ENDS)) if state in _ENDS else state in exact
-            (aside if beaten else standing).append(placed)
-    standing.sort()
-    return standing, aside
+def _believed(kind: str, events: list[_Fact], revisions: list[datetime]) -> list[_Fact]:
+    """Rule 2: the changes of state that stand. Where a later event overrules one, its time goes to `revisions`."""
+    states = [event for event in events if event.state]
+    if not any(event.approximate for event in states):
+        return states
+    times = sorted({event.time for event in states})
+    next_time = dict(pairwise(times))
+    standing = []
+    for life in _lives(states) if kind in _COME_BACK else [states]:
+        first_exact = {_same_state(event): event.time for event in reversed(life) if not event.approximate}
+        for event in life:
+            rivals = (first_exact.get(_same_state(event)), next_time.get(event.time) if event.stage is None else None)
+            overruled_at = min(filter(None, rivals), default=None) if event.approximate else None
+            if overruled_at is None:
+                standing.append(event)
+            elif overruled_at > event.time:
+                revisions.append(overruled_at)
+    return standing
 
 
-def _correct_skew(standing: list[_Placed]) -> bool:
-    """Rules 3 and 4, in place. Returns whether any event moved."""
-    ranks = [placed[1] for placed in standing]
+def _same_state(event: _Fact) -> str:
+    return "any end" if event.stage is None else event.state
+
+
+def _lives(states: list[_Fact]) -> list[list[_Fact]]:
+    """A new life begins when a worker or resource comes back after an exact stop."""
+    lives: list[list[_Fact]] = [[]]
+    stopped = False
+    for event in states:
+        if stopped and event.state in ("requested", "running"):
+            lives.append([])
+            stopped = False
+        lives[-1].append(event)
+        stopped |= event.stage is None and not event.approximate
+    return lives
+
+
+def _moved_for_skew(kind: str, standing: list[_Fact]) -> dict[_Fact, datetime]:
+    """Rule 3: the events that move, each with its new time."""
+    ranks = [event.rank for event in standing]
     if ranks == sorted(ranks):
-        return False
-    moved = False
+        return {}
+    moved = {}
     firsts: list[datetime] = []
     for rank in sorted(set(ranks)):
         first_of_state: dict[str, datetime] = {}
-        for index, placed in enumerate(standing):
-            if placed[1] == rank:
-                time = max((t for t in firsts if placed[0] < t <= placed[0] + _MAX_SKEW), default=placed[0])
-                moved |= time != placed[0]
-                standing[index] = (time, *placed[1:])
-                first_of_state[placed[6].state] = min(time, first_of_state.get(placed[6].state, time))
+        for event in standing:
+            if event.rank == rank and not (kind in _COME_BACK and event.stage is None):
+                time = max((t for t in firsts if event.time < t <= event.time + _MAX_SKEW), default=event.time)
+                if time != event.time:
+                    moved[event] = time
+                first_of_state[event.state] = min(time, first_of_state.get(event.state, time))
         firsts += first_of_state.values()
-    standing.sort()
     return moved
 
 
-def _walk(attempt: Attempt, standing: list[_Placed], everything: list[_Placed]) -> set[str]:
+def _after_moves(events: list[_Fact], moved: dict[_Fact, datetime]) -> list[_Fact]:
+    def at_new_time(event: _Fact) -> _Fact:
+        twin = copy.copy(event)
+        twin.time = moved[event]
+        return twin
+
+    return sorted((at_new_time(event) if event in moved else event for event in events), key=_BY_MOVED_TIME)
+
+
+def _walk(attempt: Attempt, standing: list[_Fact], events: list[_Fact], revisions: list[datetime]) -> set[str]:
     """Rules 5 and 6: fill in the attempt's stages and its end. Returns the flags."""
-    states, stages = _STATES[attempt.kind], attempt.stages
+    stages = attempt.stages
     flags: set[str] = set()
     closing: _Fact | None = None
     came_back: datetime | None = None
-    current_rank, current_step = 0, ""
-    for time, rank, _, _, _, step, event in standing:
-        state = event.state
-        stage = states[state].stage
-        if attempt.end_time is not None:
-            if stage is None:
+    rank, step = 0, ""
+    for event in standing:
+        if closing is not None:
+            if event.stage is None:
                 continue
-            if attempt.kind not in ("worker", "resource") or state == "stopping":
+            if attempt.kind not in _COME_BACK or event.state == "stopping":
                 flags.add("after_end")
                 continue
-            stages.append(Stage("down", "", attempt.end_time))
-            attempt.end_time, closing, came_back = None, None, time
-        elif state == attempt.state and step == current_step:
+            stages.append(Stage("down", "", closing.time))
+            closing, came_back = None, event.time
+        elif event.state == attempt.state and event.step == step:
             continue
-        elif rank < current_rank and attempt.kind == "job":
+        elif event.rank < rank and attempt.kind == "job":
             flags.add("went_back")
-            if current_rank >= 3 and rank > 0:
+            if rank >= 3 and event.rank > 0:
                 continue
         if stages:
-            stages[-1].end_time = time
-        if stage is None:
-            attempt.end_time, closing = time, event
+            stages[-1].end_time = event.time
+        if event.stage is None:
+            closing = event
         else:
-            stages.append(Stage(stage, step, time))
-        attempt.state, current_rank, current_step = state, rank, step
+            stages.append(Stage(event.stage, event.step, event.time))
+        attempt.state, rank, step = event.state, event.rank, event.step
     if closing is not None:
-        _close(attempt, closing, everything, came_back)
-        if closing.lost:
-            flags.add("lost")
+        _close(attempt, closing, events, came_back, revisions)
+        if closing.untimed:
+            flags.add(closing.untimed)
     return flags
 
 
-def _close(attempt: Attempt, closing: _Fact, everything: list[_Placed], came_back: datetime | None) -> None:
+def _close(
+    attempt: Attempt, closing: _Fact, events: list[_Fact], came_back: datetime | None, revisions: list[datetime]
+) -> None:
     """Rule 8's outcome and reason. The ends of a worker's earlier lives say nothing about this one."""
     outcome, reason = closing.outcome, closing.reason
-    for placed in everything:
-        end = placed[6]
+    for end in events:
         # Giving an attempt up as lost is no news of how it ended.
-        if end.state in _ENDS and not end.lost and (came_back is None or placed[0] >= came_back):
+        if end.state in _ENDS and end.untimed != "lost" and (came_back is None or end.time >= came_back):
+            if end.time > closing.time and ((end.outcome and not outcome) or (end.reason and not reason)):
+                revisions.append(end.time)
             outcome, reason = outcome or end.outcome, reason or end.reason
+    attempt.end_time, attempt.approximate = closing.time, closing.approximate
     attempt.outcome = outcome or ("cancellation" if closing.state == "killed" else "")
     attempt.reason = reason or ""
-    attempt.approximate = closing.approximate
 
 
-def _describe(everything: list[_Placed], stated: dict[str, Any]) -> dict[str, Any]:
+def _describe(events: list[_Fact], stated: dict[str, Any]) -> dict[str, Any]:
     """Rule 8's descriptive fields: the last value stated wins, and `attrs` merge."""
-    for placed in everything:
-        fields = placed[6].stated
+    for event in events:
+        fields = event.stated
         stated |= (fields | {"attrs": stated.get("attrs", {}) | fields["attrs"]}) if "attrs" in fields else fields
     return stated

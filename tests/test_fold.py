@@ -7,6 +7,7 @@ import pytest
 
 from lifecycle.events import parse_event
 from lifecycle.fold import fold
+from tests.conftest import ROOT
 from tests.histories import random_history
 from tests.support import at, event
 
@@ -22,13 +23,16 @@ def stages(attempt):
 APPROXIMATE = {"approximate": True}
 
 
-def test_the_worked_examples(shared_data):
-    cases = [json.loads(line) for line in (shared_data.parent / "cases" / "fold.jsonl").read_text().splitlines()]
-    assert cases
-    for case in cases:
-        (attempt,) = fold(map(parse_event, case["events"]))
-        found = [[stage.stage, stage.step, stage.seconds] for stage in attempt.stages]
-        assert (found, attempt.flags) == (case["stages"], case["flags"]), case["case"]
+FILES = sorted((ROOT / "tests/fixtures/cases").glob("fold*.jsonl"))
+CASES = [json.loads(line) for file in FILES for line in file.read_text().splitlines()]
+assert len(FILES) == 2
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["case"])
+def test_the_worked_examples(case):
+    (attempt,) = fold(map(parse_event, case["events"]))
+    found = [[stage.stage, stage.step, stage.seconds] for stage in attempt.stages]
+    assert (found, attempt.flags) == (case["stages"], case["flags"])
 
 
 @pytest.mark.parametrize(
@@ -70,6 +74,23 @@ def test_a_worker_that_comes_back_ends_in_its_own_way():
     assert (back.end_time, back.reason, back.flags) == (None, "", [])
     (gone,) = fold(history(*rows, (700, "stopped"), (800, "stopping"), kind="worker"))
     assert (gone.end_time, gone.reason, gone.flags) == (at(700), "", ["after_end"])
+
+
+@pytest.mark.parametrize("kind", ["worker", "resource"])
+def test_only_exact_events_of_the_same_life_overrule_an_approximate_one(kind):
+    first_life = [(0, "requested"), (100, "running"), (900, "stopped")]
+    second_life = [(2000, "requested", APPROXIMATE), (2100, "running", APPROXIMATE), (2200, "running")]
+    (attempt,) = fold(history(*first_life, *second_life, (3000, "stopped", APPROXIMATE), kind=kind))
+    assert stages(attempt) == [("booting", 100), ("running", 800), ("down", 1100), ("booting", 200), ("running", 800)]
+    assert attempt.approximate
+
+
+def test_an_end_of_unknown_time_is_flagged_until_an_exact_one_comes():
+    rows = [(0, "queued"), (9, "running"), (9, "completed", APPROXIMATE | {"note": "time_unknown", "outcome": "error"})]
+    (unknown,) = fold(history(*rows))
+    assert (stages(unknown), unknown.flags) == ([("queued", 9), ("running", 0)], ["end_unknown"])
+    (known,) = fold(history(*rows, (50, "completed")))
+    assert (stages(known), known.flags, known.outcome) == ([("queued", 9), ("running", 41)], [], "error")
 
 
 def test_the_last_value_wins_even_from_an_event_set_aside():
