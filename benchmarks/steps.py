@@ -6,9 +6,9 @@ import time
 
 from benchmarks import fleet
 from benchmarks.measuring import Result, in_turns
-from lifecycle._store.histories import attempt_row
+from lifecycle._store.rows import attempt_rows
 from lifecycle._wire.quick import quick_fact
-from lifecycle.fold import _fold
+from lifecycle.fold import _fold_facts
 
 
 def measure(lab):
@@ -18,15 +18,11 @@ def measure(lab):
     for fact in map(quick_fact, lines):
         histories.setdefault(fact.entity, []).append(fact)
 
-    def folded():
-        return [attempt for entity, facts in histories.items() for attempt in _fold(*entity, facts)]
-
-    attempts = folded()
     steps = {
         "`json.loads`, as the bare loop does": lambda: [json.loads(line) and None for line in lines],
         "Parsing, validating and the canonical form": lambda: [quick_fact(line) for line in lines],
-        "The fold": folded,
-        "The attempt's row": lambda: [attempt_row(attempt, 4) for attempt in attempts],
+        "The fold": lambda: [list(_fold_facts(facts)) for facts in histories.values()],
+        "The fold and the attempt's row": lambda: [attempt_rows(facts) for facts in histories.values()],
         "All of the consumer's Python, without Kafka": lambda: store.ingest(map(quick_fact, lines)),
     }
 

@@ -5,23 +5,22 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from itertools import pairwise
 from operator import attrgetter
 from typing import Any
 
-from .events import _ENDS, _STATES, Event, RunsAs, _dump
+from ._base.vocabulary import ENDS, INHERITED, LOST_SOURCE, MAX_SKEW, STATES, TIME_UNKNOWN_NOTE
+from .events import Event, RunsAs, _dump
 
 __all__ = ["Attempt", "Stage", "fold"]
 
 # Raise this with any change that gives a stored history another result: rows of a higher revision replace older ones.
 _REVISION = 2
-_LOST_SOURCE = "close-lost"
-_MAX_SKEW = timedelta(seconds=60)
+_LOST_SOURCE, _MAX_SKEW, _INHERITED = LOST_SOURCE, MAX_SKEW, INHERITED
 _NOTE_RANK = 6
 _COME_BACK = ("worker", "resource")
-_INHERITED = ("name", "pool", "group_id", "slots")
-_DESCRIPTIVE = frozenset({*_INHERITED, "host", "deadline", "needs", "parent", "runs_as", "url", "attrs"})
+_DESCRIPTIVE = frozenset({*INHERITED, "host", "deadline", "needs", "parent", "runs_as", "url", "attrs"})
 
 
 @dataclass(slots=True, init=False, eq=False)
@@ -53,10 +52,10 @@ class _Fact:
         self.line, self.note = line, note
         self.time, self.attempt, self.seq = fields["time"], fields["attempt"], fields["seq"]
         self.state, self.step = fields["state"] or "", fields.get("step") or ""
-        self.rank, self.place, self.stage = _STATES[fields["kind"]][self.state] if self.state else (_NOTE_RANK, 0, None)
+        self.rank, self.place, self.stage = STATES[fields["kind"]][self.state] if self.state else (_NOTE_RANK, 0, None)
         self.approximate = fields["approximate"]
-        self.untimed = "lost" if fields.get("source") == _LOST_SOURCE else ""
-        if note is not None and note.note == "time_unknown":
+        self.untimed = "lost" if fields.get("source") == LOST_SOURCE else ""
+        if note is not None and note.note == TIME_UNKNOWN_NOTE:
             self.untimed = self.untimed or "end_unknown"
         self.outcome, self.reason = fields.get("outcome"), fields.get("reason")
         self.stated = {}
@@ -132,10 +131,6 @@ def fold(events: Iterable[Event]) -> list[Attempt]:
     return [attempt for attempt, _ in _fold_facts(facts)]
 
 
-def _fold(system: str, kind: str, id: str, facts: Iterable[_Fact]) -> list[Attempt]:
-    return [attempt for attempt, _ in _fold_facts(facts)]
-
-
 def _fold_facts(facts: Iterable[_Fact]) -> Iterator[tuple[Attempt, datetime | None]]:
     """Each attempt, and the time of its last event that changed the view of what came before, if one did.
 
@@ -155,7 +150,7 @@ def _fold_facts(facts: Iterable[_Fact]) -> Iterator[tuple[Attempt, datetime | No
         if moved := _moved_for_skew(kind, standing):
             standing, events = _after_moves(standing, moved), _after_moves(events, moved)
             revisions += moved.values()
-        stated = _describe(events, {name: stated[name] for name in _INHERITED if name in stated} if stated else {})
+        stated = _describe(events, {name: stated[name] for name in INHERITED if name in stated} if stated else {})
         if not standing:
             continue
         attempt = Attempt(system, kind, id, number, standing[0].time, **stated)
@@ -164,6 +159,8 @@ def _fold_facts(facts: Iterable[_Fact]) -> Iterator[tuple[Attempt, datetime | No
             flags.add("clock_skew")
         if kind == "job" and standing[0].rank > 0:
             flags.add("no_start")
+        if "reused_id" in attempt.attrs:
+            flags.add("reused_id")
         attempt.flags = sorted(flags)
         attempt.notes = [event.note for event in events if event.note]
         yield attempt, max(revisions, default=None)
@@ -217,7 +214,7 @@ def _moved_for_skew(kind: str, standing: list[_Fact]) -> dict[_Fact, datetime]:
         first_of_state: dict[str, datetime] = {}
         for event in standing:
             if event.rank == rank and not (kind in _COME_BACK and event.stage is None):
-                time = max((t for t in firsts if event.time < t <= event.time + _MAX_SKEW), default=event.time)
+                time = max((t for t in firsts if event.time < t <= event.time + MAX_SKEW), default=event.time)
                 if time != event.time:
                     moved[event] = time
                 first_of_state[event.state] = min(time, first_of_state.get(event.state, time))
@@ -277,7 +274,7 @@ def _close(
     outcome, reason = closing.outcome, closing.reason
     for end in events:
         # Giving an attempt up as lost is no news of how it ended.
-        if end.state in _ENDS and end.untimed != "lost" and (came_back is None or end.time >= came_back):
+        if end.state in ENDS and end.untimed != "lost" and (came_back is None or end.time >= came_back):
             if end.time > closing.time and ((end.outcome and not outcome) or (end.reason and not reason)):
                 revisions.append(end.time)
             outcome, reason = outcome or end.outcome, reason or end.reason

@@ -1,6 +1,7 @@
 """Seeded, unruly histories: ties, skew, stray states, approximate times, notes and retries."""
 
-from lifecycle.events import _STATES, Event
+from lifecycle._base.vocabulary import STATES
+from lifecycle.events import Event
 from tests.support import at
 
 TEXTS = ["a", "b", "", "it's\t\\ <b>é\n"]
@@ -15,7 +16,7 @@ def random_history(rng, id, system="ci"):
         if kind == "pool" or rng.random() < 0.1:
             fields |= {"note": rng.choice(["error", "hello"]), "value": rng.choice([None, 1, 0.5])}
         else:
-            fields["state"] = rng.choice(list(_STATES[kind]))
+            fields["state"] = rng.choice(list(STATES[kind]))
         optional = {
             "approximate": True,
             "seq": rng.randint(0, 2),

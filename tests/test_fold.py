@@ -60,6 +60,7 @@ def test_the_worked_examples(case):
         ([(0, "queued"), (5, "completed"), (9, "queued")], [("queued", 5)], ["after_end"]),
         # Rule 7
         ([(3, "finishing")], [("finishing", None)], ["no_start"]),
+        ([(0, "queued", {"attrs": {"reused_id": "700"}})], [("queued", None)], ["reused_id"]),
     ],
 )  # fmt: skip
 def test_rules(rows, expected, flags):

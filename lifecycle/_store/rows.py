@@ -1,24 +1,62 @@
-"""An attempt as a row of the table `_attempts`."""
+"""An entity's attempts as rows of the table `_attempts`."""
 
 from __future__ import annotations
 
+from collections.abc import Collection
+from datetime import datetime
+from typing import Any
+
 from pydantic_core import to_json
 
-from lifecycle.fold import _REVISION, Attempt
+from lifecycle.fold import _REVISION, Attempt, Stage, _Fact, _fold_facts
 
 ATTEMPT_COLUMNS = (  # noqa: SIM905
     "system kind id attempt version name pool group_id host slots state outcome reason start_time end_time approximate "
-    "flags deadline needs parent runs_as url attrs stage_names stage_steps stage_starts"
+    "flags deadline needs parent runs_as url attrs stage_names stage_steps stage_starts earlier"
 ).split()
+_STAGE_COLUMNS = ("stage_names", "stage_steps", "stage_starts")
+_REVISED_COLUMNS = ("state", "outcome", "reason", "start_time", "end_time", "approximate", "flags")
+
+# Each earlier view costs one more fold. The oldest one kept also stands for the time before it.
+MAX_EARLIER_VIEWS = 32
 
 
-def attempt_row(attempt: Attempt, event_count: int) -> bytes:
-    """The attempt as a JSON array, in the order of ATTEMPT_COLUMNS."""
-    a, stages = attempt, attempt.stages
-    return to_json((
-        a.system, a.kind, a.id, a.attempt, _REVISION << 32 | event_count,
-        a.name, a.pool, a.group_id, a.host, a.slots, a.state, a.outcome, a.reason,
-        a.start_time, a.end_time, a.approximate, a.flags, a.deadline, a.needs, a.parent,
-        a.runs_as, a.url, a.attrs,
-        [stage.stage for stage in stages], [stage.step for stage in stages], [stage.start_time for stage in stages],
-    ))  # fmt: skip
+def attempt_rows(facts: Collection[_Fact]) -> list[bytes]:
+    """Fold one entity's distinct events. Each row is a JSON array, in the order of ATTEMPT_COLUMNS."""
+    version = _REVISION << 32 | len(facts)
+    return [
+        to_json((
+            a.system, a.kind, a.id, a.attempt, version, a.name, a.pool, a.group_id, a.host, a.slots,
+            a.state, a.outcome, a.reason, a.start_time, a.end_time, a.approximate, a.flags,
+            a.deadline, a.needs, a.parent, a.runs_as, a.url, a.attrs, *_as_arrays(a.stages),
+            _earlier_views(a, revised_at, facts) if revised_at else (),
+        ))
+        for a, revised_at in _fold_facts(facts)
+    ]  # fmt: skip
+
+
+def _earlier_views(attempt: Attempt, revised_at: datetime, facts: Collection[_Fact]) -> list[dict[str, Any]]:
+    """What the fold gave before later events overruled or moved earlier ones. Answers about that time read these."""
+    own = [fact for fact in facts if fact.attempt == attempt.attempt]
+    first = min(fact.time for fact in own)
+    views: list[dict[str, Any]] = []
+    until = revised_at
+    while until > first:
+        ((then, since),) = _fold_facts(fact for fact in own if fact.time < until)
+        if since is None or len(views) == MAX_EARLIER_VIEWS - 1:
+            since = first
+        kept = _common_stages(then.stages, attempt.stages)
+        stages = dict(zip(_STAGE_COLUMNS, _as_arrays(then.stages[kept:]), strict=True))
+        revised = {name: getattr(then, name) for name in _REVISED_COLUMNS}
+        views.append({"since": since, "until": until, **revised, "kept": kept, **stages})
+        until = since
+    return views[::-1]
+
+
+def _common_stages(ours: list[Stage], theirs: list[Stage]) -> int:
+    differing = (place for place, (one, other) in enumerate(zip(ours, theirs, strict=False)) if one != other)
+    return next(differing, min(len(ours), len(theirs)))
+
+
+def _as_arrays(stages: list[Stage]) -> tuple[list[str], list[str], list[datetime]]:
+    return [stage.stage for stage in stages], [stage.step for stage in stages], [stage.start_time for stage in stages]

@@ -13,12 +13,12 @@ from pydantic_core import to_json
 
 from lifecycle._wire.rejects import Reject, bounded, oversized
 from lifecycle.events import Event, InvalidEvent
-from lifecycle.fold import _Fact, _fold
+from lifecycle.fold import _Fact
 
 from . import limits
 from .database import Database
 from .histories import Entity, Facts, read_histories, read_lines, whole_histories
-from .rows import ATTEMPT_COLUMNS, attempt_row
+from .rows import ATTEMPT_COLUMNS, attempt_rows
 
 _SLICE_ITEMS = 40_000
 
@@ -128,8 +128,7 @@ class Store(Database):
         entities, rows, large = 0, [], []
         for entity, facts in whole_histories(self, inserted, stored):
             entities += 1
-            for attempt in _fold(*entity, facts.values()):
-                rows.append(attempt_row(attempt, len(facts)))
+            rows += attempt_rows(facts.values())
             if limits.is_large(facts):
                 large.append(entity)
         return _Folded(entities, rows, large)

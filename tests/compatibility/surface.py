@@ -14,10 +14,11 @@ import click
 from click.testing import CliRunner
 from pydantic import BaseModel
 
-from lifecycle import Tracer, events
+from lifecycle import Tracer
 from lifecycle._ask.reports import REPORTS
 from lifecycle._base import settings as _settings
 from lifecycle._base.errors import UsageError
+from lifecycle._base.vocabulary import STATES
 from lifecycle._cli import main
 from lifecycle._emit import handles as _handles
 from lifecycle._store import open_store
@@ -43,7 +44,7 @@ def _python():
     yield from (f"python a handle's field {name}" for name in _handles.Fields.__annotations__)
     yield from (f"python lifecycle.Tracer.{name}" for name in vars(Tracer("ci")) if name[0] != "_")
     yield from (f"python lifecycle.Job.{name}" for name in vars(Tracer("ci").job(1)) if name[0] != "_")
-    yield from (f"state {kind} {state}" for kind, states in events._STATES.items() for state in states)
+    yield from (f"state {kind} {state}" for kind, states in STATES.items() for state in states)
     yield from (f"variable LIFECYCLE_{name.upper()}" for name in _settings.NAMES)
     yield from (f"variable {name}" for name in Tracer("ci").job(1).env({}))
     yield from (f"entry point {point.group} {point.name}" for point in distribution("lifecycle-tracer").entry_points)
