@@ -1,16 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: help install demo test lint test-schedulers chaos fuzz bench
+.PHONY: help install demo quick test lint test-schedulers chaos fuzz bench
 .NOTPARALLEL:
 
 help:
 	@echo "make demo             simulate a day of a fleet and show the answers"
-	@echo "make test             ruff, mypy and pytest, against real Kafka, ClickHouse and Jaeger"
+	@echo "make quick            lint, and the tests that need no server"
+	@echo "make test             lint and all tests, against real Kafka, ClickHouse and Jaeger"
 	@echo "make install          only set up .venv"
 	@echo "make test-schedulers  the watchers against real Slurm and Cylc (Debian, root)"
-	@echo "make chaos            at least 100 faults against the real servers"
+	@echo "make chaos            at least 300 faults against the real servers"
 	@echo "make fuzz             mutated input for every parser"
 	@echo "make bench            each speed target beside its baseline"
 
@@ -34,10 +36,15 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	@rm -rf build/layers && mkdir -p build/layers && cp -R lifecycle build/layers && cp -R collectors build/layers/lifecycle
+	cd build/layers && ../../$(BIN)/lint-imports --config ../../.importlinter --no-cache
+
+quick: lint
+	$(PYTEST) -m 'not servers and not slow and not schedulers' $(ARGS)
 
 test: lint
 	$(BIN)/python -m tests.servers
-	$(BIN)/python -m pytest $(ARGS)
+	$(PYTEST) $(ARGS)
 
 test-schedulers: .venv/installed-dev
 	tests/schedulers/run

@@ -8,7 +8,6 @@ import contextlib
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 import urllib.request
@@ -102,6 +101,7 @@ class ComposeLifecycle(Server):
         return self._local.healthy(self._service)
 
 
+@pytest.mark.servers
 def test_the_services_work_together_and_keep_their_data(tmp_path, cli):
     local = Loopback()
     account = local.environment("clickhouse")
@@ -141,8 +141,7 @@ def test_ports_are_on_loopback_and_images_are_the_versions_tested():
 
 
 def test_compose_accepts_the_file():
-    command = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
-    if not shutil.which(command[0]) or subprocess.run([*command, "version"], capture_output=True).returncode:
-        pytest.skip("Docker Compose is not installed")
-    config = json.loads(run([*command, "config", "--format", "json"], ROOT, **SECRETS))
+    with skip_without_tools():
+        compose = require("docker-compose", "Checking the Compose file")
+    config = json.loads(run([compose, "config", "--format", "json"], ROOT, **SECRETS))
     assert config["services"].keys() == SERVICES.keys()

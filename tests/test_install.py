@@ -10,6 +10,8 @@ import pytest
 from tests.conftest import ROOT
 
 FOLDERS = {"lifecycle": "lifecycle", **{name: f"lifecycle/{name}" for name in ("collectors", "queries", "schemas")}}
+pytestmark = pytest.mark.slow  # Building and installing reach the package registry.
+
 THREE_LINES = "from lifecycle import Tracer\njob = Tracer('ci').job('j')\njob.queued().running().completed()"
 
 
