@@ -11,6 +11,7 @@ from pathlib import Path
 from benchmarks.measuring import say
 from lifecycle import Event
 from lifecycle._base.sql import named_queries
+from lifecycle.fold import _REVISION
 
 SQL = named_queries(__package__, Path(__file__).with_suffix(".sql").name)
 POOLS = 20
@@ -29,7 +30,7 @@ def _sql(name):
 
 
 def _params(first, count):
-    return {"first": first, "count": count, "end": END, "pools": POOLS, "pending": PENDING}
+    return {"first": first, "count": count, "end": END, "pools": POOLS, "pending": PENDING, "revision": _REVISION}
 
 
 def event_lines(store, first, count):

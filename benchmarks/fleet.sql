@@ -6,7 +6,7 @@ SELECT
     concat('pool-', toString(sipHash64(n, 1) % {pools:UInt8})) AS pool,
     concat('test-', toString(sipHash64(n, 2) % 500)) AS name,
     concat('push-', toString(intDiv(n + 100000000, 200))) AS group_id,
-    concat('host-', toString(sipHash64(n, 3) % 1200)) AS host,
+    concat(pool, '-host-', toString(sipHash64(n, 3) % 60)) AS host,
     if(sipHash64(n, 4) % 10 = 0, 'failure', 'success') AS outcome,
     n BETWEEN -{pending:Int64} AND -1 AS waits,
     -- Odd microseconds, since the canonical form leaves out a fraction of zero.
@@ -47,7 +47,7 @@ INSERT INTO _attempts (
     stage_names, stage_steps, stage_starts
 )
 SELECT
-    'ci', 'job', id, 1, 4294967296 + if(waits, 1, 4), name, pool, group_id, if(waits, '', host), 1,
+    'ci', 'job', id, 1, {revision:UInt64} * 4294967296 + if(waits, 1, 4), name, pool, group_id, if(waits, '', host), 1,
     if(waits, 'queued', 'completed'), if(waits, '', outcome), queued, if(waits, NULL, completed),
     if(waits, ['queued'], ['queued', 'provisioning', 'running']), if(waits, [''], ['', '', '']),
     if(waits, [queued], [queued, assigned, running])
