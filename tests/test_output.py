@@ -4,9 +4,10 @@ import json
 
 import pytest
 
+from lifecycle._base.message import Caveat, Param
 from lifecycle._base.table import Table
 from lifecycle._base.text import duration, parse_duration_s, parse_time
-from lifecycle._present.output import render
+from lifecycle._present.output import print_notes, render
 from tests.support import START, at
 
 HOSTILE = "=1+1|[red]<b>*x*\x1b[2J\nend"
@@ -41,6 +42,21 @@ def test_on_a_narrow_screen_further_columns_go_below(monkeypatch):
         ["system", "id", "last"],
     ]
     assert lines[-1] == ["ci", "b", "2026-03-02", "00:00:01Z"]
+
+
+def test_long_text_wraps_between_words_and_nothing_is_cut(monkeypatch):
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "50")
+    monkeypatch.setenv("TERM", "dumb")
+    rows = [{"id": "build-17", "reason": "word " * 20 + "x" * 33, "count": 1234}]
+    lines = render(Table(list(rows[0]), rows), "table").splitlines()
+    assert max(map(len, lines)) == 50
+    assert sorted(" ".join(lines[2:]).split()) == ["1234", "build-17", *["word"] * 20, "x" * 33]
+
+
+def test_caveats_come_last_and_stand_out(capsys):
+    print_notes([Caveat("Half is missing. Try ", Param("since", "7d"), "."), "Figures are means.\x1b"])
+    assert capsys.readouterr().err == "Figures are means.\\x1b\nWarning: Half is missing. Try --since 7d.\n"
 
 
 def test_json_is_exact():

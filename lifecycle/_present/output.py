@@ -9,9 +9,8 @@ import re
 import shutil
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 import click
 
@@ -22,6 +21,7 @@ from lifecycle._base.text import clock, duration, printable, rfc3339
 from .wording import with_flags
 
 _BAR_CELLS = 10
+_TEXT_CELLS = 30
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 _MARKDOWN = re.compile(r"[\\`*|<>\[\]&~]|(?<![^\W_])_|_(?![^\W_])")
 
@@ -73,6 +73,10 @@ def for_people(value: Any, unit: Unit | None = None) -> str:
     return printable(str(value))
 
 
+def escape_markdown(text: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", text)
+
+
 def bar(share: float, cells: int = _BAR_CELLS) -> str:
     """A bar of exactly `cells` characters, filled to `share`."""
     if "utf" not in (sys.stdout.encoding or "").lower():
@@ -81,78 +85,77 @@ def bar(share: float, cells: int = _BAR_CELLS) -> str:
     return ("█" * full + ("", *"▏▎▍▌▋▊▉")[eighths]).ljust(cells)
 
 
-def _numeric(table: Table) -> list[bool]:
-    def is_number(value: Any) -> bool:
-        return value is None or (isinstance(value, int | float) and not isinstance(value, bool))
+def _is_numeric(table: Table, column: str) -> bool:
+    return all(
+        row[column] is None or (isinstance(row[column], int | float) and not isinstance(row[column], bool))
+        for row in table.rows
+    )
 
-    return [all(is_number(row[column]) for row in table.rows) for column in table.columns]
+
+class _Column(NamedTuple):
+    texts: list[str]
+    """The header, then the cells."""
+    width: int
+    least_width: int
+    """Less than `width` for long text, which may wrap between words."""
+    right: bool
+
+
+def _column(table: Table, name: str) -> _Column:
+    from rich.cells import cell_len
+
+    unit = table.units.get(name)
+    texts = [for_people(row[name], unit) for row in table.rows]
+    if unit == "share":
+        texts = [f"{text:>6} {bar(row[name] or 0)}" for text, row in zip(texts, table.rows, strict=True)]
+    texts.insert(0, printable(name))
+    width = max(map(cell_len, texts))
+    least_width = width if width <= _TEXT_CELLS else max(_TEXT_CELLS, *map(cell_len, " ".join(texts).split(" ")))
+    return _Column(texts, width, least_width, _is_numeric(table, name) and unit != "share")
+
+
+def _least_width(columns: list[_Column]) -> int:
+    return sum(column.least_width + 2 for column in columns) - 2
 
 
 def _for_terminal(table: Table) -> str:
     """Never cuts a value, since half an id or a number misleads.
 
-    On a narrow screen long text wraps, and then further columns go below, each part beside the columns that name a row.
+    Columns that do not fit the screen go below, each part beside the columns that tell the rows apart.
     """
-    from rich.cells import cell_len
-
     if not table.rows:
         return ""
-
-    def cell(value: Any, unit: Unit | None) -> str:
-        text = for_people(value, unit)
-        return f"{text:>6} {bar(value if isinstance(value, int | float) else 0)}" if unit == "share" else text
-
-    columns = []
-    for name, numeric in zip(table.columns, _numeric(table), strict=True):
-        unit = table.units.get(name)
-        texts = [printable(name), *(cell(row[name], unit) for row in table.rows)]
-        columns.append(_Column(texts, max(map(cell_len, texts)), numeric and unit != "share"))
-
+    columns = [_column(table, name) for name in table.columns]
     screen = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
-    for column in sorted(columns, key=lambda column: -column.width):
-        longest_word = max((cell_len(word) for text in column.texts for word in text.split()), default=0)
-        column.width -= max(0, min(_width(columns) - screen, column.width - max(30, longest_word)))
     keys: list[_Column] = []
     for column in columns:
         distinct = len(set(zip(*(key.texts[1:] for key in keys), strict=True))) == len(table.rows)
-        if distinct or _width([*keys, column]) > screen / 2:
+        if distinct or _least_width([*keys, column]) > screen / 2:
             break
         keys.append(column)
     parts = [list(keys)]
     for column in columns[len(keys) :]:
-        if _width([*parts[-1], column]) > screen and len(parts[-1]) > len(keys):
+        if _least_width([*parts[-1], column]) > screen and len(parts[-1]) > len(keys):
             parts.append(list(keys))
         parts[-1].append(column)
-    return "\n".join(map(_grid, parts))
+    return "\n".join(_grid(part, max(screen, _least_width(part))) for part in parts)
 
 
-@dataclass
-class _Column:
-    texts: list[str]
-    """The header, then the cells."""
-    width: int
-    right: bool
-
-
-def _width(columns: list[_Column]) -> int:
-    return sum(column.width + 2 for column in columns) - 2
-
-
-def _grid(columns: list[_Column]) -> str:
+def _grid(columns: list[_Column], screen: int) -> str:
     from rich import box
     from rich.console import Console
     from rich.table import Table as Grid
     from rich.text import Text
 
     grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), header_style="bold")
-    for column in columns:
-        justify: Literal["right", "left"] = "right" if column.right else "left"
-        grid.add_column(Text(column.texts[0]), justify=justify, width=column.width, overflow="fold")
+    for texts, width, least_width, right in columns:
+        size: dict[str, Any] = {"min_width": least_width} if least_width < width else {"width": width, "no_wrap": True}
+        grid.add_column(Text(texts[0]), justify="right" if right else "left", overflow="fold", **size)
     for row in zip(*(column.texts[1:] for column in columns), strict=True):
         grid.add_row(*map(Text, row))
-    console = Console(width=_width(columns) + len(columns) + 2, height=25, highlight=False)
+    console = Console(width=screen, height=25, highlight=False)
     with console.capture() as captured:
-        console.print(grid)
+        console.print(grid, crop=False)
     return "".join(line.rstrip() + "\n" for line in captured.get().splitlines())
 
 
@@ -183,8 +186,8 @@ def _as_csv(table: Table) -> str:
 
 def _as_markdown(table: Table) -> str:
     def line(texts: list[str]) -> str:
-        return "| " + " | ".join(_MARKDOWN.sub(r"\\\g<0>", text) for text in texts) + " |\n"
+        return "| " + " | ".join(map(escape_markdown, texts)) + " |\n"
 
-    rule = "|" + "|".join("--:" if numeric else "---" for numeric in _numeric(table)) + "|\n"
+    rule = "|" + "|".join("--:" if _is_numeric(table, column) else "---" for column in table.columns) + "|\n"
     rows = [line([for_people(row[column], table.units.get(column)) for column in table.columns]) for row in table.rows]
     return "".join([line([printable(column) for column in table.columns]), rule, *rows])

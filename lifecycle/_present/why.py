@@ -12,7 +12,7 @@ from lifecycle._ask.why.explain import JobWait, PoolWait, Wait
 from lifecycle._base.table import Table
 from lifecycle._base.text import clock, count, duration, printable
 
-from .output import _MARKDOWN, for_people, render
+from .output import escape_markdown, for_people, render
 
 # A cause with at least this part of the largest one's time is named beside it.
 _CLOSE = 0.5
@@ -45,12 +45,14 @@ def as_text(wait: Wait, format_: str = "table") -> str:
     """The whole answer, for a terminal or as Markdown."""
 
     def prose(text: str) -> str:
-        return (_MARKDOWN.sub(r"\\\g<0>", text) if format_ == "markdown" else text) + "\n"
+        return (escape_markdown(text) if format_ == "markdown" else text) + "\n"
 
     gap = "\n" if format_ == "markdown" else ""
     blocks = [prose(sentence(wait)), render(cause_table(wait), format_) if wait.causes else ""]
     blocks.append(gap.join(prose(line) for line in facts(wait)))
     blocks += [prose(f"{title}:") + gap + render(table, format_) for title, table in sections(wait)]
+    if any(len(table.rows) == _MOST_ROWS for _, table in sections(wait)):
+        blocks.append(prose("--format json has every row."))
     return "\n".join(block for block in blocks if block)
 
 
@@ -103,7 +105,7 @@ def sections(wait: Wait) -> list[tuple[str, Table]]:
 
 def _cut(title: str, rows: list[dict[str, Any]], noun: str) -> tuple[str, Table]:
     if len(rows) > _MOST_ROWS:
-        title += f" ({_MOST_ROWS} of {count(len(rows), noun)}; --format json has all)"
+        title += f" ({_MOST_ROWS} of {count(len(rows), noun)})"
     return title, Table(list(rows[0]), rows[:_MOST_ROWS])
 
 

@@ -8,9 +8,10 @@ from lifecycle._ask.lookup import Ambiguous, find_entity, search
 from lifecycle._ask.timeline import load_timeline
 from lifecycle._ask.why import CAUSES
 from lifecycle._base.errors import NotFound
+from lifecycle._base.vocabulary import STATES
 from lifecycle._present.colours import CAUSE_COLOURS, STAGE_COLOURS
 from lifecycle._present.timeline import timeline_lines
-from lifecycle.events import _STATES, parse_event
+from lifecycle.events import parse_event
 from lifecycle.ids import trace_id
 from tests.support import at, event
 from tests.why.test_why import HOSTILE, job, worker
@@ -45,11 +46,11 @@ def test_all_attempts_share_one_axis(store, monkeypatch):
         "    running                00:03:20      3m 20s       █████",
         "    killing: COMPLETING    00:06:40      6m 40s            █████████",
         "    killed, then or later  00:13:20                                 •",
-        "    flag no_start: its beginning was not seen",
+        "    flag no_start: its beginning was not seen, so its wait is unknown",
         "",
         "attempt 2: still running after 10m",
         "  running                  00:10:00  10m so far                ███████████████>",
-        "  flag no_start: its beginning was not seen",
+        "  flag no_start: its beginning was not seen, so its wait is unknown",
         "  runs as job 6 of slurm, of which nothing is known yet",
         "from 2026-03-02 00:00:00Z                        |0.......................20m|",
     ]
@@ -118,10 +119,10 @@ def test_finding_an_entity(store):
     assert find_entity(store, "17") == ("ci", "job", "17")
     assert find_entity(store, "17", kind="worker") == ("ci", "worker", "17")
     assert find_entity(store, "both", "other") == ("other", "job", "both")
-    with pytest.raises(Ambiguous, match="--system") as raised:
+    with pytest.raises(Ambiguous, match="`system`") as raised:
         find_entity(store, "both")
     assert raised.value.candidates == [("ci", "job", "both"), ("other", "job", "both")]
-    with pytest.raises(Ambiguous, match="--kind"):
+    with pytest.raises(Ambiguous, match="`kind`"):
         find_entity(store, "vm")
     for arguments, message in (
         (["build-17"], r"Did you mean: Build-17, build-170\?"),
@@ -139,7 +140,7 @@ def test_finding_an_entity(store):
 
 
 def test_every_stage_and_cause_has_a_colour_of_its_own():
-    for states in _STATES.values():
+    for states in STATES.values():
         stages = {meaning.stage for meaning in states.values()} - {None}
         assert len({STAGE_COLOURS[stage] for stage in stages}) == len(stages)
     assert len({CAUSE_COLOURS[cause] for cause in CAUSES}) == len(CAUSES)
