@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import logging
 import os
 import sys
 from collections.abc import Iterator
@@ -51,10 +52,6 @@ _COMMANDS = {
     },
 }
 _MODULES = {name: module for section in _COMMANDS.values() for name, (module, _) in section.items()}
-_SERVER_PACKAGES = frozenset(
-    "chdb clickhouse_connect dateutil fastapi google grpc ijson jinja2 numpy opentelemetry plotly "  # noqa: SIM905
-    "prometheus_client requests rich simpy starlette tzlocal urllib3 uvicorn".split()
-)
 
 
 class _Root(click.Group):
@@ -91,10 +88,12 @@ def _one_line_errors() -> Iterator[None]:
         sys.stdout.flush()
     except LifecycleError as error:
         raise _Failure(with_flags(error.message), 2 if isinstance(error, UsageError) else 1) from None
-    except ModuleNotFoundError as error:
-        if (error.name or "").partition(".")[0] not in _SERVER_PACKAGES:
+    except ModuleNotFoundError:
+        from .install import install_command
+
+        if (command := install_command()) is None:
             raise
-        raise _Failure(f"this command needs the extra [server]. Install it with: {_install_command()}") from None
+        raise _Failure(f"this command needs the extra [server]. Install it with: {command}") from None
     except BrokenPipeError:
         # The reader has what it wants (`| head`). Without this, the flush at exit would fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -103,13 +102,10 @@ def _one_line_errors() -> Iterator[None]:
         raise _Failure(f"{error.filename}: {error.strerror}" if error.filename else str(error)) from None
 
 
-def _install_command() -> str:
-    # With the distribution already installed, pip only adds the extra's dependencies and looks for it nowhere.
-    return "pip install 'lifecycle-tracer[server]'"
-
-
 @click.group("lifecycle", cls=_Root, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="lifecycle-tracer", prog_name="lifecycle")
 @settings_options
 def main() -> None:
     """Where a job's time went, why it waited, what is really pending, and whether a killed job is really gone."""
+    # It logs each failed request, which we report once ourselves.
+    logging.getLogger("clickhouse_connect").setLevel(logging.ERROR)
