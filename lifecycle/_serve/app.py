@@ -1,63 +1,43 @@
-"""The application: its routes, and the status of each kind of failure."""
+"""The application: the API, the pages and their files, behind the guard."""
 
 from __future__ import annotations
 
-import logging
 from importlib.metadata import version
 
-from fastapi import FastAPI, Request, Response
-from fastapi.responses import JSONResponse
+from fastapi import Depends, FastAPI
+from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
+from starlette.middleware.gzip import GZipMiddleware
+from starlette.staticfiles import StaticFiles
 
-from lifecycle._ask.lookup import Ambiguous
-from lifecycle._base.errors import LifecycleError, NotFound, Unavailable, UsageError
+from lifecycle._base.errors import LifecycleError
 
-from . import assets
-from .api import intake, metrics
-from .api import reading as api
-from .api.describing import openapi
+from .api import github, health, intake, metrics, reading
 from .backend import Backend
+from .failures import answer_error
 from .guard import Guard
-from .links import link
 from .pages import entity, group, login, overview, pool, reports, search
-from .rendering import failure
 
-logger = logging.getLogger("lifecycle")
-
-_STATUSES = {UsageError: 400, NotFound: 404, Unavailable: 503}
+# All scripts and styles come from this server, so the pages work with no internet.
+_STATIC = [("lifecycle._serve.pages", "static"), ("plotly", "package_data")]
 
 
 def create_app(backend: Backend) -> FastAPI:
     # FastAPI's own pages for the description load their scripts from the internet.
-    app = FastAPI(title="lifecycle", version=version("lifecycle-tracer"), openapi_url=None, redirect_slashes=False)
+    app = FastAPI(
+        title="lifecycle", version=version("lifecycle-tracer"), docs_url=None, redoc_url=None, redirect_slashes=False
+    )
     app.state.backend = backend
-    # A missing Plotly stops the start, and not the first page.
-    assets.asset_link("plotly.min.js")
-    for module in (api, intake, metrics, assets, login, overview, pool, entity, group, reports, search):
+    # The guard enforces the token. This only puts it in the description.
+    token = [Depends(HTTPBearer(scheme_name="token", auto_error=False))] if backend.config.token else []
+    for module in (reading, intake, metrics):
+        app.include_router(module.router, dependencies=token)
+    for module in (health, github):
         app.include_router(module.router)
-
-    @app.get("/openapi.json", include_in_schema=False)
-    async def description() -> JSONResponse:
-        return JSONResponse(openapi(app, bool(backend.config.token)))
-
+    for module in (login, overview, pool, entity, group, reports, search):
+        app.include_router(module.router, include_in_schema=False)
+    app.mount("/static", GZipMiddleware(StaticFiles(packages=[*_STATIC]), compresslevel=4))
     for kind in (LifecycleError, HTTPException):
-        app.add_exception_handler(kind, _answer_failure)
-    app.add_middleware(Guard, token=backend.config.token)
+        app.add_exception_handler(kind, answer_error)
+    app.add_middleware(Guard, token=backend.config.token, sessions=backend.sessions)
     return app
-
-
-def _answer_failure(request: Request, error: Exception) -> Response:
-    if isinstance(error, HTTPException):
-        response = failure(
-            request, error.status_code, "nothing is at this address" if error.status_code == 404 else error.detail
-        )
-        response.headers.update(error.headers or {})
-        return response
-    if isinstance(error, Ambiguous):
-        systems = dict.fromkeys(system for system, _, _ in error.candidates)
-        choices = {name: link(request.scope["path"], **{**request.query_params, "system": name}) for name in systems}
-        return failure(request, 409, str(error).replace("--system", "the parameter system"), choices=choices)
-    status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
-    if status == 500:
-        logger.warning("%s %s failed: %s", request.method, request.scope["path"], error)
-    return failure(request, status, str(error))

@@ -11,13 +11,14 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from lifecycle._base.errors import LifecycleError, Unavailable
-from lifecycle._base.outage import Outage
+from lifecycle._base.retry import Outage
 from lifecycle._pipeline.consumer import Consumer
 from lifecycle._pipeline.sink import Sink, StoreSink, open_sink
 from lifecycle._pipeline.spans import Exporter, export_configured
 from lifecycle._pipeline.spans.endpoint import read_endpoint
 from lifecycle._store import Store, connect
 
+from .auth import Sessions
 from .config import Config
 
 _FIRST_TRY_S = 10.0
@@ -28,6 +29,7 @@ _FINISH_S = 30.0
 class Backend:
     def __init__(self, config: Config) -> None:
         self.config = config
+        self.sessions = Sessions(config.token, config.settings.home)
         self.consumer: Consumer | None = None
         self.exporter: Exporter | None = None
         self._exports = config.export and export_configured()
@@ -97,9 +99,9 @@ class Backend:
                 consumer.healthy = False
 
     def _keep_trying(self, work: Callable[[], None], meanwhile: str) -> None:
-        outage = Outage(meanwhile, Exception)
+        outage = Outage(meanwhile, Exception, _LONGEST_PAUSE_S)
         while not self._stop.is_set() and not outage.attempt(work):
-            self._stop.wait(min(outage.pause_s, _LONGEST_PAUSE_S))
+            self._stop.wait(outage.pause_s)
 
 
 def _started(work: Callable[[], None]) -> threading.Thread:

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import hmac
 import re
-import time
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from .auth import Sessions, same_secret
 from .config import is_loopback
-from .rendering import failure, login_form, wants_page
-
-SESSION_S = 7 * 86400
+from .failures import failure, wants_page
+from .pages.rendering import login_form
 
 _HEADERS = {
     # Plotly styles its charts inline. No style can reach another host, since every source here is our own.
@@ -25,7 +23,6 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",
 }
 _WEBHOOK = "/v1/github"
 _WITHOUT_TOKEN = ("/healthz", "/login", "/logout")
@@ -33,8 +30,8 @@ _READS = ("GET", "HEAD")
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, token: str) -> None:
-        self._app, self._token = app, token
+    def __init__(self, app: ASGIApp, token: str, sessions: Sessions) -> None:
+        self._app, self._token, self._sessions = app, token, sessions
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -42,6 +39,8 @@ class Guard:
                 headers = MutableHeaders(scope=message)
                 for name, value in _HEADERS.items():
                     headers.setdefault(name, value)
+                # A browser keeps a static file, and asks each time whether it has changed.
+                headers["Cache-Control"] = "private, no-cache" if "etag" in headers else "no-store"
             await send(message)
 
         answer = self._refusal(Request(scope)) or self._app
@@ -71,32 +70,7 @@ class Guard:
         if scheme.lower() == "bearer":
             return same_secret(given.strip(), self._token)
         # A browser's session only reads. Writing takes the token itself.
-        cookie = request.cookies.get(cookie_name(self._token), "")
-        ends_s = cookie.partition(".")[0]
-        return (
-            request.method in _READS
-            and re.fullmatch(r"[0-9]{1,12}", ends_s) is not None
-            and time.time() < int(ends_s)
-            and same_secret(cookie, session(self._token, int(ends_s)))
-        )
-
-
-def same_secret(given: str, expected: str) -> bool:
-    return hmac.compare_digest(given.encode(errors="replace"), expected.encode())
-
-
-def session(token: str, ends_s: int) -> str:
-    """A cookie's value. It does not hold the token, outlives a restart, and ends when the token is changed."""
-    return f"{ends_s}.{_signed(token, f'session until {ends_s}')}"
-
-
-def cookie_name(token: str) -> str:
-    """Cookies ignore ports, so two servers on one host need two names."""
-    return f"lifecycle_{_signed(token, 'cookie name')[:8]}"
-
-
-def _signed(token: str, text: str) -> str:
-    return hmac.new(token.encode(), text.encode(), "sha256").hexdigest()
+        return request.method in _READS and self._sessions.of(request) is not None
 
 
 def _is_from_another_site(request: Request) -> bool:

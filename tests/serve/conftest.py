@@ -4,19 +4,19 @@ import pytest
 
 from tests.servers.cache import in_ci
 
-from .server import SECRET, TOKEN, Serve
+from .server import SECRET, TOKEN, ServeHere
 
 
 @pytest.fixture(scope="package")
 def server(tmp_path_factory):
     """With no token. Give each test a system of its own."""
-    with Serve(tmp_path_factory.mktemp("serve"), "--jaeger-url", "http://127.0.0.1:16686/") as running:
+    with ServeHere(tmp_path_factory.mktemp("serve"), jaeger_url="http://127.0.0.1:16686") as running:
         yield running
 
 
 @pytest.fixture(scope="package")
 def guarded(tmp_path_factory):
-    with Serve(tmp_path_factory.mktemp("guarded"), LIFECYCLE_TOKEN=TOKEN, LIFECYCLE_GITHUB_SECRET=SECRET) as running:
+    with ServeHere(tmp_path_factory.mktemp("guarded"), token=TOKEN, github_secret=SECRET) as running:
         yield running
 
 

@@ -1,4 +1,5 @@
 import json
+import re
 from urllib.parse import quote
 
 import pytest
@@ -7,7 +8,7 @@ from lifecycle import Tracer
 from lifecycle._ask.reports import REPORTS
 from tests.support import event, eventually
 
-from .server import ODD, ago
+from .server import ODD, TOKEN, ago
 
 
 def pending(server, **params):
@@ -139,3 +140,56 @@ def test_the_description_has_every_report_and_its_options(server):
         described = {parameter["name"] for parameter in paths[f"/v1/reports/{name}"]["get"]["parameters"]}
         assert {"system", "since", "format", *(option.key for option in report.options)} <= described
     assert [report["name"] for report in server.get("/v1/reports").json()] == list(REPORTS)
+
+
+def test_the_description_says_which_routes_need_the_token(server, guarded):
+    paths = guarded.get("/openapi.json", headers={"Authorization": f"Bearer {TOKEN}"}).json()["paths"]
+    free = {path for path, methods in paths.items() for route in methods.values() if "security" not in route}
+    assert free == {"/healthz", "/v1/github"}
+    assert "security" not in server.get("/openapi.json").text
+
+
+def test_every_route_and_page_refuses_a_parameter_that_it_does_not_know(server):
+    described = server.get("/openapi.json").json()["paths"]
+    routes = [(method, path) for path, methods in described.items() for method in methods]
+    pages = ["", "pool", "job", "worker", "resource", "loop", "group", "search", "reports"]
+    routes += [("get", f"/{page}") for page in [*pages, *(f"reports/{name}" for name in REPORTS)]]
+    answers = {path: server.request(method, f"{path}?pol=x") for method, path in routes}
+    # Neither answer depends on a parameter, and a refusal would cost a server its traffic or a webhook its event.
+    assert (answers.pop("/healthz").status_code, answers.pop("/v1/github").status_code) == (200, 403)
+    assert [path for path, answer in answers.items() if answer.status_code != 400] == []
+    assert all(re.search("no parameter .{1,5}pol", answer.text) for answer in answers.values())
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/v1/pending?pool=a&pool=b",
+        "/v1/pending?max_age=1h&max_age=1s",
+        "/v1/reports/stuck?longer_than=1h&longer_than=2h",
+        "/v1/reports/latency?pool=a&pool=",
+        "/v1/jobs/a?system=fresh&system=silent",
+        "/reports/latency?pool=a&pool=b",
+        "/pool?pool=a&pool=b",
+        "/?since=1h&since=2h",
+        "/job?id=a&id=b",
+        "/group?group_id=a&group_id=b",
+        "/search?q=a&q=b",
+    ],
+)
+def test_two_values_for_one_parameter_are_refused(server, path):
+    answer = server.get(path)
+    assert answer.status_code == 400
+    assert "takes one value" in answer.text
+
+
+def test_the_same_value_twice_and_parameters_that_repeat_are_taken(past):
+    (row,) = past.get("/v1/pending?system=past&system=past&by=name&by=slots&at=2026-03-02T00:00:20").json()
+    assert (row["name"], row["slots"], row["pending"]) == ("=1+1", 1, 1)
+
+
+def test_a_browser_keeps_the_scripts_and_no_answer(server):
+    script = server.get("/static/plotly.min.js")
+    assert (script.headers["content-encoding"], script.headers["cache-control"]) == ("gzip", "private, no-cache")
+    assert server.get("/static/plotly.min.js", headers={"If-None-Match": script.headers["etag"]}).status_code == 304
+    assert server.get("/v1/reports").headers["cache-control"] == "no-store"

@@ -10,7 +10,9 @@ from playwright.sync_api import expect, sync_playwright
 
 from lifecycle._demo.fleet import fill
 
-from .server import ODD, TOKEN, Serve, ago
+from .server import ODD, TOKEN, ServeHere, ago
+
+pytestmark = pytest.mark.slow
 
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 # It only ends a test that has failed.
@@ -29,7 +31,7 @@ def browser(program):
 def demo(browser, tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
     fill(folder / "home", datetime.now(UTC))
-    with Serve(folder) as running:
+    with ServeHere(folder / "home") as running:
         yield running
 
 

@@ -4,7 +4,8 @@ from urllib.parse import urlencode
 
 import pytest
 
-from lifecycle._serve.api.intake import MAX_BODY_BYTES, MAX_LINES
+from lifecycle._serve.api.intake import MAX_LINES
+from lifecycle._serve.body import MAX_BODY_BYTES
 
 from .server import SECRET, TOKEN, ago, lines
 

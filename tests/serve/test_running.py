@@ -7,16 +7,15 @@ import pytest
 
 from lifecycle import Tracer
 from lifecycle._base.errors import Unavailable
-from lifecycle._base.settings import load_settings
 from lifecycle._serve.backend import Backend
-from lifecycle._serve.config import Config
 from lifecycle.ids import trace_id
 from tests.servers import ClickHouse
 from tests.support import eventually
 
-from .server import Serve, ago, lines
+from .server import SECRET, TOKEN, Serve, ago, config, lines
 
 
+@pytest.mark.servers
 def test_it_starts_and_stays_up_while_the_store_is_down(tmp_path):
     store = ClickHouse(tmp_path / "clickhouse")
     with Serve(tmp_path / "serve", LIFECYCLE_CLICKHOUSE=store.url("outage")) as server:
@@ -36,12 +35,27 @@ def test_it_starts_and_stays_up_while_the_store_is_down(tmp_path):
                 assert [server.get(path).status_code for path in (page, "/job?id=posted-1", "/metrics")] == [200] * 3
 
 
+@pytest.mark.slow
 def test_what_was_answered_survives_a_kill(tmp_path, quick_cli):
     with Serve(tmp_path) as server:
         assert "No events yet" in server.get("/").text
         assert server.get("/v1/pending?max_age=1h").status_code == 503
         server.send(ago(1, "ci", "a", "queued"))
     assert json.loads(quick_cli("show", "a", "--format", "json", "--home", server.home).stdout)[0]["state"] == "queued"
+
+
+@pytest.mark.slow
+def test_it_takes_its_flags_and_secrets_and_logs_no_secret(tmp_path):
+    variables = {"LIFECYCLE_TOKEN": TOKEN, "LIFECYCLE_GITHUB_SECRET": SECRET}
+    with Serve(tmp_path, "--jaeger-url", "http://127.0.0.1:16686/", **variables) as server:
+        assert server.get(f"/?token={TOKEN}").status_code == 401
+        assert server.post("/v1/github").status_code == 401
+        bearer = {"Authorization": f"Bearer {TOKEN}"}
+        server.post("/v1/events", content=lines(ago(1, "ci", "a", "queued")), headers=bearer)
+        server.post("/login", data={"token": TOKEN})
+        assert f'href="http://127.0.0.1:16686/trace/{trace_id("ci", "a")}"' in server.get("/job?id=a").text
+    assert TOKEN not in server.log.read_text()
+    assert SECRET not in server.log.read_text()
 
 
 def test_with_kafka_it_posts_there_and_consumes_only_when_asked(tmp_path, kafka):
@@ -64,14 +78,14 @@ def test_it_sends_spans_and_stops_on_sigterm(tmp_path, jaeger):
         assert server._process.wait(60) == 0
 
 
+@pytest.mark.slow
 def test_a_taken_port_and_a_wrong_url_are_one_line_errors(server, cli):
     assert f"cannot listen on 127.0.0.1, port {server.port}" in cli("serve", "--port", server.port, status=1).stderr
     assert "must look like http" in cli("serve", "--port", 0, "--clickhouse", "nonsense", status=2).stderr
 
 
-def test_a_query_has_a_time_limit():
-    texts = {"host": "127.0.0.1", "token": "", "github_secret": "", "github_system": "github", "jaeger_url": ""}
-    backend = Backend(Config(settings=load_settings(), port=0, query_timeout_s=1, export=False, consume=False, **texts))
+def test_a_query_has_a_time_limit(home):
+    backend = Backend(config(home, query_timeout_s=1))
     with backend.running():
         eventually(lambda: backend.consumer)
         with pytest.raises(Unavailable, match="longer than 1 s"):

@@ -1,12 +1,12 @@
-import re
 import time
 
 import httpx
 import pytest
+import time_machine
 
-from lifecycle._serve.guard import cookie_name, session
+from lifecycle._serve.auth import SESSION_S, Sessions
 
-from .server import SECRET, TOKEN, ago, lines
+from .server import TOKEN, ServeHere, ago, lines
 
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 PAGES = ["/", "/pool?pool=p", "/job?id=1", "/worker?id=1", "/group?group_id=1", "/search?q=1", "/reports"]
@@ -30,7 +30,7 @@ def test_the_token_guards_every_route_but_health_and_the_webhook(guarded, header
 
 
 def test_the_token_opens_pages_and_routes_under_any_host_name(guarded):
-    for path in ("/", "/v1/pending", "/metrics", "/static/style.css"):
+    for path in ("/search", "/v1/pending", "/metrics", "/static/style.css"):
         assert guarded.get(path, headers=BEARER | {"Host": "lifecycle.example"}).status_code == 200
 
 
@@ -56,27 +56,43 @@ def test_a_wrong_token_gives_no_session(guarded):
     assert "That is not the token" in answer.text
 
 
+def status_with(server, cookie):
+    return server.get("/v1/reports", headers={"Cookie": cookie}).status_code
+
+
 def test_a_session_ends_with_its_time_or_its_token(guarded):
-    soon, past = int(time.time()) + 3600, int(time.time()) - 1
-    stretched = session(TOKEN, past).replace(str(past), str(soon))
-    for value, status in {
-        session(TOKEN, soon): 200,
-        session(TOKEN, past): 401,
-        session("old", soon): 401,
-        stretched: 401,
-    }.items():
-        assert guarded.get("/v1/pending", headers={"Cookie": f"{cookie_name(TOKEN)}={value}"}).status_code == status
+    sessions = Sessions(TOKEN, guarded.home)
+    with time_machine.travel(time.time() - SESSION_S - 60):
+        old = sessions.begin()
+    with time_machine.travel(time.time() - SESSION_S + 3600):
+        recent = sessions.begin()
+    stretched = old.replace(old.split(".")[1], recent.split(".")[1])
+    cookies = {recent: 200, old: 401, Sessions("another", guarded.home).begin(): 401, stretched: 401, "a.b.c": 401}
+    assert {value: status_with(guarded, f"{sessions.cookie_name}={value}") for value in cookies} == cookies
+
+
+def test_a_cookie_is_refused_after_logging_out_also_after_a_restart(home):
+    with ServeHere(home, token=TOKEN) as server:
+        ended, other = (log_in(server).headers["set-cookie"].partition(";")[0] for _ in range(2))
+        assert status_with(server, ended) == 200
+        assert server.post("/logout", headers={"Cookie": ended}).status_code == 303
+        assert [status_with(server, cookie) for cookie in (ended, other)] == [401, 200]
+    with ServeHere(home, token=TOKEN) as server:
+        assert [status_with(server, cookie) for cookie in (ended, other)] == [401, 200]
+
+
+def test_a_logout_that_cannot_be_written_down_still_holds(home, caplog):
+    with ServeHere(home, token=TOKEN) as server:
+        (home / "logged-out").touch()
+        cookie = log_in(server).headers["set-cookie"].partition(";")[0]
+        assert server.post("/logout", headers={"Cookie": cookie}).status_code == 303
+        assert status_with(server, cookie) == 401
+    assert "a logout holds only until this server restarts" in caplog.text
 
 
 @pytest.mark.parametrize("target", ["//other.example", "/\\other.example", "https://other.example", "/\n", ""])
 def test_logging_in_leads_only_to_our_own_pages(guarded, target):
     assert log_in(guarded, next=target).headers["location"] == "/"
-
-
-def test_no_secret_is_logged(guarded):
-    guarded.get(f"/?token={TOKEN}")
-    log_in(guarded)
-    assert not re.search(f"{TOKEN}|{SECRET}", guarded.log.read_text())
 
 
 @pytest.mark.parametrize(

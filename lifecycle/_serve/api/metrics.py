@@ -18,10 +18,11 @@ from lifecycle._store import Store
 
 from ..asking import SQL, activity
 from ..backend import Backend, TheBackend
-from ..pages.pools import pool_states
-from .describing import failures
+from ..parameters import NO_PARAMETERS
+from ..pools import pool_states
+from .statuses import failures
 
-router = APIRouter()
+router = APIRouter(dependencies=[NO_PARAMETERS])
 
 _WINDOW = timedelta(hours=1)
 _QUANTILES = ("0.5", "0.9", "0.99")

@@ -11,7 +11,7 @@ from lifecycle._base.table import Table
 from lifecycle._present.colours import CAUSE_COLOURS, STAGE_COLOURS
 from lifecycle._present.output import for_people
 
-from ..links import entity_link, link
+from .links import entity_link, link
 
 _COLOURS = {"stage": STAGE_COLOURS, "cause": CAUSE_COLOURS, "main_cause": CAUSE_COLOURS}
 _BLANK: tuple[Any, ...] = (None, "", {})

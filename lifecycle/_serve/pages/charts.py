@@ -13,7 +13,7 @@ from lifecycle._base.text import clock, count, duration, printable
 from lifecycle._present.colours import CAUSE_COLOURS, SLOT_COLOURS, STAGE_COLOURS
 from lifecycle.fold import Stage
 
-from .pools import SLOT_STATES
+from ..pools import SLOT_STATES
 
 Figure = dict[str, Any]
 Rows = Sequence[dict[str, Any]]

@@ -5,41 +5,44 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 from datetime import timedelta
-from typing import Any
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
 
-from lifecycle._ask.lookup import KINDS, find_attempt
+from lifecycle._ask.lookup import find_attempt
 from lifecycle._ask.timeline import Timeline, load_timeline
 from lifecycle._ask.why import explain_job
 from lifecycle._base.errors import UsageError
 from lifecycle._base.text import duration
-from lifecycle._present.timeline import _FLAGS
+from lifecycle._base.vocabulary import FLAGS, KINDS_WITH_ATTEMPTS
 from lifecycle._store import Store, text_set
 from lifecycle.fold import Attempt
 
-from ..asking import SQL, attempt_number, last, texts_of
+from ..asking import SQL
 from ..backend import TheBackend
-from ..links import entity_link, link
-from ..rendering import page
+from ..parameters import OneAttemptById, only
 from . import charts
 from .charts import Lane
+from .links import entity_link, link
 from .members import lane, members
+from .rendering import page
 from .waits import why_for_page
 
-router = APIRouter(include_in_schema=False)
+router = APIRouter()
 
 _MOST_ATTEMPTS = 50
 _MARGIN = timedelta(minutes=30)
 
 
-def entity_page(request: Request, backend: TheBackend) -> Response:
-    texts, store, kind = texts_of(request), backend.store(), request.scope["path"].removeprefix("/")
-    if not last(texts, "id"):
+def entity_page(
+    request: Request, backend: TheBackend, given: Annotated[OneAttemptById, only(OneAttemptById)]
+) -> Response:
+    store, kind = backend.store(), request.scope["path"].removeprefix("/")
+    if not given.id:
         raise UsageError(f"the address names no {kind}: it needs ?id=")
-    timeline = load_timeline(store, last(texts, "id"), last(texts, "system"), kind)
+    timeline = load_timeline(store, given.id, given.system, kind)
     system, _, id_ = timeline.entity
-    attempt = find_attempt(timeline.entity, timeline.attempts, attempt_number(texts)) if timeline.attempts else None
+    attempt = find_attempt(timeline.entity, timeline.attempts, given.attempt_number()) if timeline.attempts else None
     parts = {
         title: members(store, system, of_kind, column, id_)
         for title, of_kind, column in (("Jobs", "job", "host"), ("Resources", "resource", "parent"))
@@ -62,14 +65,13 @@ def entity_page(request: Request, backend: TheBackend) -> Response:
         stages=timeline.stage_table(),
         events=timeline.event_table(),
         members=parts,
-        flags=_FLAGS,
+        flags=FLAGS,
         **values,
     )
 
 
-for _kind in KINDS:
-    if _kind != "pool":
-        router.add_api_route(f"/{_kind}", entity_page)
+for _kind in KINDS_WITH_ATTEMPTS:
+    router.add_api_route(f"/{_kind}", entity_page)
 
 
 def _lanes(timeline: Timeline) -> Iterator[Lane]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -10,9 +9,10 @@ from lifecycle._ask.check import Finding, run_checks
 from lifecycle._ask.why import CAUSES
 from lifecycle._base.text import count, duration
 
-from ..links import entity_link, link
-from .pools import PoolState
+from ..pools import PoolState
+from .links import entity_link, link
 from .view import View
+from .wording import address_of
 
 _TITLES = {
     "pending": "Backlog",
@@ -83,8 +83,4 @@ def overheads(view: View, splits: list[dict[str, Any]]) -> Iterator[Alarm]:
 def _page_of(view: View, finding: Finding) -> str:
     if finding.check in ("pending", "idle"):
         return view.link("/pool", system=finding.system, pool=finding.pool)
-    match shlex.split(finding.command):
-        case [_, "report", report, *flags]:
-            keys = [flag.removeprefix("--").replace("-", "_") for flag in flags[::2]]
-            return link(f"/reports/{report}", **dict(zip(keys, flags[1::2], strict=True)))
-    return link("/", system=finding.system)
+    return address_of(finding.question) or link("/", system=finding.system)

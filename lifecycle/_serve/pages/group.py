@@ -3,31 +3,37 @@
 from __future__ import annotations
 
 from datetime import UTC, datetime
+from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
 
-from lifecycle._ask.lookup import Ambiguous, listed, quoted
+from lifecycle._ask.lookup import Ambiguous, choose, listed, quoted
 from lifecycle._ask.reports import Filters, run_report
 from lifecycle._base.errors import NotFound, UsageError
 
-from ..asking import SQL, last, texts_of
+from ..asking import SQL
 from ..backend import TheBackend
-from ..rendering import page
+from ..parameters import Parameters, only
 from . import charts
 from .members import lane, members
+from .rendering import page
 
-router = APIRouter(include_in_schema=False)
+router = APIRouter()
+
+
+class OneGroup(Parameters):
+    system: str = ""
+    group_id: str = ""
 
 
 @router.get("/group")
-def group_page(request: Request, backend: TheBackend) -> Response:
-    texts, store = texts_of(request), backend.store()
-    group_id, asked = last(texts, "group_id"), last(texts, "system")
+def group_page(request: Request, backend: TheBackend, given: Annotated[OneGroup, only(OneGroup)]) -> Response:
+    store, group_id, asked = backend.store(), given.group_id, given.system
     if not group_id:
         raise UsageError("the address names no group: it needs ?group_id=")
     systems = [row["system"] for row in store.query(SQL["group_systems"], {"group_id": group_id, "system": asked}).rows]
     if len(systems) > 1:
-        message = f"the group {quoted(group_id)} is in the systems {listed(systems)}: choose one with --system"
+        message = choose(f"the group {quoted(group_id)} is in the systems {listed(systems)}", "system")
         raise Ambiguous(message, [(system, "group", group_id) for system in systems])
     missing = NotFound(f"there is no group {quoted(group_id)}" + (f" in the system {quoted(asked)}" if asked else ""))
     if not systems:

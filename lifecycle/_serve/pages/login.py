@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import re
-import time
 from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Request
 from fastapi.responses import RedirectResponse, Response
 
-from ..api.intake import read_body
+from ..auth import SESSION_S, same_secret
 from ..backend import TheBackend
-from ..guard import SESSION_S, cookie_name, same_secret, session
-from ..rendering import login_form
+from ..body import read_body
+from .rendering import login_form
 
-router = APIRouter(include_in_schema=False)
+router = APIRouter()
 
 _MAX_FORM_BYTES = 64 * 1024
 
@@ -30,8 +29,8 @@ async def log_in(request: Request, backend: TheBackend) -> Response:
     response = RedirectResponse(target, 303)
     if token:
         response.set_cookie(
-            cookie_name(token),
-            session(token, int(time.time()) + SESSION_S),
+            backend.sessions.cookie_name,
+            backend.sessions.begin(),
             max_age=SESSION_S,
             httponly=True,
             samesite="lax",
@@ -46,7 +45,9 @@ async def back_to_the_overview() -> Response:
 
 
 @router.post("/logout")
-async def log_out(backend: TheBackend) -> Response:
+def log_out(request: Request, backend: TheBackend) -> Response:
+    if backend.config.token and (session := backend.sessions.of(request)):
+        backend.sessions.end(session)
     response = RedirectResponse("/", 303)
-    response.delete_cookie(cookie_name(backend.config.token))
+    response.delete_cookie(backend.sessions.cookie_name)
     return response

@@ -11,8 +11,8 @@ from lifecycle._store import Store, text_set
 from lifecycle.fold import Stage
 
 from ..asking import SQL
-from ..links import entity_link
 from .charts import Lane
+from .links import entity_link
 
 _COLUMNS = ["id", "attempt", "name", "pool", "state", "outcome", "start_time", "seconds"]
 _MOST = 100

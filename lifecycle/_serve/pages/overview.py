@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import Any
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
 
 from lifecycle._base.table import Table
 
-from ..asking import last, texts_of, together
 from ..backend import TheBackend
-from ..rendering import page
+from ..parameters import only
+from ..pools import pool_states
 from . import charts
 from .findings import long_wait, of_pools, overheads, tripped
-from .pools import pool_states
-from .view import read_view
+from .rendering import page
+from .view import Period, read_view, side_by_side
 
-router = APIRouter(include_in_schema=False)
+router = APIRouter()
 
 _MOST_TRENDS = 18
 _TREND_BUCKETS = 150
@@ -26,12 +26,11 @@ _MOST_LONG_WAITS = 6
 
 
 @router.get("/")
-def overview_page(request: Request, backend: TheBackend) -> Response:
-    texts = texts_of(request)
-    view = read_view(backend.store(), texts, last(texts, "system"))
+def overview_page(request: Request, backend: TheBackend, given: Annotated[Period, only(Period)]) -> Response:
+    view = read_view(backend.store(), given, given.system)
     if not view.systems:
         return page(request, "empty.html")
-    found = together(
+    found = side_by_side(
         alarms=lambda: tripped(view),
         backlogs=lambda: view.over("backlogs"),
         over_time=lambda: _by_pool(view.over("pending", every_s=view.bucket_s(_TREND_BUCKETS))),

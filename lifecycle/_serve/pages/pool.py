@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from datetime import timedelta
-from typing import Any
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
 
@@ -13,26 +13,30 @@ from lifecycle._ask.why import explain_pool
 from lifecycle._base.table import Table
 from lifecycle._present.colours import STAGE_COLOURS
 
-from ..asking import SQL, last, texts_of, together
+from ..asking import SQL
 from ..backend import TheBackend
-from ..rendering import page
+from ..parameters import only
+from ..pools import pool_states
 from . import charts
 from .findings import of_pools, tripped
-from .pools import pool_states
-from .view import View, read_view
+from .rendering import page
+from .view import Period, View, read_view, side_by_side
 from .waits import why_for_page
 
-router = APIRouter(include_in_schema=False)
+router = APIRouter()
 
 _BUCKETS = 400
 _HOURLY_UP_TO = timedelta(days=7)
 
 
+class PoolPeriod(Period):
+    pool: str = ""
+
+
 @router.get("/pool")
-def pool_page(request: Request, backend: TheBackend) -> Response:
-    texts, store = texts_of(request), backend.store()
-    name = last(texts, "pool")
-    view = read_view(store, texts, find_pool(store, name, last(texts, "system")), name)
+def pool_page(request: Request, backend: TheBackend, given: Annotated[PoolPeriod, only(PoolPeriod)]) -> Response:
+    store, name = backend.store(), given.pool
+    view = read_view(store, given, find_pool(store, name, given.system), name)
 
     def own(table: Table) -> Table:
         """To a report an empty pool means any, while here it means the jobs that name none."""
@@ -41,7 +45,7 @@ def pool_page(request: Request, backend: TheBackend) -> Response:
     every_s = view.bucket_s(_BUCKETS)
     params = view.filters.params() | {"every_s": every_s}
     key = "hour" if view.until - view.since <= _HOURLY_UP_TO else "day"
-    found = together(
+    found = side_by_side(
         alarms=lambda: [alarm for alarm in tripped(view) if alarm.pool in (name, "")],
         why=lambda: why_for_page(explain_pool(store, name, view.system, view.since, view.until, view.now)),
         marks=lambda: store.query(SQL["pool_marks"], params).rows,

@@ -1,46 +1,61 @@
 """Any report as a table, with a form for its filters and options."""
 
-from __future__ import annotations
+from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
 
-from lifecycle._ask.reports import REPORTS, find_report
+from lifecycle._ask.reports import REPORTS, Report, find_report
 from lifecycle._base.errors import Unavailable, UsageError
 
-from ..api.describing import FILTER_HELP, report_help
-from ..asking import last, report_from, texts_of
-from ..backend import TheBackend
-from ..links import link
-from ..rendering import page
+from ..asking import report_from
+from ..backend import Backend, TheBackend
+from ..parameters import NO_PARAMETERS, Selection, meanings, only, report_parameters
 from .cells import grid
+from .links import link
+from .rendering import page
 
-router = APIRouter(include_in_schema=False)
+router = APIRouter()
 
 
-@router.get("/reports")
+@router.get("/reports", dependencies=[NO_PARAMETERS])
 def reports_page(request: Request) -> Response:
     return page(request, "reports.html", reports=REPORTS.values())
 
 
+def _add_page(report: Report) -> None:
+    @router.get(f"/reports/{report.name}")
+    def route(
+        request: Request, backend: TheBackend, given: Annotated[Selection, only(report_parameters(report))]
+    ) -> Response:
+        return _report_page(request, backend, report, given)
+
+
+for _report in REPORTS.values():
+    _add_page(_report)
+
+
 @router.get("/reports/{name}")
-def report_page(request: Request, backend: TheBackend, name: str) -> Response:
-    report, given = find_report(name), texts_of(request)
+async def unknown_report(name: str) -> None:
+    find_report(name)
+
+
+def _report_page(request: Request, backend: Backend, report: Report, given: Selection) -> Response:
     # A form also sends its empty fields.
-    texts = {key: [text for text in given.get(key, ()) if text] for key in report_help(report)}
+    texts = {key: [text for text in given.texts().get(key, ()) if text] for key in type(given).model_fields}
     status, fault, shown = 200, "", None
     try:
         shown = grid(
             report_from(backend.store(), report, texts),
-            period={key: last(texts, key) for key in ("since", "until")},
+            period={"since": given.since or "", "until": given.until or ""},
             jaeger_url=backend.config.jaeger_url,
-            system=last(texts, "system"),
-            kind=last(texts, "kind") or report.kind,
+            system=given.system or "",
+            kind=getattr(given, "kind", "") or report.kind,
         )
     except UsageError as error:
         # A report that needs an option opens with its form, and that is no failure.
-        status, fault = 400 if any(texts.values()) else 200, str(error)
+        status, fault = 400 if any(texts.values()) else 200, error.message
     except Unavailable as error:
-        status, fault = 503, str(error)
-    downloads = {format_: link(f"/v1/reports/{name}", **texts, format=format_) for format_ in ("csv", "json")}
-    values = {"texts": texts, "filters": FILTER_HELP, "downloads": downloads, "shown": shown, "fault": fault}
+        status, fault = 503, error.message
+    downloads = {format_: link(f"/v1/reports/{report.name}", **texts, format=format_) for format_ in ("csv", "json")}
+    values = {"texts": texts, "filters": meanings(Selection), "downloads": downloads, "shown": shown, "fault": fault}
     return page(request, "report.html", status, report=report, **values)

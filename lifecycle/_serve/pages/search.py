@@ -2,28 +2,34 @@
 
 from __future__ import annotations
 
+from typing import Annotated
+
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from lifecycle._ask.lookup import Ambiguous, known_entity, search
 
-from ..asking import SQL, last, texts_of
+from ..asking import SQL
 from ..backend import TheBackend
-from ..links import entity_link
-from ..rendering import page
+from ..parameters import Parameters, only
+from .links import entity_link
+from .rendering import page
 
-router = APIRouter(include_in_schema=False)
+router = APIRouter()
 
 _MOST = 50
 
 
+class Search(Parameters):
+    q: str = ""
+    system: str = ""
+
+
 @router.get("/search")
-def search_page(request: Request, backend: TheBackend) -> Response:
-    texts, store = texts_of(request), backend.store()
-    given, system = last(texts, "q"), last(texts, "system")
-    text = given.strip()[:4097]
+def search_page(request: Request, backend: TheBackend, given: Annotated[Search, only(Search)]) -> Response:
+    store, system, text = backend.store(), given.system, given.q.strip()[:4097]
     try:
-        if text and (entity := known_entity(store, given, system) or known_entity(store, text, system)):
+        if text and (entity := known_entity(store, given.q, system) or known_entity(store, text, system)):
             return RedirectResponse(entity_link(*entity), 303)
     except Ambiguous:
         pass

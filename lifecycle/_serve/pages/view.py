@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -13,14 +15,22 @@ from lifecycle._base.errors import NotFound, UsageError
 from lifecycle._base.table import Table
 from lifecycle._store import Store
 
-from ..asking import Texts, activity, last
-from ..links import link
+from ..asking import activity
+from ..parameters import Parameters
+from .links import link
 
 _DAY = timedelta(days=1)
 _OLD_LOG_PERIOD = timedelta(days=30)
 _SECOND = timedelta(seconds=1)
 _PRESETS = {"1h": timedelta(hours=1), "6h": timedelta(hours=6), "24h": _DAY, "7d": 7 * _DAY, "30d": 30 * _DAY}
 _BUCKETS_S = (1, 5, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200, 86400, 7 * 86400, 28 * 86400)
+_QUERIES_AT_ONCE = 4
+
+
+class Period(Parameters):
+    system: str = ""
+    since: str = ""
+    until: str = ""
 
 
 @dataclass
@@ -86,8 +96,14 @@ class View:
         return links | {"all": self.link(path, since=_first(self.shown, end), until=until)}
 
 
-def read_view(store: Store, texts: Texts, system: str, pool: str = "") -> View:
-    period = {key: last(texts, key).strip() for key in ("since", "until") if last(texts, key).strip()}
+def side_by_side(**questions: Callable[[], Any]) -> dict[str, Any]:
+    """The answer to each, asked in threads. After a failure, those not yet begun are dropped."""
+    with ThreadPoolExecutor(_QUERIES_AT_ONCE) as executor:
+        return dict(zip(questions, executor.map(lambda ask: ask(), questions.values()), strict=True))
+
+
+def read_view(store: Store, given: Period, system: str, pool: str = "") -> View:
+    period = {key: text.strip() for key, text in (("since", given.since), ("until", given.until)) if text.strip()}
     asked = parse_filters({key: [text] for key, text in period.items()})
     now = datetime.now(UTC)
     view = View(store, system, pool, now, now, now, period, activity(store, now))

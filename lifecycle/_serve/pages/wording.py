@@ -1,0 +1,44 @@
+"""Messages in a page's words: a parameter is a field of its address, and a question is a link."""
+
+from __future__ import annotations
+
+from markupsafe import Markup
+
+from lifecycle._ask.reports import REPORTS
+from lifecycle._base.message import Message, Param, Part, Question
+from lifecycle._base.text import printable
+from lifecycle._present.wording import command_line
+
+from .links import link
+
+
+def address_of(question: Question) -> str | None:
+    """The page that answers it, if there is one."""
+    if question.command == "report" and question.subject in REPORTS:
+        return link(f"/reports/{question.subject}", **question.texts)
+    if question.command in ("why", "show") and question.subject:
+        params = {key: text for key, text in question.texts.items() if key in ("system", "attempt", "at")}
+        return link(f"/{question.texts.get('kind', 'job')}", id=question.subject, **params)
+    return None
+
+
+def as_html(message: str) -> Markup:
+    return Markup().join(map(_part, Message(message).parts))
+
+
+def as_sentence(message: str) -> Message:
+    """An error's message, with a capital and a full stop."""
+    first, *rest = Message(message).parts or ("",)
+    first = first[:1].upper() + first[1:] if isinstance(first, str) else first
+    return Message(first, *rest, "" if message.endswith((".", "?")) else ".")
+
+
+def _part(part: Part) -> str:
+    if isinstance(part, Param):
+        return Markup("<code>{}</code>").format(printable(f"{part.name}={part.text}" if part.text else part.name))
+    if not isinstance(part, Question):
+        return printable(part)
+    if address := address_of(part):
+        name = f"the report {part.subject}" if part.command == "report" else f"the page of {part.subject}"
+        return Markup('<a href="{}">{}</a>').format(address, printable(name))
+    return Markup("<code>{}</code>").format(printable(command_line(part)))
