@@ -17,8 +17,10 @@ In a test: `list(COLLECTOR.collect("jobs.csv", context=COLLECTOR.context(tz="UTC
 from lifecycle._base.errors import LifecycleError, UsageError
 from lifecycle._base.text import count, parse_duration_s, rfc3339
 from lifecycle._base.vocabulary import ENDS, MAX_SKEW, STATES
+from lifecycle._collect.attempts import AttemptNumbers, KnownAttempt
 from lifecycle._collect.collector import Collector, Option, Watcher
 from lifecycle._collect.context import Context
+from lifecycle._collect.http import Http, RequestFailed
 from lifecycle._collect.records import TIME_UNKNOWN, Record, Refused, SourceDown
 from lifecycle._collect.source import Source
 from lifecycle._collect.tables import column_key, split_cells
@@ -30,13 +32,17 @@ __all__ = [
     "MAX_SKEW",
     "STATES",
     "TIME_UNKNOWN",
+    "AttemptNumbers",
     "Collector",
     "Context",
+    "Http",
+    "KnownAttempt",
     "LifecycleError",
     "Option",
     "Record",
     "Refused",
     "Reject",
+    "RequestFailed",
     "Source",
     "SourceDown",
     "UsageError",
