@@ -9,11 +9,9 @@ from datetime import UTC, datetime, timedelta
 from itertools import groupby, islice
 from typing import Any, NamedTuple
 
-from lifecycle._base.text import count, rfc3339
-from lifecycle._collect.times import find_zone
 from lifecycle.events import Event
 
-from . import Collector, Context, Option, Record, Refused, Reject, Source
+from . import Collector, Context, Option, Record, Refused, Reject, Source, count, find_zone, rfc3339
 
 # Status: the state and the outcome with which a line ends.
 _ENDINGS = {
@@ -56,16 +54,15 @@ def _recognise(source: Source) -> bool:
 def _read(sources: Sequence[Source], context: Context) -> Iterator[Event | Reject]:
     for source in sources:
         log = _Log(context)
-        for number, group in groupby(log.rows(source), key=lambda row: row.number if isinstance(row, _Row) else None):
-            if number is None:
-                yield from (item for item in group if not isinstance(item, _Row))
-            else:
-                while rows := [row for row in islice(group, _MAX_PARTS) if isinstance(row, _Row)]:
-                    yield from log.job(rows)
+        for _, group in groupby(context.convert(source.lines(), log.rows), key=lambda row: row.number):
+            while rows := list(islice(group, _MAX_PARTS)):
+                yield from log.job(rows)
+        yield from log.notes
 
 
 class _Log:
     def __init__(self, context: Context) -> None:
+        self.notes: list[Event | Reject] = []
         self._context = context
         self._header: dict[str, str] = {}
         self._start: datetime | None = None
@@ -73,19 +70,14 @@ class _Log:
         self._seen: defaultdict[int, int] = defaultdict(int)  # job numbers, a bit each
         self._suspended: dict[int, float] = {}
 
-    def rows(self, source: Source) -> Iterator[_Row | Event | Reject]:
-        for line in source.lines():
-            if line.value.lstrip().startswith((";", "#")):
-                self._note_header(line.value)
-                continue
-            try:
-                numbers = _numbers(line.value)
-            except ValueError as error:
-                yield self._context.reject(line, str(error))
-                continue
-            if self._start is None:
-                yield from self._begin(line, numbers[1])
-            yield self._row(line, numbers)
+    def rows(self, line: Record[str]) -> Iterator[_Row]:
+        if line.value.lstrip().startswith((";", "#")):
+            self._note_header(line.value)
+            return
+        numbers = _numbers(line.value)
+        if self._start is None:
+            self._begin(numbers[1])
+        yield self._row(line, numbers)
 
     def _note_header(self, text: str) -> None:
         if not (match := _HEADER.match(text[:2000])):
@@ -97,7 +89,7 @@ class _Log:
             key, value = f"{key} {words[0]}", words[1]
         self._header.setdefault(key, value)
 
-    def _begin(self, line: Record[str], submit_s: float) -> Iterator[Event | Reject]:
+    def _begin(self, submit_s: float) -> None:
         """At the first job, when the header is complete."""
         context, header = self._context, self._header
         self._start = _EPOCH if submit_s >= _UNIX_FROM_S else self._stated_start()
@@ -108,7 +100,7 @@ class _Log:
         context.cluster(self._cluster)
         if size := re.match(r"[1-9]\d{0,8}\b(?![.,]\d)", header.get("maxprocs", "")):
             first = self._start + timedelta(seconds=submit_s if self._start == _EPOCH else 0)
-            yield context.event(line, kind="pool", id=self._pool, time=first, note="max_slots", value=int(size[0]))
+            self.notes.append(context.event(kind="pool", id=self._pool, time=first, note="max_slots", value=size[0]))
         else:
             context.remark(f"The header has no MaxProcs. For `why` to answer, add --slots '{self._pool}=N'.")
 
@@ -146,18 +138,17 @@ class _Log:
     def job(self, rows: list[_Row]) -> Iterator[Event | Reject]:
         """Neighbouring lines with one job number. Where there are parts, the line that sums them up adds nothing."""
         parts = [row for row in rows if row.status in _PARTS]
-        for row in parts or {tuple(row.line.value.split()): row for row in rows}.values():
-            try:
-                changes = self._changes(row)
-            except ValueError as error:
-                yield self._context.reject(row.line, str(error))
-                continue
-            assert self._start is not None
-            described = row.described
-            for state, at_s, outcome in changes:
-                time = self._start + timedelta(seconds=at_s)
-                yield self._context.event(row.line, id=row.number, time=time, state=state, outcome=outcome, **described)
-                described = {}
+        wanted = parts or {tuple(row.line.value.split()): row for row in rows}.values()
+        records = (Record(row, row.line.place, row.line.number, row.line.data) for row in wanted)
+        return self._context.convert(records, self._events)
+
+    def _events(self, record: Record[_Row]) -> Iterator[Event | Reject]:
+        assert self._start is not None
+        row, described = record.value, record.value.described
+        for state, at_s, outcome in self._changes(row):
+            time = self._start + timedelta(seconds=at_s)
+            yield self._context.event(record, id=row.number, time=time, state=state, outcome=outcome, **described)
+            described = {}
 
     def _changes(self, row: _Row) -> list[tuple[str, float, str | None]]:
         """Each (state, seconds from the log's start, outcome) of a line. Raises ValueError."""

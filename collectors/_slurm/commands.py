@@ -5,10 +5,8 @@ from __future__ import annotations
 import os
 import re
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
-
-from lifecycle._collect.bytes import decode
 
 from .. import Context, Record, Refused, SourceDown
 
@@ -43,7 +41,6 @@ _ENDED = "CA,CD,F,TO,NF,PR,BF,DL,OOM,RQ"
 _IDS_AT_ONCE = 2000
 
 Rows = list[Record[dict[str, str]]]
-"""A row that does not have all its cells is empty."""
 
 
 class Slurm:
@@ -64,13 +61,13 @@ class Slurm:
         shown = self._run(
             "squeue", "--noheader", "--all", "--array", "--states=all", f"--Format={fields}", *self._users
         )
-        return list(_rows("squeue", shown.split(f"{_AFTER_ROW}\n"), list(_SQUEUE.values())))
+        return _rows("squeue", shown.split(f"{_AFTER_ROW}\n"), list(_SQUEUE.values()))
 
     def nodes(self) -> Rows:
         shown = self._run(
             "sinfo", "--noheader", "--all", "--Node", f"--format={_BETWEEN_CELLS.join(_SINFO)}{_AFTER_ROW}"
         )
-        return list(_rows("sinfo", shown.split(f"{_AFTER_ROW}\n"), list(_SINFO.values())))
+        return _rows("sinfo", shown.split(f"{_AFTER_ROW}\n"), list(_SINFO.values()))
 
     def ended_between(self, since: float, until: float | None) -> Rows:
         start, end = (
@@ -87,7 +84,7 @@ class Slurm:
         form = ("--noheader", "--parsable2", f"--delimiter={_BETWEEN_CELLS}", f"--format={','.join(_SACCT)}")
         shown = self._run("sacct", "--duplicates", "--noconvert", *form, *(self._users or ["--allusers"]), *selection)
         # A line with no cells is the rest of a name that holds a line break.
-        return list(_rows("sacct", [line for line in shown.split("\n") if _BETWEEN_CELLS in line], _SACCT))
+        return _rows("sacct", [line for line in shown.split("\n") if _BETWEEN_CELLS in line], _SACCT)
 
     def _run(self, program: str, *arguments: str) -> str:
         # A user's own defaults, such as SQUEUE_USERS, would hide jobs or change the output.
@@ -102,6 +99,8 @@ class Slurm:
                 env=env,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
+                encoding="utf-8",
+                errors="replace",
                 timeout=_TIMEOUT_S,
                 start_new_session=True,
             )
@@ -110,15 +109,13 @@ class Slurm:
         except subprocess.TimeoutExpired:
             raise SourceDown(f"{program} gave no answer in {_TIMEOUT_S} s") from None
         if done.returncode:
-            said = decode(done.stderr).strip().splitlines() or [f"exit status {done.returncode}"]
+            said = done.stderr.strip().splitlines() or [f"exit status {done.returncode}"]
             raise SourceDown(f"{program} failed: {said[-1][:300]}")
-        return decode(done.stdout)
+        return done.stdout
 
 
-def _rows(program: str, lines: list[str], keys: Sequence[str]) -> Iterator[Record[dict[str, str]]]:
-    for line in lines:
-        # With --clusters, a title comes first.
-        if line := re.sub(r"\ACLUSTER: .*\n", "", line):
-            cells = [cell.strip() for cell in line.split(_BETWEEN_CELLS, len(keys) - 1)]
-            row = dict(zip(keys, cells, strict=True)) if len(cells) == len(keys) else {}
-            yield Record(row, program, raw=line.encode())
+def _rows(program: str, lines: list[str], keys: Sequence[str]) -> Rows:
+    """A row that is cut short lacks its last keys."""
+    lines = [re.sub(r"\ACLUSTER: .*\n", "", line) for line in lines]  # the title that --clusters adds
+    split = ((line, map(str.strip, line.split(_BETWEEN_CELLS, len(keys) - 1))) for line in lines if line)
+    return [Record(dict(zip(keys, cells, strict=False)), program, raw=line.encode()) for line, cells in split]

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from .. import Refused
+from . import sinfo
 from .runs import ENDS, LIVE
 
 # What Slurm stores for a number that is not set, or is unlimited.
@@ -47,7 +49,7 @@ _MESSAGE_COLUMNS = {
 }
 
 
-def from_log_line(line: str) -> dict[str, str]:
+def from_log_line(line: str) -> list[dict[str, str]]:
     """A line of jobcomp/filetxt. Nothing is quoted, so the job's name is taken out before the rest is split."""
     name = _LOG_NAME.search(line)
     parts = _LOG_KEY.split((line.replace(name[0], "", 1) if name else line).strip())
@@ -58,14 +60,21 @@ def from_log_line(line: str) -> dict[str, str]:
     row["jobname"] = name[1] if name else ""
     row["user"] = row.get("user", "").partition("(")[0]
     row["jobid"] = _id(*map(fields.get, ("JobId", "ArrayJobId", "ArrayTaskId", "HetJobId", "HetJobOffset")))
-    return _completed(row)
+    return [_completed(row)]
 
 
 def from_json(job: Any) -> list[dict[str, str]]:
     """The rows of a job and its steps, from sacct --json or a message of jobcomp/kafka or /elasticsearch."""
-    if isinstance(job, dict) and "jobid" in job:
+    keys = job.keys() if isinstance(job, dict) else set()
+    if "jobid" in keys:
         return [_from_message(job)]
-    if not isinstance(job, dict) or "job_id" not in job or not isinstance(job.get("time"), dict):
+    if "meta" in keys and keys & {"nodes", "sinfo"}:
+        raise Refused(f"sinfo --json is not read. Make the file with: {sinfo.COMMAND}")
+    if keys & {"jobs", "meta"}:  # the rest of the document, after its jobs
+        if job.get("errors"):
+            raise ValueError(f"sacct failed, so jobs may be missing: {str(job['errors'])!r:.200}")
+        return []
+    if "job_id" not in keys or not isinstance(job.get("time"), dict):
         raise ValueError("not a job of sacct --json: job_id or time is missing")
     task, tasks = _text(job, "array", "task_id"), _text(job, "array", "task")
     parts = (_text(job, "array", "job_id"), task or (tasks and f"[{tasks}]"))

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
+from typing import Any
 
 from lifecycle.events import Event
 
-from .. import Context, Record, Refused, Reject, Source
+from .. import AttemptNumbers, Context, Record, Refused, Reject, Source
 from . import documents, sinfo, tables
-from .attempts import Known, known_attempts, number
+from .attempts import number
 from .rows import CPU_COLUMNS, STEP, RowReader
 from .runs import ENDS, Run, given_up, recorded, to_events
 from .spool import open_spool
@@ -54,7 +55,6 @@ def read(sources: Sequence[Source], context: Context) -> Iterator[Event | Reject
     with open_spool() as spool:
         reader = _JobReader(context)
         for source in sources:
-            context._times.next_file()
             try:
                 if not _is_json(source) and (layout := sinfo.find_layout(source.head)):
                     yield from sinfo.read(source, layout, context)
@@ -66,30 +66,30 @@ def read(sources: Sequence[Source], context: Context) -> Iterator[Event | Reject
         while batch := list(islice(jobs, _JOBS_AT_ONCE)):
             stored = context.stored(runs[0].id for runs in batch)
             for runs in batch:
-                known = known_attempts(stored.pop(runs[0].id)) if runs[0].id in stored else []
-                yield from _job_events(context, runs, known, reader.newest)
+                numbers = AttemptNumbers(context, stored.pop(runs[0].id, ()))
+                yield from _job_events(context, runs, numbers, reader.newest)
         if spool.lone_steps:
             context.remark(f"Steps left out, since their job has no usable record: {spool.lone_steps:,}.")
 
 
-def _job_events(context: Context, runs: list[Run], known: list[Known], newest: float) -> Iterator[Event | Reject]:
+def _job_events(context: Context, runs: list[Run], numbers: AttemptNumbers, newest: float) -> Iterator[Event | Reject]:
     previous = None
     for run in runs:
         if previous is not None and previous.state == "RESIZING" and run.start in (run.submit, previous.start):
             run.submit, run.start = None, previous.start
-        attempt = number(context, run, known)
+        attempt = number(context, run, numbers)
         # A file does not say when it was made, only that this was after all that it records.
         marks = recorded(run, newest if run.reason == "BeginTime" else time.time())
-        attempt.last_change = max(attempt.last_change, *(mark.time for mark in marks), 0)
+        attempt.last_change_s = max(attempt.last_change_s, *(mark.time for mark in marks), 0)
         if run.state in ENDS and run.end is None and not run.lost:
             context.remark("ended, but has no End time, and stays open until `lifecycle close-lost`", counting="job")
         yield from to_events(context, run, attempt.number, marks)
         previous = run
-    latest = max(attempt.first for attempt in known)
-    for attempt in known:
-        if attempt.end is None and attempt.first < latest:
+    latest = max(attempt.first_s for attempt in numbers.known)
+    for attempt in numbers.known:
+        if attempt.end_s is None and attempt.first_s < latest:
             context.remark("was requeued, but its end is not recorded; use sacct --duplicates", counting="run")
-            yield from to_events(context, Run(runs[0].id, ""), attempt.number, [given_up("", attempt.last_change)])
+            yield from to_events(context, Run(runs[0].id, ""), attempt.number, [given_up("", attempt.last_change_s)])
 
 
 class _JobReader:
@@ -98,83 +98,64 @@ class _JobReader:
         """The latest time at which something had happened to any job."""
         self._context = context
         self._rows = RowReader(context)
+        self._job, self._is_wanted = "", True
 
     def runs(self, source: Source) -> Iterator[Run]:
-        wanted = self._context.options["cluster"]
-        job, is_wanted = "", True
-        for record, row in self._read(source):
-            id = row["jobid"] = _whole_id(row, job)
-            if "." not in id:
-                job, cluster = id, row.get("cluster") or wanted or ""
-                if is_wanted := wanted in (None, cluster):
-                    row["cluster"] = cluster
-                    self._check_cluster(cluster)
-                else:
-                    self._context.remark(f"not of the cluster {wanted}, and left out", counting="record")
-            if not is_wanted:
-                continue
-            try:
-                runs = self._rows.runs(row, record.origin)
-            except ValueError as error:
-                source._reject(record, str(error))
-                continue
-            if runs and runs[0].state != STEP:
-                self.newest = max(self.newest, runs[0].first, runs[0].start or 0, runs[0].end or 0)
-            yield from runs
+        records, to_rows = _form(source, self._context)
+        self._job, self._is_wanted = "", True
+        return self._context.convert(records, lambda record: self._runs(to_rows(record.value), record.origin))
 
-    def _check_cluster(self, cluster: str) -> None:
+    def _runs(self, rows: Iterable[dict[str, str]], origin: str) -> Iterator[Run]:
+        for row in rows:
+            id = row["jobid"] = _whole_id(row, self._job)
+            if "." not in id:
+                self._job, self._is_wanted = id, self._takes_cluster(row)
+            for run in self._rows.runs(row, origin) if self._is_wanted else ():
+                if run.state != STEP:
+                    self.newest = max(self.newest, run.first, run.start or 0, run.end or 0)
+                yield run
+
+    def _takes_cluster(self, row: dict[str, str]) -> bool:
+        wanted = self._context.options["cluster"]
+        cluster = row["cluster"] = row.get("cluster") or wanted or ""
+        if wanted not in (None, cluster):
+            self._context.remark(f"not of the cluster {wanted}, and left out", counting="record")
+            return False
         try:
             self._context.cluster(cluster)
         except Refused as refusal:
             raise Refused(f"{refusal}, as in --cluster {cluster} --system {cluster}") from None
+        return True
 
-    def _read(self, source: Source) -> Iterator[tuple[Record[object], dict[str, str]]]:
-        if _is_json(source):
-            return self._from_json(source)
-        if _LOG_LINE.search(source.head):
-            return self._from_log(source)
-        if _JSON_JOB.search(source.head) and re.search(r"^\{", source.head, re.MULTILINE):
-            raise Refused(f"other text comes before its JSON: {source.head.lstrip()[:60]!r}. Remove that")
-        return self._from_table(source)
 
-    def _from_json(self, source: Source) -> Iterator[tuple[Record[object], dict[str, str]]]:
-        for record in source.json("jobs"):
-            value = record.value
-            if isinstance(value, dict) and not value.keys().isdisjoint(("nodes", "sinfo")) and "meta" in value:
-                raise Refused(f"sinfo --json is not read. Make the file with: {sinfo.COMMAND}")
-            if isinstance(value, dict) and not value.keys().isdisjoint(("jobs", "meta")):
-                if value.get("errors"):
-                    source._reject(record, f"sacct failed, so jobs may be missing: {str(value['errors'])!r:.200}")
-                continue
-            try:
-                yield from ((record, row) for row in documents.from_json(value))
-            except ValueError as error:
-                source._reject(record, str(error))
+def _form(source: Source, context: Context) -> tuple[Iterable[Record[Any]], Callable[[Any], list[dict[str, str]]]]:
+    """The file's records, and the function that turns one into rows with sacct's column names."""
+    if _is_json(source):
+        return source.json("jobs"), documents.from_json
+    if _LOG_LINE.search(source.head):
+        context.remark("A job completion log has no steps, so it does not show how long a kill took.")
+        return source.lines(), documents.from_log_line
+    if _JSON_JOB.search(source.head) and re.search(r"^\{", source.head, re.MULTILINE):
+        raise Refused(f"other text comes before its JSON: {source.head.lstrip()[:60]!r}. Remove that")
+    columns, delimiter = context.options["columns"], context.options["delimiter"]
+    layout = tables.find_layout(source.head, [*_COLUMNS, *(columns or ())], delimiter)
+    if layout is None or {"jobid", "jobidraw"}.isdisjoint(layout.keys):
+        if not columns:
+            raise Refused(
+                "it has no header with a JobID column. Name its columns, as in --columns JobID,State,Submit,Start,"
+                f"End, or make the file with: {COMMAND}"
+            )
+        layout = tables.layout_without_header(source.head, columns, delimiter)
+    for remark in _shortcomings(set(layout.keys)):
+        context.remark(remark)
 
-    def _from_log(self, source: Source) -> Iterator[tuple[Record[object], dict[str, str]]]:
-        self._context.remark("A job completion log has no steps, so it does not show how long a kill took.")
-        for line in source.lines():
-            try:
-                yield line, documents.from_log_line(line.value)
-            except ValueError as error:
-                source._reject(line, str(error))
+    def to_rows(line: str) -> list[dict[str, str]]:
+        row = tables.split(line, layout)
+        if layout.columns and any(row.get(key, "").endswith("+") for key in ("partition", "jobname", "user")):
+            context.remark("Names that end in + were cut short by sacct; --parsable2 keeps them whole.")
+        return [row]
 
-    def _from_table(self, source: Source) -> Iterator[tuple[Record[object], dict[str, str]]]:
-        columns, delimiter = self._context.options["columns"], self._context.options["delimiter"]
-        layout = tables.find_layout(source.head, [*_COLUMNS, *(columns or ())], delimiter)
-        if layout is None or {"jobid", "jobidraw"}.isdisjoint(layout.keys):
-            if not columns:
-                raise Refused(
-                    "it has no header with a JobID column. Name its columns, as in --columns JobID,State,Submit,Start,"
-                    f"End, or make the file with: {COMMAND}"
-                )
-            layout = tables.layout_without_header(source.head, columns, delimiter)
-        for remark in _shortcomings(set(layout.keys)):
-            self._context.remark(remark)
-        for row in tables.rows(source.lines(), layout, source._reject):
-            if layout.spans and any(row.value.get(key, "").endswith("+") for key in ("partition", "jobname", "user")):
-                self._context.remark("Names that end in + were cut short by sacct; --parsable2 keeps them whole.")
-            yield row, row.value
+    return tables.row_lines(source.lines(), layout), to_rows
 
 
 def _whole_id(row: dict[str, str], previous_job: str) -> str:

@@ -9,11 +9,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
-
-from lifecycle.fold import _MAX_SKEW
 
 from .ids import node_names
 
@@ -45,11 +43,11 @@ class Node:
     can_boot: bool
     """It is off to save power, and Slurm may start it."""
     reason: str
-    partitions: list[str] = field(default_factory=list)
+    partitions: set[str]
 
 
-def add_nodes(nodes: dict[str, Node], row: Mapping[str, str]) -> None:
-    """Take in a row of sinfo, keyed by `column_key`. Raises ValueError."""
+def read_nodes(row: Mapping[str, str]) -> list[Node]:
+    """From a row of sinfo, keyed by `column_key`. Raises ValueError."""
     names = node_names(row.get("nodelist") or row.get("hostnames") or "")
     text = (row.get("statecomplete") or row.get("state", "")).lower()
     words = set(re.findall(r"[a-z_]+|[*~#!%$@^]", text))
@@ -64,12 +62,18 @@ def add_nodes(nodes: dict[str, Node], row: Mapping[str, str]) -> None:
         raise ValueError(f"{cpus!r:.60} is not one node's number of CPUs; run sinfo with --Node")
     reason = "" if row.get("reason", "none").lower() in ("none", "(null)") else row["reason"]
     can_boot = state == "stopped" and words <= _SAVING_POWER
-    partition = row.get("partition", "").removesuffix("*")
-    for name in names:
-        node = Node(name, state, text, int(cpus), int(counts[1] if counts else cpus), can_boot, reason)
-        node = nodes.setdefault(name, node)
-        if partition and partition not in node.partitions:
-            node.partitions.append(partition)
+    partitions = {row.get("partition", "").removesuffix("*")} - {""}
+    idle_cpus = int(counts[1] if counts else cpus)
+    return [Node(name, state, text, int(cpus), idle_cpus, can_boot, reason, partitions) for name in names]
+
+
+def merged(listed: Iterable[Node]) -> list[Node]:
+    """sinfo lists a node once for each of its partitions."""
+    nodes: dict[str, Node] = {}
+    for node in listed:
+        first = nodes.setdefault(node.name, node)
+        first.partitions = first.partitions | node.partitions
+    return list(nodes.values())
 
 
 def shared_partitions(nodes: Iterable[Node]) -> set[str]:
@@ -77,13 +81,13 @@ def shared_partitions(nodes: Iterable[Node]) -> set[str]:
 
 
 def _worker_fields(node: Node, shared: set[str], cluster: str) -> dict[str, Any]:
-    """All of its event but the time. It is never approximate: the fold would drop it from a node's second life."""
+    """All of its event but the time."""
     own = bool(node.partitions) and shared.isdisjoint(node.partitions)
     return {
         "kind": "worker",
         "id": node.name,
         "state": node.state,
-        "pool": node.partitions[0] if own else None,
+        "pool": min(node.partitions) if own else None,
         "slots": node.cpus if own else 0,
         "reason": None if node.state == "running" else node.reason or node.slurm_state,
         "attrs": {"cluster": cluster, "cpus": str(node.cpus), "partitions": ",".join(sorted(node.partitions))},
@@ -94,7 +98,7 @@ def partition_sizes(nodes: Iterable[Node], shared: set[str], busy_cpus: Mapping[
     """`max_slots` for each partition. `busy_cpus` are those of each partition's own jobs, if they are known."""
     members: dict[str, list[Node]] = {}
     for node in nodes:
-        for partition in node.partitions:
+        for partition in sorted(node.partitions):
             members.setdefault(partition, []).append(node)
     sizes = {}
     for partition, its_nodes in members.items():
@@ -119,11 +123,6 @@ def facts(nodes: Iterable[Node], shared: set[str], sizes: Mapping[str, int], clu
 def changes(said: dict[str, Any], current: Facts, now: float) -> Iterator[dict[str, Any]]:
     """The fields of an event for each fact that is new. `said` keeps the last fact of each, and its time."""
     for key, fact in current.items():
-        before, since = said.get(key, ({}, 0))
-        if fact == before:
-            continue
-        said[key] = fact, now
-        yield fact | {"time": datetime.fromtimestamp(now, UTC)}
-        # The fold can take a stop shortly before a node's first start for clock skew, and move it behind that start.
-        if fact.get("state") in ("requested", "running") and now - since <= _MAX_SKEW.total_seconds():
-            yield fact | {"time": datetime.fromtimestamp(now + 1e-3, UTC)}
+        if fact != said.get(key, [None])[0]:
+            said[key] = fact, now
+            yield fact | {"time": datetime.fromtimestamp(now, UTC)}

@@ -11,9 +11,8 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from lifecycle.events import Event
-from lifecycle.fold import _LOST_SOURCE
 
-from .. import Context, Record, Reject
+from .. import TIME_UNKNOWN, Context, Record, Reject
 
 # Slurm's state: the end that it is here, and the outcome.
 ENDS: dict[str, tuple[str, str | None]] = {
@@ -103,7 +102,7 @@ class Mark(NamedTuple):
     step: str | None = None
     reason: str | None = None
     outcome: str | None = None
-    source: str | None = None
+    time_unknown: bool = False
 
 
 def waiting(run: Run, now: float) -> list[Mark]:
@@ -139,9 +138,9 @@ def ending(run: Run, *, seen_completing: bool = False) -> list[Mark]:
 
 
 def given_up(slurm_state: str, last_change: float) -> Mark:
-    """An end at an unknown time, as `close-lost` writes: reports leave its stage out, and a true end replaces it."""
+    """An end at an unknown time. Reports leave its last stage out, and a true end replaces it."""
     state, outcome = ENDS[slurm_state]
-    return Mark(state, last_change, True, reason=slurm_state, outcome=outcome, source=_LOST_SOURCE)
+    return Mark(state, last_change, True, reason=slurm_state, outcome=outcome, time_unknown=True)
 
 
 def recorded(run: Run, now: float) -> list[Mark]:
@@ -156,20 +155,11 @@ def recorded(run: Run, now: float) -> list[Mark]:
 
 def to_events(context: Context, run: Run, attempt: int, marks: list[Mark]) -> list[Event | Reject]:
     """Only the last event describes the job in full, since the fold takes the last value stated."""
-    record, pool = Record(run.id, run.origin), {"pool": run.about.get("pool")}
-    return [
-        context.event(
-            record,
-            id=run.id,
-            attempt=attempt,
-            state=mark.state,
-            time=datetime.fromtimestamp(mark.time, UTC),
-            approximate=mark.approximate,
-            step=mark.step,
-            reason=mark.reason,
-            outcome=mark.outcome,
-            source=mark.source,
-            **(run.about if mark is marks[-1] else pool),
-        )
-        for mark in marks
-    ]
+    record, events = Record(run.id, run.origin), []
+    for mark in marks:
+        fields = mark._asdict() | (run.about if mark is marks[-1] else {"pool": run.about.get("pool")})
+        fields["time"] = datetime.fromtimestamp(mark.time, UTC)
+        if fields.pop("time_unknown"):
+            fields |= {**TIME_UNKNOWN, "source": "slurm"}
+        events.append(context.event(record, id=run.id, attempt=attempt, **fields))
+    return events

@@ -10,7 +10,7 @@ from lifecycle.events import Event
 
 from .. import Context, Record, Refused, Reject, Source
 from . import tables
-from .nodes import Node, add_nodes, changes, facts, partition_sizes, shared_partitions
+from .nodes import changes, facts, merged, partition_sizes, read_nodes, shared_partitions
 
 COMMAND = "{ date +%s; sinfo --all --Node --format='%N|%R|%T|%c|%E'; } > nodes.txt"
 _COLUMNS = ("NODELIST", "HOSTNAMES", "PARTITION", "STATE", "CPUS", "NODES", "AVAIL", "REASON", "CPUS(A/I/O/T)")
@@ -31,10 +31,11 @@ def read(source: Source, layout: tables.Layout, context: Context) -> Iterator[Ev
     cluster = context.options["cluster"] or ""
     context.cluster(cluster)
     said: dict[str, object] = {}
-    for record, time, nodes in _snapshots(source, layout, context):
+    for time, lines in _snapshots(source, layout, context):
+        nodes = merged(context.convert(lines, lambda line: read_nodes(tables.split(line.value, layout))))
         shared = shared_partitions(nodes)
         current = facts(nodes, shared, partition_sizes(nodes, shared, None), cluster)
-        yield from (context.event(record, **fields) for fields in changes(said, current, time.timestamp()))
+        yield from (context.event(lines[0], **fields) for fields in changes(said, current, time.timestamp()))
         if shared:
             context.remark(
                 f"The partitions {', '.join(sorted(shared))} share nodes. CPUs that one of them uses count as idle in "
@@ -43,35 +44,28 @@ def read(source: Source, layout: tables.Layout, context: Context) -> Iterator[Ev
     context.remark("Each node is taken to stay as sinfo last showed it. Before the first snapshot it is unknown.")
 
 
-def _snapshots(
-    source: Source, layout: tables.Layout, context: Context
-) -> Iterator[tuple[Record[str], datetime, list[Node]]]:
-    start: Record[str] = Record(context.options["at"] or "", source.name)
-    time = _time(start, context, None)
-    nodes: dict[str, Node] = {}
+def _snapshots(source: Source, layout: tables.Layout, context: Context) -> Iterator[tuple[datetime, list[Record[str]]]]:
+    time = _time(context.options["at"] or "", context, None)
+    lines: list[Record[str]] = []
     in_table = False
     for line in source.lines():
         text = line.value.strip().strip(layout.delimiter)
         if line.value.strip() == layout.header:
             in_table = True
         elif _SECONDS_OR_CTIME.fullmatch(text):
-            if nodes and time:
-                yield start, time, list(nodes.values())
-            start, nodes = line, {}
-            time = _time(Record(text), context, time)
+            if lines and time:
+                yield time, lines
+            time, lines = _time(text, context, time), []
         elif in_table and text:
             if time is None:
                 raise Refused(f"it does not say when it was made. Give --at TIME, or make the file with: {COMMAND}")
-            try:
-                add_nodes(nodes, tables.split(line, layout))
-            except ValueError as error:
-                source._reject(line, str(error))
-    if nodes and time:
-        yield start, time, list(nodes.values())
+            lines.append(line)
+    if lines and time:
+        yield time, lines
 
 
-def _time(record: Record[str], context: Context, after: datetime | None) -> datetime | None:
+def _time(text: str, context: Context, after: datetime | None) -> datetime | None:
     try:
-        return context.time(record.value, after=after)
+        return context.time(text, after=after)
     except ValueError as error:
         raise Refused(f"the time of a snapshot cannot be read: {error}") from None

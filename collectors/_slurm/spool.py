@@ -10,8 +10,7 @@ from dataclasses import fields
 from itertools import groupby
 from operator import attrgetter
 
-from lifecycle._base.errors import LifecycleError
-
+from .. import LifecycleError
 from .rows import STEP
 from .runs import Run
 

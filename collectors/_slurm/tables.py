@@ -2,21 +2,14 @@
 
 from __future__ import annotations
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from lifecycle._collect.bytes import decode
-from lifecycle._collect.tables import find_header
-
-from .. import Record, Refused, column_key
+from .. import Record, Refused, column_key, split_cells
 from .ids import looks_like_job_id
 from .rows import state_of
-
-Row = Record[dict[str, str]]
-OnReject = Callable[[Record[str], str], None]
 
 _USUAL_DELIMITERS = ("|", "\t", ";", ",")
 # Slurm escapes nothing, so these may hold the delimiter or a line break.
@@ -51,7 +44,7 @@ class Layout:
     """Empty where spaces line the columns up."""
     header: str = ""
     """The header's line, if the file has one."""
-    spans: Sequence[tuple[int, int]] = ()
+    columns: Sequence[tuple[int, int]] = ()
     """Where each column lies, from the dashes under the header."""
 
 
@@ -67,19 +60,18 @@ def find_layout(head: str, known: Iterable[str], delimiter: str | None = None) -
             continue
         odd = [mark for mark, _ in Counter(re.findall(r"[^\w\s]+", line)).most_common(1)]
         for mark in [delimiter] if delimiter else [*odd, *_USUAL_DELIMITERS, ""]:
-            layout = _layout(line, below, mark, keys)
+            layout = _layout(line, below, mark)
             if (found := len(keys.intersection(layout.keys))) > most:
                 best, most = layout, found
     return best
 
 
-def _layout(line: str, below: str, delimiter: str, keys: set[str]) -> Layout:
+def _layout(line: str, below: str, delimiter: str) -> Layout:
     if delimiter.strip(" "):
-        header = None if '"' in delimiter else find_header(line, keys, delimiter)
-        return Layout(_keys(header.names if header else []), delimiter, line.strip())
-    spans = [match.span() for match in re.finditer(r"-+", below)] if not below.strip("- ") else []
+        return Layout(_keys([] if '"' in delimiter else split_cells(line, delimiter)), delimiter, line.strip())
+    columns = [match.span() for match in re.finditer(r"-+", below)] if not below.strip("- ") else []
     names = line.split()
-    return Layout(_keys(names), "", line.strip(), spans if len(spans) == len(names) else ())
+    return Layout(_keys(names), "", line.strip(), columns if len(columns) == len(names) else ())
 
 
 def _keys(names: Sequence[str]) -> list[str]:
@@ -115,14 +107,9 @@ def layout_without_header(head: str, columns: Sequence[str], delimiter: str | No
 def _cells(line: str, delimiter: str, width: int) -> list[str]:
     if not delimiter.strip(" "):
         return _WORD.findall(line)
-    if '"' in line and len(delimiter) == 1:
-        # A spreadsheet quotes cells. To Slurm a quote is plain text, and then the quoted reading does not fit.
-        try:
-            cells = next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True, strict=True))
-        except csv.Error:
-            cells = []
-        if _fits(cells, width):
-            return cells
+    # A spreadsheet quotes cells. To Slurm a quote is plain text, and then the quoted reading does not fit.
+    if '"' in line and _fits(cells := split_cells(line, delimiter), width):
+        return cells
     return line.split(delimiter)
 
 
@@ -131,20 +118,14 @@ def _fits(cells: list[str], width: int) -> bool:
     return len(cells) == width or (len(cells) > width and not "".join(cells[width:]).strip())
 
 
-def rows(lines: Iterable[Record[str]], layout: Layout, reject: OnReject) -> Iterator[Row]:
-    """Each row below the header. Titles above it, empty rows and repeats of it are skipped."""
+def row_lines(lines: Iterable[Record[str]], layout: Layout) -> Iterator[Record[str]]:
+    """The text of each row below the header. Titles above it, empty rows and repeats of it are skipped."""
     lines = iter(lines)
     if layout.header:
         next((line for line in lines if line.value.strip() == layout.header), None)
     blank = f"- \t{layout.delimiter}"
     body = (line for line in lines if line.value.strip(blank) and line.value.strip() != layout.header)
-    for line in _joined(body, layout) if layout.delimiter else body:
-        try:
-            row = split(line, layout)
-        except ValueError as error:
-            reject(line, str(error))
-        else:
-            yield Record(row, line.place, line.number, line.raw)
+    return _joined(body, layout) if layout.delimiter else body
 
 
 def _joined(lines: Iterator[Record[str]], layout: Layout) -> Iterator[Record[str]]:
@@ -169,12 +150,12 @@ def _joined(lines: Iterator[Record[str]], layout: Layout) -> Iterator[Record[str
     yield from pieces
 
 
-def split(line: Record[str], layout: Layout) -> dict[str, str]:
+def split(line: str, layout: Layout) -> dict[str, str]:
     """Raises ValueError."""
     keys = layout.keys
-    if layout.spans:
-        return dict(zip(keys, _cut(line, layout.spans), strict=True))
-    cells = _cells(line.value, layout.delimiter, len(keys))
+    if layout.columns:
+        return dict(zip(keys, _cut(line, layout.columns), strict=True))
+    cells = _cells(line, layout.delimiter, len(keys))
     if len(cells) == len(keys):
         return dict(zip(keys, map(str.strip, cells), strict=True))
     if _fits(cells, len(keys)):
@@ -193,13 +174,13 @@ def _is_plausible(row: dict[str, str]) -> bool:
     return all(looks(row[key]) for key, looks in _LOOKS.items() if row.get(key))
 
 
-def _cut(line: Record[str], spans: Sequence[tuple[int, int]]) -> list[str]:
+def _cut(text: str, columns: Sequence[tuple[int, int]]) -> list[str]:
     """sacct pads to a number of bytes. A file that an editor has recoded may line up by characters instead."""
-    raw, text = line.data, line.value
-    if all(raw[end : end + 1] in (b"", b" ") for _, end in spans) and not raw[spans[-1][1] :].strip():
-        return [decode(raw[start:end]).strip() for start, end in spans]
-    if all(text[end : end + 1] in ("", " ") for _, end in spans):
-        return [text[start:end].strip() for start, end in spans]
+    raw = text.encode()
+    if all(raw[end : end + 1] in (b"", b" ") for _, end in columns) and not raw[columns[-1][1] :].strip():
+        return [raw[start:end].decode(errors="replace").strip() for start, end in columns]
+    if all(text[end : end + 1] in ("", " ") for _, end in columns):
+        return [text[start:end].strip() for start, end in columns]
     raise ValueError("the row does not line up with the dashes under the header")
 
 

@@ -64,8 +64,8 @@ class RecordTimes:
         def faults(times: Times) -> int:
             known = [time for time in times if time is not None]
             _, eligible, start, end = times
-            spans = ((eligible, start, wait_s), (start, end, run_s))
-            wrong = sum(abs(b - a - span_s) > 60 for a, b, span_s in spans if a and b and span_s is not None)
+            pairs = ((eligible, start, wait_s), (start, end, run_s))
+            wrong = sum(abs(b - a - apart_s) > 60 for a, b, apart_s in pairs if a and b and apart_s is not None)
             # Times that are written alike are far more often the same time than exactly an hour apart.
             split = len(set(known)) > len({time for time in early if time is not None})
             return 2 * (wrong + (known != sorted(known))) + split

@@ -11,10 +11,10 @@ from typing import Any
 
 from lifecycle.events import Event
 
-from .. import Context, Reject, SourceDown
-from .attempts import Known, known_attempts, number
+from .. import AttemptNumbers, Context, KnownAttempt, Record, Reject, SourceDown
+from .attempts import number
 from .commands import Rows, Slurm
-from .nodes import Node, add_nodes, changes, facts, partition_sizes, shared_partitions
+from .nodes import Node, changes, facts, merged, partition_sizes, read_nodes, shared_partitions
 from .rows import RowReader
 from .runs import ENDS, Run, to_events
 from .spool import with_steps
@@ -25,7 +25,6 @@ _OVERLAP_S = 600
 # After a long stop, each poll asks for this much of the gap: one question for all of it might never be answered.
 _CATCH_UP_S = 12 * 3600
 _MAX_NEEDS = 256
-_NOT_WHOLE = "the line does not have the fields that were asked for"
 
 Key = tuple[str, float]
 """A run: its job's id, and its Submit time."""
@@ -68,7 +67,6 @@ class _Jobs:
         self._recorded: dict[Key, Run] = {}
         self._dependencies: dict[Key, str] = {}
         self._unreadable: set[str] = set()
-        self._rejects: list[Reject] = []
 
     def try_accounting(self, ask: Callable[[], Rows], *, only_tracked: bool = False) -> bool:
         """The queue is still worth watching while accounting is down."""
@@ -78,7 +76,7 @@ class _Jobs:
             self._context.remark(f"Carrying on without accounting until it answers: {error}")
             return False
         by_start = {(track.run.id, track.run.start): key for key, track in self.tracks.items()}
-        for run in with_steps(run for _, run in self._runs(rows)):
+        for run in with_steps(self._context.convert(rows, self._runs)):
             # The record of a resized job no longer has the Submit time.
             key = _key(run) if run.submit else by_start.get((run.id, run.start), _key(run))
             if run.state in ENDS and (key in self.tracks or not only_tracked):
@@ -86,29 +84,27 @@ class _Jobs:
         return True
 
     def take_queue(self, rows: Rows, now: float) -> None:
-        for row, run in self._runs(rows):
+        for run, dependency in self._context.convert(rows, self._queued_runs):
             if run.state == "COMPLETING" and (run.end is None or run.end > now + 30):
                 # It is being requeued, and all but Submit and Eligible already describe its next run.
                 run.state, run.start, run.end = "REQUEUING", None, None
                 run.restarts = run.restarts and run.restarts - 1
             self.listed[_key(run)] = run
-            self._dependencies[_key(run)] = row["dependency"]
+            self._dependencies[_key(run)] = dependency
+        self._unreadable = {row.value["jobid"].removesuffix("+0") for row in rows} - {id for id, _ in self.listed}
 
-    def _runs(self, rows: Rows) -> Iterator[tuple[dict[str, str], Run]]:
-        for record in rows:
-            row: dict[str, str] = record.value | {"cluster": self.cluster}
-            if record.place == "squeue" and record.value:
-                row["state"] = {"REQUEUED": "PENDING", "RESIZING": "RUNNING"}.get(row["state"], row["state"])
-                if row["state"] in ENDS:
-                    row["nodelist"] = row["nodelist"] or "None assigned"
-            try:
-                if not record.value:
-                    raise ValueError(_NOT_WHOLE)
-                yield from ((row, run) for run in self._reader.runs(row, record.place))
-            except ValueError as error:
-                self._rejects.append(self._context.reject(record, str(error)))
-                if record.place == "squeue":
-                    self._unreadable.add(record.data.decode().partition("\x1f")[0].removesuffix("+0"))
+    def _queued_runs(self, record: Record[dict[str, str]]) -> list[tuple[Run, str]]:
+        row = record.value
+        if state := row.get("state"):
+            row["state"] = {"REQUEUED": "PENDING", "RESIZING": "RUNNING"}.get(state, state)
+        if state in ENDS:
+            row["nodelist"] = row.get("nodelist") or "None assigned"
+        return [(run, row["dependency"]) for run in self._runs(record)]
+
+    def _runs(self, record: Record[dict[str, str]]) -> list[Run]:
+        if "jobname" not in record.value:
+            raise ValueError("the line does not have the fields that were asked for")
+        return self._reader.runs(record.value | {"cluster": self.cluster}, record.place)
 
     def vanished(self) -> list[str]:
         """The jobs with a run that has left the queue, and of whose end nothing is known."""
@@ -116,7 +112,6 @@ class _Jobs:
         return sorted({re.split(r"[_+]", key[0])[0] for key in left if key not in self._recorded})
 
     def events(self, now: float) -> Iterator[Event | Reject]:
-        yield from self._rejects
         self._start_tracks()
         newest = dict(sorted(self.listed))
         for key, track in list(self.tracks.items()):
@@ -135,17 +130,17 @@ class _Jobs:
     def _start_tracks(self) -> None:
         fresh = {key: run for key, run in (self._recorded | self.listed).items() if key not in self.tracks}
         stored = self._context.stored(id for id, _ in fresh)
-        known = {id: known_attempts(stored.get(id, ())) for id, _ in fresh}
+        numbers = {id: AttemptNumbers(self._context, stored.get(id, ())) for id, _ in fresh}
         tasks: dict[str, list[str]] = {}
         for run in self.listed.values():
             tasks.setdefault(run.about["group_id"], []).append(run.id)
         # The store may lag behind, or be out of reach beyond Kafka.
         for (id, first), track in self.tracks.items():
-            if id in known and all(attempt.number != track.attempt for attempt in known[id]):
-                known[id].append(Known(track.attempt, track.run.submit, first, track.changed, track.run.end))
+            if id in numbers and all(attempt.number != track.attempt for attempt in numbers[id].known):
+                numbers[id].known.append(KnownAttempt(track.attempt, first, track.run.end, "", track.run.submit))
         for key, run in sorted(fresh.items()):
             run.about["needs"] = _needs(run.id, self._dependencies.get(key, ""), tasks)
-            self.tracks[key] = Track(number(self._context, run, known[run.id]).number, run)
+            self.tracks[key] = Track(number(self._context, run, numbers[run.id]).number, run)
 
 
 def _key(run: Run) -> Key:
@@ -187,30 +182,24 @@ def _needs(id: str, dependency: str, tasks: dict[str, list[str]]) -> list[str] |
 def _node_events(
     context: Context, said: dict[str, Any], rows: Rows, jobs: _Jobs, sees_all_jobs: bool, now: float
 ) -> Iterator[Event | Reject]:
-    nodes: dict[str, Node] = {}
-    unreadable = False
-    for row in rows:
-        try:
-            add_nodes(nodes, row.value)
-        except ValueError as error:
-            unreadable = True
-            yield context.reject(row, str(error) if row.value else _NOT_WHOLE)
-    partitions = {partition for node in nodes.values() for partition in node.partitions}
+    readable = list(context.convert(rows, lambda row: [read_nodes(row.value)]))
+    nodes = merged(node for listed in readable for node in listed)
+    partitions = {partition for node in nodes for partition in node.partitions}
     # The CPUs of jobs that we cannot see are as good as another partition's.
-    shared = shared_partitions(nodes.values()) if sees_all_jobs else partitions
-    sizes = partition_sizes(nodes.values(), shared, _busy_cpus(jobs.listed.values(), nodes))
-    current = facts(nodes.values(), shared, sizes, jobs.cluster)
-    for key in () if unreadable else said.keys() - current.keys():
+    shared = shared_partitions(nodes) if sees_all_jobs else partitions
+    sizes = partition_sizes(nodes, shared, _busy_cpus(jobs.listed.values(), nodes))
+    current = facts(nodes, shared, sizes, jobs.cluster)
+    for key in () if len(readable) < len(rows) else said.keys() - current.keys():
         removed = {"state": "stopped", "reason": "no longer listed"} if key.startswith("node") else {"value": 0}
         current[key] = said[key][0] | removed
     yield from (context.event(**fields) for fields in changes(said, current, now))
 
 
-def _busy_cpus(listed: Iterable[Run], nodes: dict[str, Node]) -> Counter[str]:
+def _busy_cpus(listed: Iterable[Run], nodes: list[Node]) -> Counter[str]:
     """By partition, as `capacity` counts them: a job on one node counts only while that node is running."""
     busy: Counter[str] = Counter()
+    not_running = {node.name for node in nodes if node.state != "running"}
     for run in listed:
-        node = nodes.get(run.about["host"])
-        if run.state != "PENDING" and run.state not in ENDS and (node is None or node.state == "running"):
+        if run.state != "PENDING" and run.state not in ENDS and run.about["host"] not in not_running:
             busy[run.about["pool"]] += run.about["slots"] or 1
     return busy

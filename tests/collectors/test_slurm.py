@@ -221,7 +221,7 @@ def test_elapsed_stands_in_for_a_missing_column():
     events, _ = imported(table(("1", "FAILED", 0, 5, "1-00:00:07"), header="JobID|State|Submit|Start|Elapsed"))
     assert stages(events) == {("1", 1): [("queued", 5), ("running", 86407)]}
     events, _ = imported(table(("1", "FAILED", 0, 5), header="JobID|State|Submit|Start"))
-    assert (attempts(events)["1", 1].outcome, attempts(events)["1", 1].flags) == ("failure", ["lost"])
+    assert (attempts(events)["1", 1].outcome, attempts(events)["1", 1].flags) == ("failure", ["end_unknown"])
 
 
 FIRST, SECOND = ("1", "REQUEUED", 0, 0, 10, 50), ("1", "COMPLETED", 52, 173, 200, 900)
@@ -247,12 +247,12 @@ def test_a_second_run_that_comes_first_is_known_for_what_it_is(column, first, se
 def test_an_earlier_run_that_nothing_foretold_takes_the_next_number_and_says_so():
     events, context = imported(table(SECOND), table(FIRST, SECOND))
     assert stages(events) == {("1", 1): SECOND_STAGES, ("1", 2): FIRST_STAGES}
-    assert "has the higher attempt number" in context.remarks[-1]
+    assert "numbered after a later attempt" in context.remarks[-1]
 
 
 def test_a_run_that_a_requeue_replaced_is_lost_until_its_record_comes():
     texts = [table(("1", "RUNNING", 0, 0, 10, "Unknown")), table(SECOND)]
-    assert attempts(imported(*texts)[0])["1", 1].flags == ["lost"]
+    assert attempts(imported(*texts)[0])["1", 1].flags == ["end_unknown"]
     events, _ = imported(*texts, table(FIRST, SECOND))
     assert (stages(events)["1", 1], attempts(events)["1", 1].flags) == (FIRST_STAGES, [])
 

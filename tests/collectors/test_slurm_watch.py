@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from lifecycle.collectors import Reject, SourceDown
+from lifecycle.collectors import SourceDown
 from lifecycle.collectors._slurm import COLLECTOR, commands, watching
 
 from .helpers import attempts, stages
@@ -20,7 +20,7 @@ class Script:
     """Stands in for Slurm's commands. In a job, a number is that many seconds after T."""
 
     def __init__(self):
-        self.events, self.rejects, self.state, self.now = [], [], {}, T
+        self.events, self.state, self.now = [], {}, T
         self.settings = "ClusterName = tern\nAccountingStorageType = accounting_storage/slurmdbd\nPrivateData = none\n"
         self.context = COLLECTOR.context()
 
@@ -29,8 +29,7 @@ class Script:
         self.answers = {"squeue": queue, "sacct": accounts, "sinfo": nodes}
         items = list(COLLECTOR.watch.poll(self.context, self.state))
         self.state = json.loads(json.dumps(self.state))
-        self.rejects += [item for item in items if isinstance(item, Reject)]
-        self.events += [item for item in items if not isinstance(item, Reject)]
+        self.events += items
         return items
 
     def run(self, program, *arguments):
@@ -129,11 +128,11 @@ def test_a_queue_that_is_down_ends_nothing(slurm):
 def test_an_unknown_state_is_a_reject_and_no_end(slurm):
     slurm.poll(15, job("RUNNING", **STARTED))
     slurm.poll(25, job("NAPPING", **STARTED), job("FAILED", **STARTED, end=20))
-    assert [reject.cause for reject in slurm.rejects] == ["'NAPPING' is not a job state of Slurm"]
+    assert [reject.cause for reject in slurm.context.rejects] == ["'NAPPING' is not a job state of Slurm"]
     assert attempts(slurm.events)["7", 1].state == "running"
 
 
-@pytest.mark.parametrize(("back_at", "flags", "running_s"), [(60, [], 20), (9000, ["lost"], 0)])
+@pytest.mark.parametrize(("back_at", "flags", "running_s"), [(60, [], 20), (9000, ["end_unknown"], 0)])
 def test_a_job_that_vanishes_ends_when_last_seen_unless_that_is_long_ago(slurm, back_at, flags, running_s):
     slurm.poll(30, job("RUNNING", **STARTED))
     slurm.poll(back_at)
