@@ -6,25 +6,14 @@ from datetime import UTC, datetime
 from urllib.parse import urlencode
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from lifecycle._demo.fleet import fill
 
+from .browser import arrived, watched_page
 from .server import ODD, TOKEN, ServeHere, ago
 
 pytestmark = pytest.mark.slow
-
-FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-# It only ends a test that has failed.
-LIMIT_MS = 60_000
-expect.set_options(timeout=LIMIT_MS)
-
-
-@pytest.fixture(scope="module")
-def browser(program):
-    path = program("chromium", "chromium-browser", "google-chrome")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=FLAGS)
 
 
 @pytest.fixture(scope="module")
@@ -37,29 +26,8 @@ def demo(browser, tmp_path_factory):
 
 @pytest.fixture
 def page(browser):
-    """Fails the test at any message on the console, any dialog, and any request to another host."""
-    faults = []
-
-    def check_request(request):
-        if not request.url.startswith("http://127.0.0.1:"):
-            faults.append(f"requested {request.url}")
-
-    with browser.new_context(viewport={"width": 1280, "height": 800}, timezone_id="Asia/Tokyo") as context:
-        opened = context.new_page()
-        opened.set_default_timeout(LIMIT_MS)
-        opened.on("console", lambda message: faults.append(message.text))
-        opened.on("pageerror", faults.append)
-        opened.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        opened.on("request", check_request)
-        opened.expects_refusals = False
+    with watched_page(browser) as opened:
         yield opened
-    assert [fault for fault in faults if not (opened.expects_refusals and "status of 40" in str(fault))] == []
-
-
-def arrived(page, title):
-    expect(page.locator("h1")).to_have_text(title)
-    page.wait_for_load_state()
-    expect(page.locator(".chart:not([data-drawn])")).to_have_count(0)
 
 
 def fits_a_phone(page):

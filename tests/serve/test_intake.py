@@ -1,13 +1,16 @@
 import hmac
 import json
+import socket
 from urllib.parse import urlencode
 
 import pytest
 
+from lifecycle._base.settings import load_settings
+from lifecycle._serve.api import github
 from lifecycle._serve.api.intake import MAX_LINES
 from lifecycle._serve.body import MAX_BODY_BYTES
 
-from .server import SECRET, TOKEN, ago, lines
+from .server import SECRET, TOKEN, ServeHere, ago, lines
 
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 
@@ -80,3 +83,15 @@ def test_other_webhooks_are_passed_over_and_broken_ones_rejected(guarded):
     assert deliver(guarded, b"{").json()["rejected"] == [{"line": None, "cause": "the body is not JSON"}]
     assert deliver(guarded, b"[]").status_code == 422
     assert deliver(guarded, b" " * (MAX_BODY_BYTES + 1)).status_code == 413
+
+
+@pytest.mark.slow
+def test_a_webhook_is_answered_before_github_gives_up_while_kafka_is_silent(home, monkeypatch):
+    assert github._WRITE_WITHIN_S < 10
+    monkeypatch.setattr(github, "_WRITE_WITHIN_S", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        settings = load_settings(kafka=f"127.0.0.1:{silent.getsockname()[1]}")
+        with ServeHere(home, settings=settings, github_secret=SECRET) as server:
+            answer = deliver(server, webhook(5))
+    assert answer.status_code == 503
+    assert answer.json() == {"error": "Kafka did not take the event within 0.2 s: deliver it again"}

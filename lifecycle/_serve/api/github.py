@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import asyncio
 import hmac
 import json
 from urllib.parse import parse_qs
 
 from fastapi import APIRouter, HTTPException, Request
-from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 
+from lifecycle._base.errors import Unavailable
 from lifecycle._wire.rejects import Reject
 from lifecycle.collectors._github import webhook_events
 
@@ -19,6 +20,9 @@ from ..body import read_body
 from .intake import RESPONSES, raw_body, receipt, write
 
 router = APIRouter()
+
+# GitHub gives up after 10 s, and then shows no cause.
+_WRITE_WITHIN_S = 6
 
 
 @router.post("/v1/github", responses=RESPONSES, openapi_extra=raw_body("application/json", "object"))
@@ -36,7 +40,12 @@ async def post_github(request: Request, backend: TheBackend) -> JSONResponse:
         raise HTTPException(401, "the signature is wrong: the webhook's secret must be LIFECYCLE_GITHUB_SECRET")
     if request.headers.get("x-github-event", "workflow_job") != "workflow_job":
         return receipt(0, [])
-    return await run_in_threadpool(_take_webhook, backend, body)
+    try:
+        # These threads are not the pages', so no slow page holds a webhook up.
+        return await asyncio.wait_for(asyncio.to_thread(_take_webhook, backend, body), _WRITE_WITHIN_S)
+    except TimeoutError:
+        where = "Kafka" if backend.config.settings.kafka else "the store"
+        raise Unavailable(f"{where} did not take the event within {_WRITE_WITHIN_S} s: deliver it again") from None
 
 
 def _take_webhook(backend: Backend, body: bytes) -> JSONResponse:
