@@ -1,5 +1,6 @@
 """The project as users install it, in new environments outside the checkout."""
 
+import shlex
 import shutil
 import subprocess
 import sys
@@ -69,9 +70,15 @@ def test_a_plain_install_and_then_the_extra(source, repository, wheel, tmp_path,
     for command in ("report latency", "show j", "why j", "consume", "import swf x", "demo", "serve", "sql 1", "check"):
         message = run(lifecycle, *command.split(), cwd=tmp_path, status=1).stderr
         assert message.count("\n") == 1, message
-        assert "pip install 'lifecycle-tracer[server]'" in message
+        advice = shlex.split(message.partition("Install it with: ")[2])
+        # Anyone may register the distribution's name, so the advice must not ask a registry for it.
+        assert advice[:4] == [str(python), "-m", "pip", "install"], message
+        assert "lifecycle" not in " ".join(advice[1:])
 
-    run(*install, f"lifecycle-tracer[server] @ {url}", cwd=tmp_path)
+    if source == "wheel":
+        run(*advice, *install[4:], cwd=tmp_path)
+    else:
+        run(*install, f"lifecycle-tracer[server] @ {url}", cwd=tmp_path)
     report = run(lifecycle, "report", "latency", "--system", "ci", "--format", "csv", cwd=tmp_path).stdout
     assert [line.split(",")[:2] for line in report.split()[1:]] == [["queued", "1"], ["running", "1"], ["total", "1"]]
     query = "SELECT sum(seconds) FROM stages WHERE id = 'flow//1/model'"
