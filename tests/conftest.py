@@ -6,9 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from lifecycle._base.settings import load_settings
-from lifecycle._store import open_store
 from tests.servers.fixtures import clickhouse, jaeger, kafka  # noqa: F401
+from tests.servers.stores import embedded, engine_stays_open, reused_embedded, reused_server, store  # noqa: F401
 
 ROOT = Path(__file__).parent.parent
 
@@ -36,22 +35,6 @@ def use_kafka(kafka, monkeypatch):  # noqa: F811
     monkeypatch.setenv("LIFECYCLE_KAFKA", kafka.bootstrap)
     monkeypatch.setenv("LIFECYCLE_TOPIC", f"test-{uuid.uuid4().hex}")
     return os.environ["LIFECYCLE_TOPIC"]
-
-
-@pytest.fixture(params=["embedded", "server"])
-def store(request, home):
-    """An empty store of each kind. Commands that the test runs use the same one."""
-    if request.param == "server":
-        request.getfixturevalue("use_clickhouse")
-    with open_store(load_settings()) as opened:
-        yield opened
-
-
-@pytest.fixture
-def embedded(home):
-    """An empty embedded store, for tests whose subject is not the store."""
-    with open_store(load_settings()) as opened:
-        yield opened
 
 
 @pytest.fixture

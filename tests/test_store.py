@@ -167,7 +167,7 @@ def test_a_runaway_entity_is_cut_off_within_one_large_batch(store, monkeypatch):
 
 def test_an_entity_of_few_but_huge_events_is_cut_off_too(embedded, monkeypatch):
     monkeypatch.setattr(limits, "MAX_BYTES", 2**20)
-    assert len(embedded.ingest(event(n, "j", "running", reason="x" * 60_000) for n in range(20)).turned_away) == 3
+    assert len(embedded.ingest(event(n, "j", "running", reason="x" * 60_000) for n in range(20)).over_limit) == 3
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ class StoreSink:
         self.name = store.name
 
     def write(self, items: Sequence[Event | Reject]) -> list[Reject]:
-        return self._store.ingest(items).turned_away
+        return self._store.ingest(items).over_limit
 
 
 class KafkaSink:

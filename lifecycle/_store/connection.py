@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import logging
+import os
 import re
 import threading
 from collections.abc import Iterator, Mapping
@@ -21,9 +21,7 @@ from lifecycle._base.errors import LifecycleError, Unavailable, UsageError
 
 from .embedded import ENGINE
 
-# The driver and its transport log each failed request, which we report once ourselves.
-logging.getLogger("clickhouse_connect").setLevel(logging.ERROR)
-logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)
+OLDEST_SERVER = "25.8"
 
 _URL_FORM = "http[s]://user:password@host:port/database"
 _TLS_OPTIONS = ("ca_cert", "client_cert", "client_cert_key", "verify", "server_host_name")
@@ -54,9 +52,9 @@ class Connection(Protocol):
 
 class Embedded:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self._folder = Path(os.path.realpath(folder))
         self.name = f"the embedded store in {folder}"
-        if "?" in str(folder):
+        if "?" in str(self._folder):
             raise UsageError(f"the embedded store cannot be kept in {folder}: choose a home without '?' in its path")
 
     @contextlib.contextmanager
@@ -126,7 +124,7 @@ class Server:
 
     def _connect(self, settings: Mapping[str, Any], timeout_s: float | None) -> Client:
         def connect(**arguments: Any) -> Client:
-            return clickhouse_connect.get_client(
+            client = clickhouse_connect.get_client(
                 **self._arguments,
                 **arguments,
                 autogenerate_session_id=False,
@@ -136,6 +134,12 @@ class Server:
                 compress="lz4",
                 show_clickhouse_errors="scrub",
             )
+            if not client.min_version(OLDEST_SERVER):
+                raise LifecycleError(
+                    f"{self.name} is version {client.server_version}, and lifecycle needs {OLDEST_SERVER} or later: "
+                    "upgrade it, or unset LIFECYCLE_CLICKHOUSE to use the embedded store"
+                )
+            return client
 
         arguments = {"database": self._database, "settings": {**self._settings, **settings}}
         try:

@@ -17,7 +17,8 @@ from lifecycle._base.table import Table
 
 from .connection import Connection, QueryError
 
-SQL = named_queries(__package__, "store.sql")
+SQL = named_queries("lifecycle.queries", "internal/store.sql")
+CHANGES = named_queries(__package__, "changes.sql")
 
 _SETTINGS = {
     "async_insert": 0,

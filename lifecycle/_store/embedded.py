@@ -9,14 +9,19 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import fcntl
+import importlib.util
 import logging
+import math
 import os
+import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
+
+from filelock import BaseFileLock, FileLock, Timeout
 
 from lifecycle._base.errors import Unavailable
 
@@ -40,7 +45,7 @@ class _Engine:
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._folder: Path | None = None
-        self._lock_fd = -1
+        self._held = contextlib.ExitStack()
         self._clients: list[Client] = []
         self._free: dict[str, list[Client]] = {}
         self._users = 0
@@ -90,7 +95,7 @@ class _Engine:
         folder.mkdir(parents=True, exist_ok=True)
         # Leave the process that asked for the engine time to take it.
         time.sleep(max(0.0, self._yielded_at + 3 * _POLL_S - time.monotonic()))
-        self._lock_fd = _take_lock(folder, deadline)
+        self._held.callback(_take_lock(folder, deadline).release)
         self._folder = folder
         self._opened_at = self._used_at = time.monotonic()
         if self._keeper is None:
@@ -118,8 +123,7 @@ class _Engine:
         for client in self._clients:
             client.close()
         self._clients, self._free, self._folder = [], {}, None
-        fcntl.flock(self._lock_fd, fcntl.LOCK_UN)
-        os.close(self._lock_fd)
+        self._held.close()
         self._changed.notify_all()
 
     def _turn_is_over(self) -> bool:
@@ -154,27 +158,26 @@ def _most_parts(folder: Path) -> int:
     return max(counts)
 
 
-def _take_lock(folder: Path, deadline: float) -> int:
-    fd = os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o666)
-    notice_at: float | None = time.monotonic() + _NOTICE_S
-    try:
-        while True:
-            with contextlib.suppress(BlockingIOError):
-                fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                with contextlib.suppress(OSError):
-                    os.pwrite(fd, f"{os.getpid():<10}".encode(), 0)
-                return fd
-            if time.monotonic() > deadline:
-                raise _busy(folder)
-            if notice_at is not None and time.monotonic() > notice_at:
-                logger.warning("waiting for the store, which process %s is using", _holder(folder))
-                notice_at = None
-            with contextlib.suppress(OSError):
-                (folder / "wanted").touch()
-            time.sleep(_POLL_S)
-    except BaseException:
-        os.close(fd)
-        raise
+def _take_lock(folder: Path, deadline: float) -> BaseFileLock:
+    lock = FileLock(folder / "lock", thread_local=False, on_acquired=_sign)
+    notice_at = time.monotonic() + _NOTICE_S
+    while True:
+        with contextlib.suppress(Timeout):
+            lock.acquire(blocking=False)
+            return lock
+        if time.monotonic() > deadline:
+            raise _busy(folder)
+        if time.monotonic() > notice_at:
+            logger.warning("waiting for the store, which process %s is using", _holder(folder))
+            notice_at = math.inf
+        with contextlib.suppress(OSError):
+            (folder / "wanted").touch()
+        time.sleep(_POLL_S)
+
+
+def _sign(lock_fd: int) -> None:
+    with contextlib.suppress(OSError):
+        os.pwrite(lock_fd, f"{os.getpid():<10}".encode(), 0)
 
 
 def _holder(folder: Path) -> str:
@@ -189,12 +192,22 @@ def _busy(folder: Path) -> Unavailable:
 
 
 def _import_chdb() -> None:
-    """On import chDB reads any config.xml in the working folder, so import it from one that has none."""
-    stranger = any(os.path.exists(f"{name}.{ending}") for name in ("config", "clickhouse-local") for ending in _ENDINGS)
-    with contextlib.chdir(_CONFIG.parent) if stranger else contextlib.nullcontext():
-        import chdb  # noqa: F401
-        import clickhouse_connect  # noqa: F401
+    """On import chDB starts its engine once, which would read any config.xml in the working folder. Give it ours."""
+    spec = None if "chdb" in sys.modules else importlib.util.find_spec("chdb")
+    if spec is None or spec.loader is None:
+        importlib.import_module("chdb")
+        return
+    chdb: Any = importlib.util.module_from_spec(spec)
+    # Importing the real extension replaces this stand-in.
+    chdb._chdb = SimpleNamespace(
+        connect=lambda: importlib.import_module("chdb._chdb").connect(f":memory:?config-file={_CONFIG}")
+    )
+    sys.modules["chdb"] = chdb
+    try:
+        spec.loader.exec_module(chdb)
+    except BaseException:
+        del sys.modules["chdb"]
+        raise
 
 
-_ENDINGS = ("xml", "yaml", "yml")
 ENGINE = _Engine()

@@ -21,7 +21,7 @@ def is_large(lines: Collection[bytes], share: float = 1 / 2) -> bool:
     return count > MAX_EVENTS * share or (count * MAX_EVENT_BYTES > most_bytes and sum(map(len, lines)) > most_bytes)
 
 
-def turn_away(database: Database, batch: Facts) -> list[Reject]:
+def remove_excess(database: Database, batch: Facts) -> list[Reject]:
     """Take the events that are past the limit out of `batch`, and return them as rejects.
 
     An entity under half of the limit in the store, and under an eighth in each of the few batches that are on their

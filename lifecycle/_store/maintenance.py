@@ -12,10 +12,11 @@ from lifecycle._base.sql import named_queries
 from lifecycle._wire.rejects import Reject, from_line
 from lifecycle.events import Event
 
+from .database import CHANGES
 from .histories import Entity, entity_filter, read_lines
 from .store import Store
 
-SQL = named_queries(__package__, "maintenance.sql")
+SQL = named_queries("lifecycle.queries", "internal/maintenance.sql")
 
 # The truth first, so that what an interrupted run leaves behind can never be folded into rows again.
 _TABLES = ("_events", "_attempts", "_exported", "_large_entities", "_rejects", "_activity")
@@ -80,15 +81,15 @@ def rebuild(store: Store, advance: Callable[[int], None] = lambda _: None) -> Re
     stale = sorted(tuple(row.values()) for row in store.query(SQL["not_refolded"], {"time": started}).rows)
     for (system, kind), group in groupby(stale, key=lambda entity: entity[:2]):
         for part in _slices(list(group), _PER_MUTATION):
-            store.raw(SQL["delete_attempts"], {"system": system, "kind": kind, "ids": [entity[2] for entity in part]})
+            store.raw(CHANGES["delete_attempts"], {"system": system, "kind": kind, "ids": [entity[2] for entity in part]})
             store.refold(set(part))
-    store.raw(SQL["restore_activity"])
+    store.raw(CHANGES["restore_activity"])
     return Rebuilt(entities, recovered)
 
 
 def forget(store: Store, system: str) -> None:
     for table in _TABLES:
-        store.raw(SQL["delete_system"], {"table": table, "system": system})
+        store.raw(CHANGES["delete_system"], {"table": table, "system": system})
 
 
 def _entity_pages(store: Store, system: str) -> Iterator[list[Entity]]:
@@ -114,7 +115,7 @@ def _retry_rejects(store: Store) -> int:
     recovered: list[int] = []
 
     def store_valid() -> None:
-        again = {reject.data for reject in store.ingest(valid.values()).turned_away}
+        again = {reject.data for reject in store.ingest(valid.values()).over_limit}
         recovered.extend(digest for digest, event in valid.items() if event.canonical() not in again)
         valid.clear()
 
@@ -126,7 +127,7 @@ def _retry_rejects(store: Store) -> int:
             store_valid()
     store_valid()
     for part in _slices(recovered, 50 * _PER_MUTATION):
-        store.raw(SQL["delete_rejects"], {"digests": part})
+        store.raw(CHANGES["delete_rejects"], {"digests": part})
     return len(recovered)
 
 

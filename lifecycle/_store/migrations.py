@@ -9,7 +9,7 @@ from lifecycle._base.errors import LifecycleError
 from lifecycle._base.sql import read_sql
 
 from .connection import QueryError
-from .database import SQL, Database
+from .database import CHANGES, SQL, Database
 from .views import update_views
 
 _PACKAGE = "lifecycle.schemas"
@@ -53,5 +53,5 @@ def _version(database: Database) -> int:
     taken = sorted({"events", "rejects", "attempts", "stages"}.intersection(tables))
     if taken and "_migrations" not in tables:
         raise LifecycleError(f"{database.name} has a table {taken[0]} that is not lifecycle's: name another database")
-    database.raw(SQL["create_migrations"])
+    database.raw(CHANGES["create_migrations"])
     return 0

@@ -27,7 +27,7 @@ class Ingested(NamedTuple):
     events: int
     """Whether or not they were stored before."""
     rejects: int
-    turned_away: list[Reject]
+    over_limit: list[Reject]
     """The rejects that came as events, but were past a limit."""
 
 
@@ -103,8 +103,8 @@ class Store(Database):
                 part = _Slice(islice(stream, _SLICE_ITEMS))
         for write in writes:
             write.result()
-        events, rejects, turned_away = zip(*totals, strict=True)
-        return Ingested(sum(events), sum(rejects), list(chain(*turned_away)))
+        events, rejects, over_limit = zip(*totals, strict=True)
+        return Ingested(sum(events), sum(rejects), list(chain(*over_limit)))
 
     def refold(self, entities: Collection[Entity]) -> int:
         """Fold these entities from their stored events. Returns how many of them have any."""
@@ -117,11 +117,11 @@ class Store(Database):
         return read_histories(self, set(entities))
 
     def _insert(self, part: _Slice) -> _Inserted:
-        turned_away = part.oversized + (limits.turn_away(self, part.facts) if part.facts else [])
+        over_limit = part.oversized + (limits.remove_excess(self, part.facts) if part.facts else [])
         lines = [*part.pool_notes, *chain.from_iterable(part.facts.values())]
-        self._insert_rejects(part.rejects + turned_away)
+        self._insert_rejects(part.rejects + over_limit)
         self.insert_lines("_events", ["line"], lines, "LineAsString")
-        counts = Ingested(len(lines), len(part.rejects) + len(turned_away), turned_away)
+        counts = Ingested(len(lines), len(part.rejects) + len(over_limit), over_limit)
         return _Inserted(counts, part.facts, read_lines(self, part.facts))
 
     def _fold(self, inserted: Facts, stored: Iterable[bytes]) -> _Folded:

@@ -8,8 +8,8 @@
 """
 
 from .cache import MissingTool
-from .clickhouse import ClickHouse
+from .clickhouse import ClickHouse, OldClickHouse
 from .jaeger import Jaeger
 from .kafka import Kafka
 
-__all__ = ["ClickHouse", "Jaeger", "Kafka", "MissingTool"]
+__all__ = ["ClickHouse", "Jaeger", "Kafka", "MissingTool", "OldClickHouse"]

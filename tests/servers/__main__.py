@@ -1,15 +1,18 @@
-"""Fetch Kafka and build Jaeger ahead of the tests, so that no test's time limit has to cover that."""
+"""Fetch Kafka and the old ClickHouse engines and build Jaeger, so that no test's time limit has to cover that."""
 
 import sys
+from functools import partial
 
 from .cache import MissingTool, in_ci
+from .clickhouse import OLD_ENGINES, fetch_engine
 from .jaeger import fetch_jaeger
 from .kafka import fetch_kafka
 
 
 def main():
     status = 0
-    for name, fetch in (("Kafka", fetch_kafka), ("Jaeger", fetch_jaeger)):
+    engines = [(f"ClickHouse {version}", partial(fetch_engine, version)) for version in OLD_ENGINES]
+    for name, fetch in (("Kafka", fetch_kafka), ("Jaeger", fetch_jaeger), *engines):
         print(f"{name} (the first time takes some minutes): ", end="", flush=True)
         try:
             print(fetch())

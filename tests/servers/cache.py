@@ -1,10 +1,10 @@
 """Downloads and builds, kept in the user's cache folder."""
 
-import fcntl
 import os
 import shutil
 import subprocess
 
+from filelock import FileLock
 from platformdirs import user_cache_path
 
 
@@ -35,8 +35,7 @@ def cached(name, build):
     """The folder `name`, which `build(folder)` fills on first use. Runs at the same time wait for one build."""
     root = user_cache_path("lifecycle-test-servers", ensure_exists=True)
     folder = root / name
-    with (root / f"{name}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with FileLock(root / f"{name}.lock"):
         if not folder.exists():
             partial = root / f"{name}.partial"
             shutil.rmtree(partial, ignore_errors=True)

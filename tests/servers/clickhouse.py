@@ -1,11 +1,17 @@
 """A ClickHouse HTTP server: the engine inside chDB, told to listen."""
 
 import hashlib
+import os
 import secrets
 import sys
+from pathlib import Path
 from urllib.parse import quote
 
+from .cache import cached, run
 from .process import HOST, Server, answers, free_port
+
+# ClickHouse's long-term releases, and the wheels that hold them.
+OLD_ENGINES = {"25.8": "chdb==3.7.2", "26.3": "chdb-core==26.3.0"}
 
 # chDB's public interface has no way to listen. The engine serves for as long as this query sleeps.
 _SERVE = """
@@ -24,7 +30,7 @@ _CONFIG = """<clickhouse>
 """
 # The engine runs its own query as `default`, which therefore can have no password.
 _USERS = """<clickhouse>
-  <profiles><default/></profiles>
+  <profiles><default/><reader><readonly>1</readonly></reader></profiles>
   <quotas><default/></quotas>
   <users>
     <default><password/><networks><ip>{host}</ip></networks><profile>default</profile></default>
@@ -33,21 +39,38 @@ _USERS = """<clickhouse>
       <networks><ip>{host}</ip></networks>
       <profile>default</profile>
     </{user}>
+    <reader>
+      <password_sha256_hex>{digest}</password_sha256_hex>
+      <networks><ip>{host}</ip></networks>
+      <profile>reader</profile>
+    </reader>
   </users>
 </clickhouse>
 """
 
 
+def fetch_engine(version):
+    """The folder that holds the package chdb with an old engine."""
+
+    def install(folder):
+        options = ["--quiet", "--no-deps", "--no-compile", "--only-binary=:all:", "--target=."]
+        run([sys.executable, "-m", "pip", "install", *options, OLD_ENGINES[version]], folder, PIP_CONSTRAINT="")
+
+    return cached(f"clickhouse-{version}-{sys.implementation.cache_tag}", install)
+
+
 class ClickHouse(Server):
+    """Besides `user` there is the user `reader`, who has `readonly = 1` and the same password."""
+
     def __init__(self, folder, user="lifecycle", password=None):
         super().__init__(folder)
         self.port = free_port()
         self.user = user
         self.password = password or f"pw-{secrets.token_hex(8)}"
 
-    def url(self, database):
+    def url(self, database, user=None):
         """A value for LIFECYCLE_CLICKHOUSE. The database need not exist."""
-        return f"http://{self.user}:{quote(self.password, safe='')}@{HOST}:{self.port}/{database}"
+        return f"http://{user or self.user}:{quote(self.password, safe='')}@{HOST}:{self.port}/{database}"
 
     def command(self):
         digest = hashlib.sha256(self.password.encode()).hexdigest()
@@ -57,3 +80,14 @@ class ClickHouse(Server):
 
     def ready(self):
         return answers(f"http://{HOST}:{self.port}/ping")
+
+
+class OldClickHouse(ClickHouse):
+    """One of OLD_ENGINES, behind the HTTP interface of old_engine.py. It checks no password."""
+
+    def __init__(self, folder, version):
+        super().__init__(folder)
+        self.environment = os.environ | {"PYTHONPATH": str(fetch_engine(version))}
+
+    def command(self):
+        return [sys.executable, "-P", Path(__file__).with_name("old_engine.py"), HOST, str(self.port)]

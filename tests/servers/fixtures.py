@@ -1,4 +1,4 @@
-"""One server of each kind for the whole test run. A test that stops or kills a server starts one of its own."""
+"""One server of each kind for each process of a test run. A test that stops a server starts one of its own."""
 
 import contextlib
 

@@ -50,22 +50,8 @@ ORDER BY system, origin, digest LIMIT {limit:UInt32};
 -- name: largest_reject
 SELECT max(length(bytes)) FROM _rejects;
 
--- name: delete_rejects
-ALTER TABLE _rejects DELETE WHERE has({digests:Array(UInt64)}, digest) SETTINGS mutations_sync = 2;
-
 -- name: now
 SELECT now64(6, 'UTC');
 
 -- name: not_refolded
 SELECT DISTINCT system, kind, id FROM _attempts FINAL WHERE folded_at < {time:DateTime64(6, 'UTC')};
-
--- name: delete_attempts
-ALTER TABLE _attempts DELETE WHERE system = {system:String} AND kind = {kind:String} AND has({ids:Array(String)}, id)
-SETTINGS mutations_sync = 2;
-
--- name: restore_activity
-INSERT INTO _activity
-SELECT system, toStartOfHour(time) AS hour, min(time), max(time) FROM _events GROUP BY system, hour;
-
--- name: delete_system
-ALTER TABLE {table:Identifier} DELETE WHERE system = {system:String} SETTINGS mutations_sync = 2;

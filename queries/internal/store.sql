@@ -1,4 +1,4 @@
--- The store's own statements. $entities is filled in by histories.entity_filter.
+-- What the store reads to open itself and to fold. $entities is filled in by histories.entity_filter.
 
 -- name: schema_version
 SELECT max(version) FROM _migrations;
@@ -10,13 +10,6 @@ WHERE value != '';
 
 -- name: table_names
 SELECT groupArray(name) FROM system.tables WHERE database = currentDatabase();
-
--- name: create_migrations
-CREATE TABLE IF NOT EXISTS _migrations (
-    version UInt32, name String, applied_at DateTime('UTC') DEFAULT now(), uuid UUID DEFAULT generateUUIDv4()
-)
-ENGINE = MergeTree ORDER BY version
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1;
 
 -- name: history
 -- Without FINAL: the reader skips repeats. Past the cap it asks for fewer entities.
