@@ -21,8 +21,7 @@ CREATE TABLE IF NOT EXISTS _rejects (
     system String,
     origin String,
     cause String,
-    encoded String EPHEMERAL '',
-    bytes String DEFAULT base64Decode(encoded) CODEC(ZSTD(1)),
+    bytes String CODEC(ZSTD(1)),
     received_at DateTime64(6, 'UTC') DEFAULT now64(6),
     digest UInt64 MATERIALIZED sipHash64(bytes)
 )

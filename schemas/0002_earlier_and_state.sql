@@ -8,6 +8,7 @@ ALTER TABLE _attempts
         start_time DateTime64(6, 'UTC'), end_time Nullable(DateTime64(6, 'UTC')), approximate Bool, flags Array(String),
         kept UInt32, stage_names Array(String), stage_steps Array(String), stage_starts Array(DateTime64(6, 'UTC'))
     )) AFTER stage_starts,
+    ADD COLUMN IF NOT EXISTS waits_in LowCardinality(String) MATERIALIZED attrs['waits_in'],
     -- A fate of 2 now means any end of unknown time, and not only one by close-lost.
     MODIFY COLUMN sum_fates Array(UInt8) MATERIALIZED arrayMap(
         stage -> multiIf(

@@ -122,11 +122,11 @@ def test_a_read_that_misses_the_writers_own_insert_fails_the_batch(store, monkey
 
 
 def test_a_reject_keeps_its_bytes_and_is_stored_once(store):
-    reject = Reject(b"\xff\0\t'\n", "a.txt, line 2", "not JSON")
+    reject = Reject(b"\xff\0\t'\n\\N\r", "a.txt, line 2", "not JSON")
     for _ in range(2):
         assert store.ingest([event(0, "a", "queued"), reject, event(0, "b", "queued")]) == (2, 1, [])
     rows = store.query("SELECT hex(bytes) AS bytes_, origin, cause FROM rejects").rows
-    assert rows == [{"bytes_": "FF0009270A", "origin": "a.txt, line 2", "cause": "not JSON"}]
+    assert rows == [{"bytes_": "FF0009270A5C4E0D", "origin": "a.txt, line 2", "cause": "not JSON"}]
     assert store.value("SELECT count() FROM attempts") == 2
 
 

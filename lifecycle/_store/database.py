@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import copy
 import re
 from collections.abc import Iterable, Mapping
@@ -104,9 +103,9 @@ class Database:
 
 def text_set(texts: Iterable[str]) -> str:
     """SQL for the right side of IN, for more texts than a parameter can carry. None of them may hold a NUL."""
-    # In base64 no text can be taken for SQL.
-    packed = base64.b64encode("\0".join(texts).encode(errors="replace")).decode()
-    return f"(SELECT arrayJoin(splitByChar(char(0), base64Decode('{packed}'))))"
+    # In hex no text can be taken for SQL.
+    packed = "\0".join(texts).encode(errors="replace").hex()
+    return f"(SELECT arrayJoin(splitByChar(char(0), unhex('{packed}'))))"
 
 
 def _bound(value: Any) -> Any:

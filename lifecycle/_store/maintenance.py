@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from itertools import groupby
@@ -64,7 +63,7 @@ def stored_rejects(store: Store, system: str = "") -> Iterator[tuple[int, Reject
     after: dict[str, Any] = {"after_system": "", "after_origin": "", "after_digest": 0}
     while rows := store.query(SQL["next_rejects"], {"system": system, "limit": limit, **after}).rows:
         for row in rows:
-            yield row["digest"], Reject(base64.b64decode(row["data"]), row["origin"], row["cause"], row["system"])
+            yield row["digest"], Reject(bytes.fromhex(row["data"]), row["origin"], row["cause"], row["system"])
         after = {f"after_{name}": rows[-1][name] for name in ("system", "origin", "digest")}
 
 
@@ -81,7 +80,9 @@ def rebuild(store: Store, advance: Callable[[int], None] = lambda _: None) -> Re
     stale = sorted(tuple(row.values()) for row in store.query(SQL["not_refolded"], {"time": started}).rows)
     for (system, kind), group in groupby(stale, key=lambda entity: entity[:2]):
         for part in _slices(list(group), _PER_MUTATION):
-            store.raw(CHANGES["delete_attempts"], {"system": system, "kind": kind, "ids": [entity[2] for entity in part]})
+            store.raw(
+                CHANGES["delete_attempts"], {"system": system, "kind": kind, "ids": [entity[2] for entity in part]}
+            )
             store.refold(set(part))
     store.raw(CHANGES["restore_activity"])
     return Rebuilt(entities, recovered)

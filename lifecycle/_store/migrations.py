@@ -31,7 +31,7 @@ def migrate(database: Database) -> dict[str, str]:
     if current > max(files):
         raise LifecycleError(
             f"{database.name} was written by a newer lifecycle (its tables are at version {current}, and this one "
-            f"knows {max(files)}): upgrade lifecycle-tracer. Nothing was changed"
+            f"knows {max(files)}): install the newer version from the project's repository. Nothing was changed"
         )
     for version in sorted(version for version in files if version > current):
         for statement in re.split(r";$", read_sql(_PACKAGE, files[version]), flags=re.MULTILINE):

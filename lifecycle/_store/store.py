@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import base64
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 from typing import NamedTuple
-
-from pydantic_core import to_json
 
 from lifecycle._wire.rejects import Reject, bounded, oversized
 from lifecycle.events import Event, InvalidEvent
@@ -138,8 +135,15 @@ class Store(Database):
         self.insert("_large_entities", ("system", "kind", "id"), folded.large)
 
     def _insert_rejects(self, rejects: list[Reject]) -> None:
+        # Not as JSON, since a reject's bytes need not be text.
         rows = [
-            to_json((reject.system, reject.origin, reject.cause, base64.b64encode(reject.data).decode()))
+            b"\t".join(
+                map(_escaped, (reject.system.encode(), reject.origin.encode(), reject.cause.encode(), reject.data))
+            )
             for reject in map(bounded, rejects)
         ]
-        self.insert_lines("_rejects", ("system", "origin", "cause", "encoded"), rows, "JSONCompactEachRow")
+        self.insert_lines("_rejects", ("system", "origin", "cause", "bytes"), rows, "TabSeparated")
+
+
+def _escaped(field: bytes) -> bytes:
+    return field.replace(b"\\", b"\\\\").replace(b"\t", b"\\t").replace(b"\n", b"\\n").replace(b"\r", b"\\r")

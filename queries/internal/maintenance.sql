@@ -42,7 +42,7 @@ SELECT line FROM (
 WHERE place = 1;
 
 -- name: next_rejects
-SELECT system, origin, cause, base64Encode(bytes) AS data, digest FROM _rejects FINAL
+SELECT system, origin, cause, hex(bytes) AS data, digest FROM _rejects FINAL
 WHERE {system:String} IN ('', system)
     AND (system, origin, digest) > ({after_system:String}, {after_origin:String}, {after_digest:UInt64})
 ORDER BY system, origin, digest LIMIT {limit:UInt32};

@@ -1,10 +1,11 @@
 """One server of each kind for each process of a test run. A test that stops a server starts one of its own."""
 
 import contextlib
+import os
 
 import pytest
 
-from . import ClickHouse, Jaeger, Kafka, MissingTool
+from . import ClickHouse, Jaeger, Kafka, MissingTool, OldClickHouse
 from .cache import in_ci
 
 
@@ -26,8 +27,9 @@ def kafka(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def clickhouse(tmp_path_factory):
-    """Give each test a database of its own."""
-    with ClickHouse(tmp_path_factory.mktemp("clickhouse")) as server:
+    """Give each test a database of its own. LIFECYCLE_TEST_ENGINE=25.8 or 26.3 chooses an old engine."""
+    folder, version = tmp_path_factory.mktemp("clickhouse"), os.environ.get("LIFECYCLE_TEST_ENGINE")
+    with OldClickHouse(folder, version) if version else ClickHouse(folder) as server:
         yield server
 
 

@@ -1,6 +1,7 @@
 """Empty stores for tests. Making one takes about a second and emptying it a hundredth, so each is used again."""
 
 import contextlib
+import os
 import uuid
 
 import pytest
@@ -63,6 +64,8 @@ def engine_stays_open(monkeypatch):
 
 @contextlib.contextmanager
 def empty_store(request, kind, home, monkeypatch):
+    if os.environ.get("LIFECYCLE_TEST_ENGINE"):
+        kind = "server"
     is_new = _NEED_A_NEW_STORE.intersection(request.fixturenames) or (home / "store").exists()
     if kind == "server" and is_new:
         request.getfixturevalue("use_clickhouse")
