@@ -1,4 +1,4 @@
--- attempts, with each attempt's stages as arrays.
+-- attempts, with each attempt's stages as arrays and the table's private columns.
 CREATE OR REPLACE VIEW _attempts_with_stages AS
 SELECT
     system, kind, id, attempt, name, pool, group_id, host, slots, state, outcome, reason, start_time, end_time,
@@ -6,5 +6,6 @@ SELECT
     approximate, flags, deadline, needs, parent, runs_as, url, attrs,
     lower(hex(substring(SHA256(concat(system, char(0), kind, char(0), id)), 1, 16))) AS trace_id,
     stage_names, stage_steps, stage_starts,
-    arrayPopFront(arrayPushBack(stage_starts, end_time)) AS stage_ends
+    arrayPopFront(arrayPushBack(stage_starts, end_time)) AS stage_ends,
+    stage_us, sum_stages, sum_us, sum_fates, open_since_us, earlier, attrs['waits_in'] AS waits_in
 FROM _attempts FINAL;

@@ -1,0 +1,149 @@
+"""How far the records go, for every answer alike. The views do the work, and docs/coverage.md gives the rules."""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from lifecycle._base.sql import inline_views, named_queries
+from lifecycle._base.vocabulary import MAX_SKEW
+from lifecycle.events import Event
+
+if TYPE_CHECKING:
+    from lifecycle._store import Store
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+WHOLE_SYSTEM = "*"
+
+_SQL = named_queries("lifecycle.queries", "internal/coverage.sql")
+# A watcher's records end at its last poll. That is worth saying only once the next one is overdue.
+_POLL_OVERDUE = timedelta(minutes=5)
+
+Period = tuple[datetime, datetime]
+
+
+class _Snapshot(NamedTuple):
+    systems: list[list[Any]]
+    """The rows of the view `_systems`."""
+    any_later: bool
+    """Whether any event is stamped after the cutoff."""
+
+
+@dataclass(frozen=True)
+class Moment:
+    """When an answer is given. Nothing is measured past `now`, and only the events up to `cutoff` have happened.
+
+    It remembers how far the records went when first asked, so make a new one for each answer or page.
+    """
+
+    now: datetime
+    cutoff: datetime
+    snapshots: dict[str, _Snapshot] = field(default_factory=dict, compare=False, repr=False)
+
+    @classmethod
+    def of(cls, at: datetime | None = None, now: datetime | None = None) -> Moment:
+        """The instant `at`, or else the present, when a clock that runs a little fast is still believed."""
+        now = now or datetime.now(UTC)
+        return cls(at, at) if at and at <= now else cls(now, now + MAX_SKEW)
+
+    def happened(self, events: Iterable[Event]) -> list[Event]:
+        return [event for event in events if event.time <= self.cutoff]
+
+
+@dataclass(frozen=True)
+class Records:
+    """How far one system is known."""
+
+    system: str
+    first_event: datetime
+    as_of: datetime
+    """Its last sign of life: the later of its newest event and the end of what it has stated."""
+    horizon: datetime
+    """What open stages are measured to: the end of what it has stated, or now if it is live."""
+    ended: bool
+    """The horizon lies well before now, so an answer should say "when the records end"."""
+    period_end: datetime
+    """Where a period with no end of its own ends: the horizon, or `as_of` if it has been silent for a day."""
+    covered: dict[str, list[Period]]
+    """By pool, and under WHOLE_SYSTEM."""
+
+    def gaps(self, pool: str, since: datetime, until: datetime) -> list[Period]:
+        """The parts of a period for which some of the pool's jobs may be missing.
+
+        An empty pool is the whole system. That is also covered where each pool is that has periods of its own.
+        """
+        pools = [pool] if pool else self.covered.keys() - {WHOLE_SYSTEM} or [WHOLE_SYSTEM]
+        whole = self.covered.get(WHOLE_SYSTEM, [])
+        missing = [gap for name in pools for gap in _outside([*whole, *self.covered.get(name, [])], since, until)]
+        return _outside(_outside(missing, since, until), since, until)
+
+
+def systems(store: Store, moment: Moment) -> dict[str, Records]:
+    """Each system that had an event by then, in order of name."""
+    found = {}
+    for system, *times_us, periods in _snapshot(store, moment).systems:
+        first_event, as_of, horizon, period_end = map(from_microseconds, times_us)
+        covered: dict[str, list[Period]] = {}
+        for pool, from_us, to_us in periods:
+            covered.setdefault(pool, []).append((from_microseconds(from_us), min(from_microseconds(to_us), horizon)))
+        ended = horizon < moment.now - _POLL_OVERDUE
+        found[system] = Records(system, first_event, as_of, horizon, ended, period_end, covered)
+    return found
+
+
+def bind(store: Store, moment: Moment, sql: str, params: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    """One of the package's queries and its parameters, to be run at a moment: `store.query(*bind(...))`.
+
+    It adds `at` and `now`, and spares ClickHouse the views whose result is known already.
+    """
+    known = _snapshot(store, moment)
+    added = {"at": moment.cutoff, "now": moment.now, "known_systems": json.dumps(known.systems)}
+    return _inlined(sql, known.any_later), {**params, **added}
+
+
+def gaps(store: Store, moment: Moment, system: str, pool: str, since: datetime, until: datetime) -> list[Period]:
+    """`Records.gaps`, for a caller that has no `Records` at hand."""
+    records = systems(store, moment).get(system)
+    return records.gaps(pool, since, until) if records else [(since, until)]
+
+
+def shared_hosts(store: Store, moment: Moment, system: str, since: datetime, until: datetime) -> dict[str, list[str]]:
+    """The pools for which no idle slots are claimed in a period, each with those that have one of its hosts too."""
+    params = {"system": system, "since": since, "until": until}
+    return {row["pool"]: row["others"] for row in store.query(*bind(store, moment, _SQL["shared_hosts"], params)).rows}
+
+
+def _outside(periods: list[Period], since: datetime, until: datetime) -> list[Period]:
+    """The time from `since` to `until` that lies in none of the periods."""
+    found = []
+    for start, end in sorted([*periods, (until, until)]):
+        if start < end or start == until:
+            found += [(since, min(start, until))] if since < min(start, until) else []
+            since = max(since, end)
+    return found
+
+
+def _snapshot(store: Store, moment: Moment) -> _Snapshot:
+    if store.name not in moment.snapshots:
+        params = {"at": moment.cutoff, "now": moment.now}
+        row = store.query(inline_views(_SQL["snapshot"], {}), params).rows[0]
+        moment.snapshots[store.name] = _Snapshot(row["systems"], bool(row["any_later"]))
+    return moment.snapshots[store.name]
+
+
+@functools.cache
+def _inlined(sql: str, any_later: bool) -> str:
+    uncut = {} if any_later else {"_attempts_as_of": "_attempts_with_stages"}
+    return inline_views(sql, {"_systems": f"({_SQL['known_systems']})", **uncut})
+
+
+def microseconds(time: datetime) -> int:
+    return (time - EPOCH) // timedelta(microseconds=1)
+
+
+def from_microseconds(time_us: int) -> datetime:
+    return EPOCH + timedelta(microseconds=time_us)

@@ -1,0 +1,34 @@
+-- The pools that share a host with others, so that their free slots may be taken by another pool's jobs. The evidence
+-- is a host with jobs or workers in two pools, or a note shares_hosts, from a week before the period to a week after.
+CREATE OR REPLACE VIEW _shared_hosts AS
+WITH
+    toDateTime64({since:String}, 6, 'UTC') - INTERVAL 7 DAY AS since,
+    least(toDateTime64({until:String}, 6, 'UTC') + INTERVAL 7 DAY, toDateTime64({at:String}, 6, 'UTC')) AS until,
+    -- Any version of a row may raise a suspicion. As a rule there is none, and nothing more is read.
+    (
+        SELECT groupArray(machine) FROM (
+            SELECT if(kind = 'worker', id, host) AS machine FROM _attempts
+            WHERE (kind = 'worker' OR (kind = 'job' AND host != '')) AND pool != '' AND there_until >= since
+                AND ({system:String} = '' OR system = {system:String})
+            GROUP BY system, machine
+            HAVING min(pool) != max(pool)
+        )
+    ) AS suspects
+SELECT system, pool, arraySort(groupUniqArrayArray(arrayFilter(other -> other != pool, sharing))) AS others
+FROM (
+    SELECT system, groupUniqArray(toString(pool)) AS sharing
+    FROM _attempts_as_of(at = {at:String})
+    WHERE notEmpty(suspects) AND pool != '' AND ({system:String} = '' OR system = {system:String})
+        AND ifNull(end_time >= since, true) AND start_time <= until
+        -- A job that still waits has no host yet, whichever it gets later.
+        AND (kind = 'worker' OR (kind = 'job' AND host != '' AND NOT hasAll(['blocked', 'queued', 'killing'], stage_names)))
+    GROUP BY system, if(kind = 'worker', id, host)
+    UNION ALL
+    SELECT system, arrayPushFront(splitByChar(',', JSONExtractString(line, 'attrs', 'with')), pool)
+    FROM _pool_notes
+    WHERE line LIKE '%"note":"shares_hosts"%' AND note = 'shares_hosts' AND time <= until
+        AND (until_us = 0 OR until_us >= toUnixTimestamp64Micro(since)) AND ({system:String} = '' OR system = {system:String})
+)
+ARRAY JOIN sharing AS pool
+WHERE length(sharing) > 1
+GROUP BY system, pool;

@@ -1,0 +1,65 @@
+-- How far each system was known, going by the events up to at. Nothing is measured past now. Times are in microseconds,
+-- and docs/coverage.md gives the rules.
+--
+-- as_of_us is the later of its newest event and the end of what it has stated. horizon_us is what open stages are
+-- measured to, and end_us where a period with no end of its own ends. covered holds (pool, from_us, to_us), where the
+-- pool * is the whole system. A period that reaches the horizon has no end there.
+CREATE OR REPLACE VIEW _systems AS
+WITH
+    toUnixTimestamp64Micro(toDateTime64({at:String}, 6, 'UTC')) AS at_us,
+    least(toUnixTimestamp64Micro(toDateTime64({now:String}, 6, 'UTC')), at_us) AS now_us,
+    (
+        SELECT groupArray((system, first_us, heard_us, hides_events, stated_us, periods))
+        FROM (
+            SELECT
+                system, min(first_us) AS first_us, max(heard_us) AS heard_us, max(hides_events) AS hides_events,
+                max(stated_us) AS stated_us, groupArrayArray(periods) AS periods
+            FROM (
+                -- _activity has only the first and the newest event of each hour.
+                SELECT
+                    toString(system) AS system, toUnixTimestamp64Micro(first) AS first_us,
+                    toUnixTimestamp64Micro(if(hides_events, first, newest)) AS heard_us, newest > {at:String} AS hides_events,
+                    toInt64(0) AS stated_us, [] AS periods
+                FROM _activity
+                WHERE first <= {at:String}
+                UNION ALL
+                -- With starts and ends each in order, there is a gap wherever a start comes after the end before it.
+                SELECT system, at_us, toInt64(0), false, stated_us, arrayMap(
+                    (from_us, to_us) -> (pool, from_us, to_us),
+                    arrayFilter((start, before) -> start > before, starts, arrayShiftRight(ends, 1)),
+                    arrayFilter((end, after) -> end < after, ends, arrayShiftLeft(starts, 1, 9000000000000000))
+                )
+                FROM (
+                    SELECT
+                        system, pool, max(until_us) AS stated_us, arraySort(groupArrayIf(time_us, note = 'covered')) AS starts,
+                        arraySort(groupArrayIf(until_us, note = 'covered')) AS ends
+                    FROM _pool_notes
+                    WHERE time <= {at:String} AND (line LIKE '%"note":"covered"%' OR line LIKE '%"note":"partial"%')
+                        AND note IN ('covered', 'partial') AND until_us >= time_us
+                    GROUP BY system, pool
+                )
+            )
+            GROUP BY system
+        )
+    ) AS found,
+    -- Only where the instant falls among one hour's events does it take all events' times to find the newest.
+    arrayExists(row -> row.4 AND row.5 < at_us, found) AS look_closer
+SELECT
+    system, first_us, as_of_us, horizon_us, if(as_of_us < now_us - 86400000000, as_of_us, horizon_us) AS end_us,
+    -- Where hooks feed a system as well as a watcher, it is live. Its last poll then holds for up to five minutes.
+    if(stated_us = 0, [('*', first_us, 9000000000000000)], arrayMap(
+        period -> (period.1, period.2, if(period.3 >= horizon_us - 300000000 * is_live, 9000000000000000, period.3)), periods
+    )) AS covered
+FROM (
+    SELECT
+        row.1 AS system, row.2 AS first_us, row.5 AS stated_us, row.6 AS periods,
+        greatest(row.3, newest_us[system]) > stated_us AS is_live,
+        least(greatest(row.3, newest_us[system], stated_us), at_us) AS as_of_us,
+        least(if(is_live, at_us, stated_us), now_us) AS horizon_us
+    FROM (
+        SELECT maxMap(map(toString(system), toUnixTimestamp64Micro(time))) AS newest_us
+        FROM _events
+        WHERE look_closer AND time BETWEEN toStartOfHour(toDateTime64({at:String}, 6, 'UTC')) AND {at:String}
+    )
+    ARRAY JOIN found AS row
+);
