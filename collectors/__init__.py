@@ -15,10 +15,11 @@ In a test: `list(COLLECTOR.collect("jobs.csv", context=COLLECTOR.context(tz="UTC
 """
 
 from lifecycle._base.errors import LifecycleError, UsageError
+from lifecycle._base.option import Option
 from lifecycle._base.text import count, parse_duration_s, rfc3339
 from lifecycle._base.vocabulary import ENDS, MAX_SKEW, STATES
 from lifecycle._collect.attempts import AttemptNumbers, KnownAttempt
-from lifecycle._collect.collector import Collector, Option, Watcher
+from lifecycle._collect.collector import Collector, Watcher
 from lifecycle._collect.context import Context
 from lifecycle._collect.http import Http, RequestFailed
 from lifecycle._collect.records import TIME_UNKNOWN, Record, Refused, SourceDown
@@ -26,6 +27,7 @@ from lifecycle._collect.source import Source
 from lifecycle._collect.tables import column_key, split_cells
 from lifecycle._collect.times import find_zone
 from lifecycle._wire.rejects import Reject
+from lifecycle._wire.rejects import from_line as read_event_line
 
 __all__ = [
     "ENDS",
@@ -51,6 +53,7 @@ __all__ = [
     "count",
     "find_zone",
     "parse_duration_s",
+    "read_event_line",
     "rfc3339",
     "split_cells",
 ]

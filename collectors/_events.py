@@ -7,10 +7,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from lifecycle._wire.rejects import from_line
 from lifecycle.events import Event
 
-from . import Collector, Context, Reject, Source
+from . import Collector, Context, Reject, Source, read_event_line
 
 _KEYS = ("system", "id", "time", "state|note")
 
@@ -27,26 +26,26 @@ def _recognise(source: Source) -> bool:
 
 def _read(sources: Sequence[Source], context: Context) -> Iterator[Event | Reject]:
     for source in sources:
-        for line, origin in _lines(source):
-            yield _renamed(line, origin, context) if context.system_given else from_line(line, origin)
-
-
-def _lines(source: Source) -> Iterator[tuple[bytes, str]]:
-    """Undecoded, so that a reject keeps the very bytes. An array or indented objects, as from jq, are read too."""
-    if re.match(r'\s*(\[\s*[{\]]|\{\s*\n\s*")', source.head):
-        return ((record.data, record.origin) for record in source.json())
-    return ((raw, f"{source._place}, line {number}") for number, raw in source._raw_lines())
+        # An array or indented objects, as from jq, are read too.
+        is_document = re.match(r'\s*(\[\s*[{\]]|\{\s*\n\s*")', source.head)
+        for record in source.json() if is_document else source.lines():
+            line, origin = record.data, record.origin
+            yield _renamed(line, origin, context) if context.system_given else read_event_line(line, origin)
 
 
 def _renamed(line: bytes, origin: str, context: Context) -> Event | Reject:
     """With `--system`, every line goes to that system, whether it names another or none."""
     try:
         fields = json.loads(line.decode())
-        item = None if "rejected" in fields else from_line(json.dumps(fields | {"system": context.system}).encode(), "")
+        item = (
+            None
+            if "rejected" in fields
+            else read_event_line(json.dumps(fields | {"system": context.system}).encode(), "")
+        )
     except (ValueError, TypeError, RecursionError):
         item = None
     if item is None:
-        item = from_line(line, origin)
+        item = read_event_line(line, origin)
         return replace(item, system=context.system) if isinstance(item, Reject) else item
     if isinstance(item, Reject):
         return Reject(line, origin, item.cause, context.system)
@@ -66,4 +65,5 @@ COLLECTOR = Collector(
     ),
     recognise=_recognise,
     read=_read,
+    states_period=False,
 )

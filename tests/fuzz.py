@@ -139,20 +139,21 @@ def try_collector(collector, collectors, path, rng):
             if each.recognise and (each.folders or not path.is_dir()):
                 each.recognise(Source(path))
     context = collector.context(tz=rng.choice(["UTC", "Europe/Oslo"]), system=rng.choice([None, "named"]))
-    summary, histories = Summary(collector, context, [path.name]), defaultdict(list)
+    summary, histories = Summary(collector, context, [Source(path)]), defaultdict(list)
     with contextlib.suppress(LifecycleError):
         for item in collector.collect(path, context=context):
             again = from_line(line := to_line(item), "again")
             try_line(line)
             try_line(damage_bytes(line, rng))
             if isinstance(again, Reject):
-                summary.add_reject(again)
+                summary.add([again])
             else:
                 assert again == item, "an event does not read back as itself"
                 histories[item.system, item.kind, item.id].append(item)
     for history in histories.values():
         fold(history)
-        summary.add_events(history)
+        summary.add(history)
+        summary.find_left_out(history)
     list(summary.lines(None))
 
 

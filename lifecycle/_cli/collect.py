@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import codecs
 import inspect
+import re
 import shlex
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime, tzinfo
 from typing import Any
 
 import click
 
 from lifecycle._base.errors import UsageError
-from lifecycle._base.text import duration
+from lifecycle._base.text import duration, parse_time
+from lifecycle._base.vocabulary import EARLIEST, LATEST
 from lifecycle._collect import registry as _registry
-from lifecycle._collect.importing import Importer, sort_out
+from lifecycle._collect.importing import Importer
+from lifecycle._collect.periods import Period, Size, now
 from lifecycle._collect.times import DATE_ORDERS, find_zone
 from lifecycle._collect.watching import Watch
 from lifecycle.collectors import Collector, Context, Option
@@ -41,11 +46,44 @@ def _system(text: str) -> str:
         raise ValueError(str(error)) from None
 
 
-def _pool_size(text: str) -> tuple[str, int]:
-    pool, _, size = text.rpartition("=")
-    if not (0 < len(pool) <= 1024 and size.isascii() and size.isdigit() and len(size) < 10):
-        raise ValueError(f"{text!r} is not POOL=N, such as batch=512")
-    return pool, int(size)
+def _encoding(text: str) -> str:
+    try:
+        "".encode(text), b"\xff\xfe".decode(text, "replace")
+        return codecs.lookup(text).name.removesuffix("-sig")
+    except (LookupError, ValueError):
+        raise ValueError(f"{text!r} is not an encoding such as utf-8, cp1251 or shift_jis") from None
+
+
+def _typed_time(flag: str, text: str, zone: tzinfo | None) -> datetime | None:
+    """With no offset it is in the zone of the file's own times."""
+    try:
+        time = parse_time(text, now()) if text.strip() else None
+    except ValueError as error:
+        raise UsageError(f"{flag}: {error}") from None
+    if time and re.fullmatch(r"\d{4}-?\d\d-?\d\d([Tt ][\d:.]+)?", text.strip()):
+        time = time.replace(tzinfo=zone or find_zone(None)).astimezone(UTC)
+    if time and not EARLIEST <= time < LATEST:
+        raise UsageError(f"{flag}: {text!r} lies outside the years 1971 to 2099")
+    return time
+
+
+def _covers(text: str, zone: tzinfo | None) -> Period:
+    if text.count("..") != 1:
+        raise UsageError(f"--covers: {text!r} is not FROM..TO, such as 2026-03-01..2026-03-08; either may be left out")
+    since, until = (_typed_time("--covers", part, zone) for part in text.split(".."))
+    until = until and min(until, now())
+    if since and since >= (until or now()):
+        raise UsageError(f"--covers: {text!r} must begin before it ends, and before now")
+    return Period(since, until)
+
+
+def _sizes(texts: Sequence[str], zone: tzinfo | None) -> dict[str, list[Size]]:
+    sizes: dict[str, list[Size]] = {}
+    for text in texts:
+        if not (match := re.fullmatch(r"([^\0]{1,1024})=([0-9]{1,9})(?:@([^=]+))?", text)):
+            raise UsageError(f"--slots: {text!r} is not POOL=N or POOL=N@TIME, such as batch=512 or gpu=8@2026-03-02")
+        sizes.setdefault(match[1], []).append(Size(int(match[2]), _typed_time("--slots", match[3] or "", zone)))
+    return sizes
 
 
 def _context_parameters() -> list[click.Parameter]:
@@ -63,10 +101,14 @@ def _import_parameters() -> list[click.Parameter]:
         *_context_parameters(),
         click.Option(
             ["--slots"],
-            type=_Parsed("pool=n", _pool_size),
+            metavar="POOL=N[@TIME]",
             multiple=True,
-            help="A pool's size, from its first event on, so that `why` can answer; may be repeated",
+            help="A pool's size in this period, or from TIME on, so that `why` can answer; may be repeated",
         ),
+        click.Option(
+            ["--covers"], metavar="FROM..TO", help="The period of which these are all the jobs; an end may be left out"
+        ),
+        click.Option(["--encoding"], type=_Parsed("name", _encoding), help="Such as cp1251, if it is not UTF-8 or -16"),
         click.Option(["--dry-run"], is_flag=True, help="Read and sum up, but store nothing"),
         click.Argument(["files"], nargs=-1, metavar="[FILE]..."),
     ]
@@ -131,17 +173,21 @@ def _import(given: Mapping[str, Any], candidates: Mapping[str, Collector], fallb
         raise click.UsageError("Name a FILE, or pipe the records in.")
     expect_batches()
     collectors = {**candidates, **({fallback.name: fallback} if fallback else {})}
-    by_format, refusals = sort_out(given["files"] or ["-"], candidates, fallback)
+    slots = _sizes(given["slots"], given["tz"])
+    covers = None if given["covers"] is None else _covers(given["covers"], given["tz"])
+    by_format, refusals = _registry.sort_out(given["files"] or ["-"], candidates, fallback, given["encoding"])
     contexts = {name: _context(collectors[name], collectors[name].options, given) for name in by_format}
     used = {_OWN + option.key for name in by_format for option in collectors[name].options}
     for name, value in given.items():
         if by_format and name.startswith(_OWN) and name not in used and _is_given(value):
             raise UsageError(f"--{name.removeprefix(_OWN).replace('_', '-')} is no option of {' or '.join(by_format)}")
-    with Importer(current_settings(), dry_run=given["dry_run"], slots=dict(given["slots"])) as importer:
+    with Importer(
+        current_settings(), dry_run=given["dry_run"], slots=slots, covers=covers, files_missing=bool(refusals)
+    ) as importer:
         for name, sources in by_format.items():
             with progress(f"Importing {name}", "events") as advance:
-                importer.run(collectors[name], contexts[name], sources, advance)
-            for line in importer.summaries[-1].lines(importer.destination):
+                summary = importer.run(collectors[name], contexts[name], sources, advance)
+            for line in summary.lines(importer.destination):
                 say(line)
     _conclude(importer, refusals)
 
@@ -157,7 +203,7 @@ def _conclude(importer: Importer, refusals: Sequence[tuple[str, str]]) -> None:
         home = given_settings().get("home")
         when = ", once `lifecycle consume` has caught up" if current_settings().kafka else ""
         say(f"Next{when}: {commands[0]}{f' --home {shlex.quote(home)}' if home else ''}")
-    if refusals or unmatched or any(summary.rejects or summary.context.refusals for summary in importer.summaries):
+    if refusals or unmatched or not all(summary.succeeded for summary in importer.summaries):
         raise click.exceptions.Exit(1)
 
 
@@ -216,7 +262,7 @@ def _watch_system(collector: Collector) -> click.Command:
         *map(_parameter, watcher.options),
         *_context_parameters(),
         click.Option(["--interval"], type=DURATION_S, default=watcher.interval_s, help=every),
-        click.Option(["--once"], is_flag=True, help="Poll once and stop, as from cron"),
+        click.Option(["--once"], is_flag=True, help="Poll once and stop. From cron, give its period as --interval too"),
     ]
     return _command(collector.name, f"{watcher.summary}.\n\n{inspect.cleandoc(watcher.help)}", parameters, run)
 
@@ -280,7 +326,7 @@ import_command = settings_options(
           lifecycle dump | lifecycle import events --home other
 
         With no FILE, or with -, it reads standard input. `lifecycle import FORMAT --help` has a format's own options.
-        The exit status is 1 if a record was rejected or a file refused; the rest is still stored.
+        The exit status is 1 if a record was rejected, or a file refused or half understood. The rest is stored.
         """,
     )
 )

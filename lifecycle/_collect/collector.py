@@ -5,45 +5,16 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 from typing import Any
 
+from lifecycle._base.option import Option
 from lifecycle._wire.rejects import Reject
 from lifecycle.events import Event
 
 from .context import Context
+from .records import Record
 from .source import Source
-
-
-@dataclass(frozen=True)
-class Option:
-    """A flag of one collector. `Option("runs-as-system", ...)` arrives as `context.options["runs_as_system"]`."""
-
-    name: str
-    help: str
-    metavar: str | None = None
-    default: Any = None
-    """The value when it is not given; it does not go through `parse`."""
-    parse: Callable[[str], Any] = str
-    """Turns the text into the value. Its ValueError is shown as wrong usage."""
-    choices: Sequence[str] = ()
-    flag: bool = False
-    """Takes no value; True or False."""
-    multiple: bool = False
-    """May be repeated; the value is a tuple."""
-    required: bool = False
-    positional: bool = False
-    """An argument without a flag, as in `watch NAME FOLDER`. Only for watchers."""
-    env: str | None = None
-    """An environment variable that stands in for the flag."""
-
-    @property
-    def key(self) -> str:
-        return self.name.replace("-", "_")
-
-    @property
-    def _unset(self) -> Any:
-        return () if self.multiple and self.default is None else bool(self.default) if self.flag else self.default
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,6 +67,10 @@ class Collector:
     folders: bool = False
     """`read` takes folders too. Otherwise the command refuses them."""
     watch: Watcher | None = None
+    webhook: Callable[[Record[Any], Context, datetime], Iterable[Event]] | None = None
+    """The events of one webhook's parsed body, given when it was received. ValueError or Refused makes it a reject."""
+    states_period: bool = True
+    """An import states how far its records reach. Not so for event lines, which carry such statements themselves."""
 
     def context(
         self,
@@ -117,7 +92,7 @@ class Collector:
     def collect(
         self, *sources: Source | str | os.PathLike[str], context: Context | None = None
     ) -> Iterator[Event | Reject]:
-        """All that importing these would write, with no store. Raises Refused."""
+        """The events and rejects that importing these would write, with no store. Raises Refused."""
         context = context or self.context()
         opened = [source if isinstance(source, Source) else Source(source) for source in sources]
         unreadable: list[Reject] = []

@@ -6,12 +6,13 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, tzinfo
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from lifecycle._wire.rejects import Reject, cause_of
 from lifecycle.events import Event, InvalidEvent, parse_event
 
-from .numbers import read_number, read_seconds
+from .numbers import NumberReader
+from .periods import Period
 from .records import Record, Refused
 from .source import Source
 from .times import TimeReader, find_zone
@@ -21,14 +22,10 @@ P = ParamSpec("P")
 T = TypeVar("T")
 V = TypeVar("V")
 
-
-class Period(NamedTuple):
-    """One call of `Context.covers`."""
-
-    since: datetime | None
-    until: datetime | None
-    pool: str = "*"
-    complete: bool = True
+# The fields that only describe, so that an event is still true without them.
+_DESCRIPTIVE = frozenset(
+    {"name", "pool", "group_id", "host", "url", "slots", "deadline", "needs", "parent", "runs_as", "reason", "attrs"}
+)
 
 
 class Stopped(BaseException):
@@ -74,6 +71,7 @@ class Context:
         self._on_reject: Callable[[Reject], None] = self.rejects.append
         self._record: Record[Any] | None = None
         self._trouble = Trouble()
+        self._numbers = NumberReader(self._trouble)
         self._clusters: set[str] = set()
         self._stop = threading.Event()
         # The commands replace these two with ones that ask the store.
@@ -92,7 +90,7 @@ class Context:
 
         Gives None for the ways of writing "unknown": None, nothing, `Unknown`, `None`, `N/A`, 0, 2^32 - 2, year 1.
         Raises ValueError, with a cause fit for a reject, for what is no time or was skipped by daylight saving.
-        Raises Refused for a date such as 01/02/2024, unless `--date-order` or an earlier date settles it.
+        Raises Refused for a date such as 01/02/2024, unless `--date-order` or any date in the file settles it.
 
         A time with no offset is in `tz`, by default `--tz`. Where clocks went back and it happened twice, the reading
         closer to `near` is taken (a start plus a known duration), else the first that is not before `after` (the job's
@@ -106,18 +104,16 @@ class Context:
         Gives None for nothing, `N/A`, `NaN` and the like. Raises ValueError for what is no number, and for one such
         as `3,725` unless the file's other numbers settle its decimal mark.
         """
-        return read_number(value, lambda: ".")
+        return self._numbers.number(value)
 
     def seconds(self, value: object) -> float | None:
         """Read a length of time: a `number` of seconds, `1:02:03`, `2-01:02:03`, `2 days 01:02:03` or `1h30m`."""
-        return read_seconds(value, lambda: ".")
+        return self._numbers.seconds(value)
 
     def whole_number(self, value: object) -> int | None:
         """Read a count, such as slots. Like `number`, but a fraction or a negative number raises ValueError."""
-        number = self.number(value)
-        if number is not None and not (isinstance(number, int) and number >= 0):
-            raise ValueError(f"{str(value)!r:.60} is not a whole number of 0 or more")
-        return number
+        number = self._numbers.number(value, whole=True)
+        return None if number is None else int(number)
 
     def source(self, path: str | os.PathLike[str], *, data: bytes | None = None) -> Source:
         """A file or a command's output that the collector finds by itself. Its rejects are stored like any other."""
@@ -150,7 +146,8 @@ class Context:
         try:
             value = read(*arguments, **more)
         except ValueError as error:
-            self._odd_cell(column, cause_of(error), self._record)
+            self._trouble.odd_cells[column] += 1
+            self._trouble.odd(column, cause_of(error), self._record)
             return None
         self._trouble.good_cells[column] += value is not None
         return value
@@ -195,7 +192,10 @@ class Context:
                 self.shared.setdefault(name, set()).update(names - {name})
 
     def event(self, record: Record[Any] | None = None, /, **fields: Any) -> Event | Reject:
-        """An event of this system, or a reject of `record` if the fields make none. None and "" mean unstated."""
+        """An event of this system, or a reject of `record` if the fields make none. None and "" mean unstated.
+
+        A descriptive field that is invalid, such as negative `slots`, is left out and said, like an odd `cell`.
+        """
         stated = {name: value for name, value in fields.items() if value is not None and value != ""}
         stated.setdefault("system", self.system)
         if isinstance(attrs := stated.pop("attrs", None), dict):
@@ -205,7 +205,9 @@ class Context:
         try:
             return parse_event(stated)
         except InvalidEvent as error:
-            return self.reject(record or Record(stated, self.system), str(error))
+            return self._without_odd_fields(record, stated) or self.reject(
+                record or Record(stated, self.system), str(error)
+            )
 
     def reject(self, record: Record[Any], cause: str) -> Reject:
         """A record that cannot be used. Put values in quotes: the summary groups causes that differ only there."""
@@ -268,13 +270,29 @@ class Context:
             raise Stopped
 
     def _adopt(self, source: Source) -> None:
-        source._report_to(lambda reject: self._on_reject(reject), self.system)
-        source._on_read = self._times.next_file
+        source._system, source._on_read = self.system, self._begin
+        source._on_reject = lambda reject: self._on_reject(reject)
 
-    def _odd_cell(self, column: str, cause: str, record: Record[Any] | None) -> None:
-        self._trouble.odd_cells[column] += 1
-        example = f"{record.origin}: {cause}" if record else cause
-        self._trouble.add("warning", f"{column} could not be read; the rest was kept", "record", example)
+    def _begin(self, source: Source) -> None:
+        self._times.next_file(source._look_ahead)
+        self._numbers.next_file(source._look_ahead, source._delimiter)
+
+    def _without_odd_fields(self, record: Record[Any] | None, stated: dict[str, Any]) -> Event | None:
+        kept = {name: value for name, value in stated.items() if name not in _DESCRIPTIVE}
+        try:
+            event = parse_event(kept)
+        except InvalidEvent:
+            return None
+        fields = [(name, value) for name, value in stated.items() if name not in kept]
+        if isinstance(attrs := stated.get("attrs"), dict):
+            fields[-1:] = [("attrs", {key: value}) for key, value in attrs.items()]
+        for name, value in fields:
+            more = {name: (event.attrs or {}) | value if name == "attrs" and isinstance(value, dict) else value}
+            try:
+                event, kept = parse_event(kept | more), kept | more
+            except InvalidEvent as error:
+                self._trouble.odd(name, str(error), record or self._record)
+        return event
 
     def _in_history(self, system: str, kind: str, ids: Sequence[str]) -> list[Event]:
         wanted = set(ids)

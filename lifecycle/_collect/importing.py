@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from datetime import datetime, timedelta
 from typing import Self
 
 from lifecycle._base.settings import Settings
+from lifecycle._base.text import clock
 from lifecycle._pipeline.sink import Sink, open_sink
 from lifecycle._wire.rejects import Reject, oversized
 from lifecycle.events import Event, InvalidEvent
 
-from . import registry as _registry
+from . import periods, registry
 from .collector import Collector
 from .context import Context
 from .memory import Memory
+from .periods import ALL_POOLS, Interval, Period, Size
 from .records import Refused
-from .registry import CollectorFault
 from .source import Source
 from .summary import Summary
 
 BATCH_ITEMS = 20_000
 BATCH_BYTES = 32 * 2**20
-_MICROSECOND = timedelta(microseconds=1)
 
 
 def _rough_size_bytes(item: Event | Reject) -> int:
@@ -36,48 +35,27 @@ def _rough_size_bytes(item: Event | Reject) -> int:
     return size + sum(map(len, item.needs)) + 50 * len(item.needs) if item.needs else size
 
 
-def sort_out(
-    paths: Sequence[str], collectors: Mapping[str, Collector], fallback: Collector | None
-) -> tuple[dict[str, list[Source]], list[tuple[str, str]]]:
-    """The sources by format, and the name and reason of each that has none. `fallback` gets what none recognises."""
-    by_format: dict[str, list[Source]] = {}
-    refusals = []
-    for source in map(Source, dict.fromkeys(paths)):
-        try:
-            _registry.check_usable(source)
-            collector = _registry.recognise(source, collectors) or fallback
-            if collector is None:
-                raise Refused(_unrecognised(source, collectors))
-            if source.is_folder and not collector.folders:
-                raise Refused(f"it is a folder, and {collector.name} reads files; name those, as in {source.name}/*")
-            by_format.setdefault(collector.name, []).append(source)
-        except (Refused, CollectorFault) as refusal:
-            refusals.append((source.name, str(refusal)))
-    return by_format, refusals
-
-
-def _unrecognised(source: Source, collectors: Mapping[str, Collector]) -> str:
-    if source.is_folder:
-        return f"it is a folder of no known kind; name the files in it, as in {source.name.rstrip('/')}/*"
-    if not source.head.strip():
-        return "it is empty"
-    return (
-        f"its format was not recognised (it begins {source.head.lstrip()[:60]!r}). Name it, and hear what is missing: "
-        f"lifecycle import FORMAT FILE, with one of {', '.join(collectors)}"
-    )
-
-
 class Importer:
     """One command's import. The sink is opened at the first batch, so a refused file creates no store."""
 
-    def __init__(self, settings: Settings, *, dry_run: bool, slots: Mapping[str, int]) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        *,
+        dry_run: bool,
+        slots: Mapping[str, Sequence[Size]],
+        covers: Period | None = None,
+        files_missing: bool = False,
+    ) -> None:
         self.summaries: list[Summary] = []
-        self._settings, self._dry_run, self._slots = settings, dry_run, slots
+        self._settings, self._dry_run, self._slots, self._covers = settings, dry_run, slots, covers
+        self._files_missing = files_missing
         self._exits = ExitStack()
         self._memory = self._exits.enter_context(closing(Memory(settings)))
         self._sink: Sink | None = None
         self._batch: list[Event | Reject] = []
-        self._batch_bytes = 0
+        self._batch_bytes = self._counted = 0
+        self._group_reach: Interval | None = None
         self._advance: Callable[[int], None] = lambda _: None
 
     def __enter__(self) -> Self:
@@ -95,14 +73,14 @@ class Importer:
 
     def unmatched_pools(self) -> list[str]:
         """Those of `--slots` that no event named."""
-        seen = {pool for summary in self.summaries for _, pool in summary.pool_starts}
+        seen = {pool for summary in self.summaries for _, pool in summary.sized_pools}
         return [pool for pool in self._slots if pool not in seen]
 
     def run(
         self, collector: Collector, context: Context, sources: Sequence[Source], advance: Callable[[int], None]
-    ) -> None:
+    ) -> Summary:
         """A source that fails is noted in the context, and the others carry on. A sink that fails raises."""
-        self.summaries.append(Summary(collector, context, [source.name for source in sources]))
+        self.summaries.append(summary := Summary(collector, context, sources))
         self._advance = advance
         self._memory.serve(context)
         context._on_reject = self._add
@@ -110,25 +88,99 @@ class Importer:
             context._adopt(source)
             if not source.head and not source.is_folder:
                 context.remark(f"{source.name} is empty.")
-        for group in [sources] if collector.together else [[source] for source in sources]:
-            try:
-                with _registry.faults_named(collector.name):
-                    for item in collector.read(group, context):
-                        self._add(item)
-            except (Refused, CollectorFault) as refusal:
-                _note_refusal(context, group, str(refusal))
-            except _SinkFault as fault:
-                raise fault.error from None
         try:
-            self._flush()
-            self._state_slots()
+            for group in [sources] if collector.together else [[source] for source in sources]:
+                self._read(summary, group)
+            self._apply_covers(summary)
+            self._flush(list(self._notes(summary)))
         except _SinkFault as fault:
             raise fault.error from None
+        if self._sink and not self._settings.kafka:
+            summary.left_out = [row for each in summary.reach.items() for row in self._memory.left_out(*each)]
+        return summary
+
+    def _read(self, summary: Summary, group: Sequence[Source]) -> None:
+        context, self._group_reach = summary.context, None
+        before = summary.events, summary.rejects, len(context.refusals), len(context.periods)
+        try:
+            with registry.faults_named(summary.collector.name):
+                for item in summary.collector.read(group, context):
+                    self._add(item)
+        except (Refused, registry.CollectorFault) as refusal:
+            _note_refusal(context, group, str(refusal))
+        self._count()
+        if before[:3] == (summary.events, summary.rejects, len(context.refusals)):
+            for source in filter(Source._has_rows, group):
+                name = summary.collector.name
+                context.refuse(source, f"it has rows, but none gave an event. See `lifecycle import {name} --help`")
+        for since, until, pool, complete in context.periods[before[3] :]:
+            first, last = self._group_reach or (None, None)
+            if (since := since or first) and (until := until or last) and since <= (until := min(until, periods.now())):
+                summary.stated = periods.hull(summary.stated, (since, until))
+                if complete and since < until and len(context.refusals) == before[2]:
+                    summary.covered.setdefault(pool, []).append((since, until))
+
+    def _apply_covers(self, summary: Summary) -> None:
+        """`--covers` replaces what the collector worked out. Neither holds if the records were not all understood."""
+        context = summary.context
+        if self._covers:
+            own = periods.hull(*(each for intervals in summary.covered.values() for each in intervals))
+            first, last = own or periods.hull(summary.stated, *summary.reach.values()) or (None, None)
+            since, until = self._covers.since or first, self._covers.until or last
+            summary.covered = {ALL_POOLS: [(since, until)]} if since and until and since < until else {}
+            if not summary.covered:
+                summary.failed = True
+                context.warn("--covers was not applied: with these records, its period is empty. Give both its ends.")
+        is_incomplete = self._covers and (context.refusals or self._files_missing)
+        if summary.covered and (is_incomplete or summary.is_half_understood):
+            summary.covered = {}
+            context.warn("No period counts as covered, since part of the input could not be read.")
+        elif summary.covered and summary.rejects:
+            context.warn("Jobs of rejected records are missing, so their slots count as idle. Mend and import again.")
+        summary.covered = {pool: periods.merged(each) for pool, each in summary.covered.items()}
+
+    def _notes(self, summary: Summary) -> Iterator[Event]:
+        context = summary.context
+        covered = [each for intervals in summary.covered.values() for each in intervals]
+        for system in sorted(summary.reach) or [context.system]:
+            is_own = system == context.system
+            applies = is_own or self._covers is not None
+            reach = periods.hull(summary.reach.get(system), summary.stated if is_own else None, *covered * applies)
+            if reach is None:
+                continue
+            if covered or self._states_period(summary, system):
+                yield periods.note(system, ALL_POOLS, "partial", reach)
+            for pool, intervals in summary.covered.items() if applies else ():
+                yield from (periods.note(system, pool, "covered", interval) for interval in intervals)
+            yield from periods.sharing_notes(system, context.shared if is_own else {}, reach)
+            pools = {pool for each, pool in summary.sized_pools if each == system}
+            for pool in sorted(pools.union(context.sizes if is_own else ())):
+                intervals = periods.merged([*summary.covered.get(ALL_POOLS, ()), *summary.covered.get(pool, ())])
+                yield from self._size_notes(summary, system, pool, intervals or [reach])
+
+    def _states_period(self, summary: Summary, system: str) -> bool:
+        """A list of workers or resources says nothing about the jobs of a system that the library feeds."""
+        if not summary.collector.states_period or summary.found("job"):
+            return summary.collector.states_period
+        has_stated, has_jobs = self._memory.has_stated_and_jobs(system)
+        return has_stated or (not has_jobs and (summary.found("worker", "pool") or bool(summary.sized_pools)))
+
+    def _size_notes(self, summary: Summary, system: str, pool: str, intervals: list[Interval]) -> list[Event]:
+        context, given = summary.context, self._slots.get(pool, ())
+        own = [Size(context.sizes[pool])] if pool in context.sizes else []
+        sizes = list(periods.dated([*own, *given], intervals))
+        summary.sizes += [(pool, slots, interval) for interval, slots in sizes]
+        if late := [size.since for size in given if size.since and size.since >= intervals[-1][1]]:
+            summary.failed = True
+            context.warn(f"The size of {pool} from {clock(late[0])} was not applied: the period ends before that.")
+        elif sizes[0][0][0] > intervals[0][0]:
+            context.warn(f"The size of {pool} before {clock(sizes[0][0][0])} is not given; add --slots {pool}=N.")
+        return periods.size_notes(system, pool, sizes, self._memory.events(system, "pool", [pool]))
 
     def _add(self, item: Event | Reject) -> None:
         if not isinstance(item, Event | Reject):
             raise TypeError(f"it gave a {type(item).__name__}, not an Event or a Reject")
-        if self._slots and isinstance(item, Event) and self._overruled(item):
+        if self._slots and isinstance(item, Event) and self._is_overruled(item):
             return
         size_bytes = _rough_size_bytes(item)
         if size_bytes > 100_000 and isinstance(item, Event):
@@ -139,48 +191,42 @@ class Importer:
         self._batch.append(item)
         self._batch_bytes += size_bytes
         if len(self._batch) >= BATCH_ITEMS or self._batch_bytes >= BATCH_BYTES:
-            self._flush()
+            self._count()
+            summary = self.summaries[-1]
+            # Should the import be cut off, what it has stored must not pass for all there is.
+            is_first = summary.found("job") and summary.events + summary.rejects <= len(self._batch)
+            is_first &= summary.collector.states_period
+            self._flush([periods.note(key, ALL_POOLS, "partial", it) for key, it in summary.reach.items() if is_first])
 
-    def _overruled(self, event: Event) -> bool:
-        """Notes when each pool of `--slots` begins. The size that the user states replaces the source's."""
-        pool = event.id if event.kind == "pool" else event.pool
-        if pool not in self._slots or pool is None:
-            return False
-        starts = self.summaries[-1].pool_starts
-        starts[event.system, pool] = min(event.time, starts.get((event.system, pool), event.time))
-        return event.kind == "pool" and event.note == "max_slots"
+    def _is_overruled(self, event: Event) -> bool:
+        """Notes which pools of `--slots` occur. The size that the user states replaces the source's."""
+        pools = [event.id if event.kind == "pool" else event.pool or ""]
+        if event.attrs and "waits_in" in event.attrs:
+            pools += event.attrs["waits_in"].split(",")
+        for pool in pools:
+            if pool in self._slots:
+                self.summaries[-1].sized_pools.add((event.system, pool))
+        is_size = event.note == "max_slots" and event.kind == "pool"
+        return is_size and any((size.since or event.time) <= event.time for size in self._slots.get(event.id, ()))
 
-    def _state_slots(self) -> None:
+    def _count(self) -> None:
+        reach = self.summaries[-1].add(self._batch[self._counted :])
+        self._group_reach, self._counted = periods.hull(self._group_reach, reach), len(self._batch)
+
+    def _flush(self, notes: list[Event]) -> None:
+        batch, self._batch, self._batch_bytes, self._counted = self._batch, [], 0, 0
         summary = self.summaries[-1]
-        for (system, pool), time in summary.pool_starts.items():
-            self._batch.append(self._size_note(system, pool, time))
-            summary.context.remark(f"The pool {pool} has {self._slots[pool]:,} slots, from its first event on.")
-        self._flush()
-
-    def _size_note(self, system: str, pool: str, time: datetime) -> Event:
-        """The nth correction of a size is stamped n microseconds later, so that it is the one in force."""
-        notes = [event for event in self._memory.events(system, "pool", [pool]) if event.note == "max_slots"]
-        sizes = [(note.seq, note.value) for note in notes if (note.time - time) / _MICROSECOND == note.seq]
-        seq, value = max(sizes, default=(0, self._slots[pool]))
-        seq += value != self._slots[pool]
-        time += seq * _MICROSECOND
-        return Event(system=system, kind="pool", id=pool, time=time, note="max_slots", value=self._slots[pool], seq=seq)
-
-    def _flush(self) -> None:
-        batch, self._batch, self._batch_bytes = self._batch, [], 0
-        summary = self.summaries[-1]
-        turned_away: list[Reject] = []
-        if batch and not self._dry_run:
+        if self._dry_run or self._settings.kafka:
+            summary.find_left_out(batch)
+        if (batch or notes) and not self._dry_run:
             try:
                 self._sink = self._sink or self._exits.enter_context(open_sink(self._settings))
-                turned_away = self._sink.write(batch)
+                over_limit = self._sink.write([*notes, *batch])
                 self._memory.note_clusters(summary.context)
             except Exception as error:
                 raise _SinkFault(error) from None
-        summary.add_events([item for item in batch if isinstance(item, Event)])
-        summary.events -= len(turned_away)
-        for reject in [item for item in batch if isinstance(item, Reject)] + turned_away:
-            summary.add_reject(reject)
+            summary.events -= len(over_limit)
+            summary.add(over_limit)
         self._advance(len(batch))
 
 
@@ -195,10 +241,6 @@ def _note_refusal(context: Context, group: Sequence[Source], reason: str) -> Non
     """Names the line at which reading stopped, where one source was in the middle."""
     begun = [source for source in group if source._line_number > 1]
     if len(begun) == 1:
-        reason = f"near line {begun[0]._line_number}: {reason}"
-    if len(group) == 1:
-        context.refuse(group[0], reason)
-    else:
-        names = [source.name for source in group]
-        place = f"in {begun[0].name}, " if len(begun) == 1 else ""
-        context.refusals.append((", ".join(names[:5]) + (" and the rest" if len(names) > 5 else ""), place + reason))
+        reason = f"{f'in {begun[0].name}, ' * (len(group) > 1)}near line {begun[0]._line_number}: {reason}"
+    names = ", ".join(source.name for source in group[:5]) + " and the rest" * (len(group) > 5)
+    context.refusals.append((names, reason))

@@ -16,6 +16,7 @@ from lifecycle._base.sql import named_queries
 from lifecycle.events import Event
 
 from .context import Context
+from .periods import Interval
 
 if TYPE_CHECKING:
     from lifecycle._store import Store
@@ -82,12 +83,24 @@ class Memory:
             self._store.close()
 
     def events(self, system: str, kind: str, ids: Sequence[str]) -> list[Event]:
-        store = self._at_hand()
+        store = self._existing_store()
         histories = store.histories((system, kind, id) for id in ids if "\0" not in id) if store else ()
         return [event for _, events in histories for event in events]
 
+    def left_out(self, system: str, reach: Interval) -> list[tuple[str, int]]:
+        """One of the ids that ran again with no `attempt` in this period, and how many events the fold leaves out."""
+        store, (since, until) = self._existing_store(), (time.strftime("%F %T.%f") for time in reach)
+        rows = store.query(_SQL["left_out"], {"system": system, "since": since, "until": until}).rows if store else []
+        return [(row["first_id"], row["events"]) for row in rows]
+
+    def has_stated_and_jobs(self, system: str) -> tuple[bool, bool]:
+        """Whether the system has stated any period, and whether it has any job."""
+        store = self._existing_store()
+        rows = store.query(_SQL["has_stated_and_jobs"], {"system": system}).rows if store else []
+        return (bool(rows[0]["has_stated"]), bool(rows[0]["has_jobs"])) if rows else (False, False)
+
     def note_clusters(self, context: Context) -> None:
-        """What goes to Kafka reaches the store later, or a store that is not at hand. So remember it here too."""
+        """What goes to Kafka reaches the store later, or a store that we cannot ask. So remember it here too."""
         if self._settings.kafka and context._clusters:
             path = state_file(self._settings, context.system, "clusters")
             known = load(path)
@@ -97,7 +110,7 @@ class Memory:
     def _clusters(self, system: str) -> list[str]:
         noted = list(load(state_file(self._settings, system, "clusters"))) if self._settings.kafka else []
         try:
-            store = self._at_hand()
+            store = self._existing_store()
             rows = store.query(_SQL["clusters"], {"system": system}).rows if store else []
         except Unavailable:
             if not noted:
@@ -105,7 +118,7 @@ class Memory:
             rows = []
         return noted + [row["cluster"] for row in rows]
 
-    def _at_hand(self) -> Store | None:
+    def _existing_store(self) -> Store | None:
         if self._store is None and (self._settings.clickhouse or (self._settings.home / "store").exists()):
             from lifecycle._store import connect
 

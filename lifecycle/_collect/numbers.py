@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import islice
 
 from lifecycle._base.text import parse_duration_s
 
+from .tables import split_cells
+from .trouble import Trouble
+
 UNKNOWN = frozenset(["", *r"- -- unknown none (null) null nil n/a #n/a na nan <na> nat \n".split()])  # noqa: SIM905
+_ENOUGH = 100
 _SPACED = re.compile(r"(?<=\d)[ '\u2019\xa0\u202f](?=\d{3}(?!\d))", re.ASCII)
 _CLOCK = re.compile(r"(?:(\d{1,6})(?:-|\.| days?,? |d ))?(\d{1,6}):([0-5]\d):([0-5]\d(?:[.,]\d{1,9})?)", re.ASCII)
 # By decimal mark. Indians group digits in twos above the thousands.
@@ -32,30 +37,54 @@ def readings(text: str) -> dict[str, float]:
     }
 
 
-def read_number(value: object, decimal_mark: Callable[[], str | None]) -> float | None:
-    """`decimal_mark` is asked only about a number that can be read in two ways."""
-    text = str(value).strip()
-    if text.isascii() and text.isdigit() and len(text) < 20:
-        return int(text)
-    if text.lower() in UNKNOWN:
-        return None
-    found = {".": value} if isinstance(value, float) else readings(text)
-    if len(set(found.values())) > 1:
-        if (mark := decimal_mark()) is None:
-            raise ValueError(f"{text!r} is ambiguous: {found['.']:g} or {found[',']:g}; save it with no thousands mark")
-        found = {mark: found[mark]}
-    if not found or not math.isfinite(number := next(iter(found.values()))):
-        raise ValueError(f"{text!r:.60} is not a number")
-    return int(number) if number.is_integer() else number
+class NumberReader:
+    def __init__(self, trouble: Trouble) -> None:
+        self._trouble = trouble
+        self.next_file(tuple, "")
 
+    def next_file(self, look_ahead: Callable[[], Iterable[str]], delimiter: str) -> None:
+        self._look_ahead, self._delimiter = look_ahead, delimiter
+        self._marks: set[str] | None = None
 
-def read_seconds(value: object, decimal_mark: Callable[[], str | None]) -> float | None:
-    text = str(value).strip()
-    if clock := _CLOCK.fullmatch(text):
-        days, hours, minutes, seconds = (float(part.replace(",", ".")) for part in clock.groups("0"))
-        return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
-    if re.fullmatch(r"\d+:\d\d", text):
-        raise ValueError(f"{text!r:.60} may be hours or minutes; write it as h:mm:ss")
-    if text[:1].isdigit() and text[-1:].isalpha():
-        return parse_duration_s(text)
-    return read_number(value, decimal_mark)
+    def number(self, value: object, *, whole: bool = False) -> float | None:
+        text = str(value).strip()
+        if text.isascii() and text.isdigit() and len(text) < 20:
+            return int(text)
+        if text.lower() in UNKNOWN:
+            return None
+        found = {".": value} if isinstance(value, float) else readings(text)
+        numbers = {mark: number for mark, number in found.items() if math.isfinite(number)}
+        if whole:
+            numbers = {mark: number for mark, number in numbers.items() if number.is_integer() and number >= 0}
+        if not numbers:
+            raise ValueError(f"{text!r:.60} is not a {'whole number of 0 or more' if whole else 'number'}")
+        number = numbers[self._mark_of(text, numbers)] if len(set(numbers.values())) > 1 else max(numbers.values())
+        return int(number) if number.is_integer() else number
+
+    def seconds(self, value: object) -> float | None:
+        text = str(value).strip()
+        if clock := _CLOCK.fullmatch(text):
+            days, hours, minutes, seconds = (float(part.replace(",", ".")) for part in clock.groups("0"))
+            return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+        if re.fullmatch(r"\d+:\d\d", text):
+            raise ValueError(f"{text!r:.60} may be hours or minutes; write it as h:mm:ss")
+        return parse_duration_s(text) if text[:1].isdigit() and text[-1:].isalpha() else self.number(value)
+
+    def _mark_of(self, text: str, numbers: dict[str, float]) -> str:
+        """The decimal mark of a number such as 3.725, from the file's numbers that can be read in only one way."""
+        if self._marks is None:
+            cells = (cell for line in self._look_ahead() for cell in self._cells(line) if "." in cell or "," in cell)
+            self._marks = set(islice((min(found) for cell in cells if len(found := readings(cell)) == 1), _ENOUGH))
+        if self._marks == {","}:
+            self._trouble.add("note", "Other numbers have decimal commas, so 1.234 was read as 1234.")
+        if len(self._marks) == 1:
+            return min(self._marks)
+        if "," in text or (self._marks and self._delimiter != ","):
+            either = " or ".join(f"{number:g}" for number in sorted(numbers.values()))
+            raise ValueError(f"{text!r} is ambiguous: {either}. Save numbers with a decimal point and no other mark")
+        if self._delimiter == ";":
+            self._trouble.add("warning", "A full stop, as in 1.234, was read as a decimal point, not as thousands.")
+        return "."
+
+    def _cells(self, line: str) -> list[str]:
+        return split_cells(line, self._delimiter) if self._delimiter else re.split(r'[\s;|"]+', line)

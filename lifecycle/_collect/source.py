@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import codecs
-import gzip
+import contextlib
 import hashlib
 import io
 import os
+import re
 import sys
-import tempfile
-import weakref
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from lifecycle._wire.rejects import MAX_KEPT_BYTES, Reject
 
@@ -29,13 +27,14 @@ _HEAD_BYTES = 2**16
 class Source:
     """A path, `-` for standard input, or `Source("name", data=b"...")`.
 
-    Every reader streams, and sees through gzip, byte-order marks, UTF-16, and CRLF or CR. Bytes that are not UTF-8
-    are read as Windows-1252. A reader leaves out what it cannot read (an endless line, a line of broken JSON, a row
-    with too many cells): the command stores it as a reject, and elsewhere it goes to `rejects`. If nothing more can be
-    read, it raises Refused. A file can be read any number of times; a pipe once, unless you `spool` it first.
+    Every reader streams, and sees through gzip, bzip2, xz, zstd, byte-order marks, UTF-16, and CRLF or CR. Unless an
+    `encoding` is named, bytes that are not UTF-8 are read as Windows-1252. A reader leaves out what it cannot read (an
+    endless line, a line of broken JSON, a row with too many cells): the command stores it as a reject, and elsewhere
+    it goes to `rejects`. If nothing more can be read, it raises Refused. A file can be read any number of times; a
+    pipe once, unless you `spool` it first.
     """
 
-    def __init__(self, path: str | os.PathLike[str], *, data: bytes | None = None) -> None:
+    def __init__(self, path: str | os.PathLike[str], *, data: bytes | None = None, encoding: str | None = None) -> None:
         self._stdin = data is None and path == "-"
         self.name = "standard input" if self._stdin else os.fspath(path)
         """As the user wrote it."""
@@ -43,16 +42,17 @@ class Source:
         """Absolute; None for standard input and for `data`."""
         self.rejects: list[Reject] = []
         self._data = data
-        self._on_reject: Callable[[Reject], None] = self.rejects.append
-        self._system = ""
-        self._on_read: Callable[[], None] = lambda: None
-        self._is_pipe = self._stdin or (self.path is not None and self.path.exists() and not self.path.is_file())
-        self._is_pipe &= not self.is_folder
+        self._given_encoding = encoding and codecs.lookup(encoding).name
+        self._stray_word = ""  # the first with bytes that were read as Windows-1252
         # Absolute, so that a reject is the same one from whichever folder its import is repeated.
         self._place = str(self.path or self.name)
-        self._pipe: Iterator[bytes] | None = None
-        self._spooled: IO[bytes] | None = None
         self._line_number = 0
+        self._values: int | None = None  # how many `json` gave, but for empty pages
+        self._delimiter = ""
+        # A context replaces these.
+        self._system = ""
+        self._on_reject: Callable[[Reject], None] = self.rejects.append
+        self._on_read: Callable[[Source], None] = lambda _: None
 
     def __repr__(self) -> str:
         return f"Source({self.name!r})"
@@ -63,60 +63,43 @@ class Source:
 
     def child(self, path: str | os.PathLike[str]) -> Source:
         """A file in this folder, or at an absolute path. Its rejects go where this source's do."""
-        child = Source((self.path or Path()) / path)
-        child._report_to(self._on_reject, self._system)
-        child._on_read = self._on_read
+        child = Source((self.path or Path()) / path, encoding=self._given_encoding)
+        child._system, child._on_reject, child._on_read = self._system, self._on_reject, self._on_read
         return child
 
     @cached_property
     def head(self) -> str:
         """The first 64 KiB as text, with lines ending in `\\n`; "" for a folder. Looking uses nothing up."""
-        if self.is_folder:
-            return ""
-        head, chunks = _bytes.peek(self._open(), _HEAD_BYTES)
-        if self._is_pipe:
-            self._pipe = chunks
-        return _bytes.decode(head[:_HEAD_BYTES]).replace("\r\n", "\n").replace("\r", "\n")
+        return "" if self.is_folder else self._start_text.replace("\r\n", "\n").replace("\r", "\n")
 
     def spool(self) -> None:
-        """Before reading a pipe, copy it to a temporary file so that it can be read again. A file needs nothing."""
-        if self._is_pipe and self._spooled is None:
-            file = tempfile.TemporaryFile()  # noqa: SIM115
-            weakref.finalize(self, file.close)
-            file.writelines(self._chunks())
-            file.flush()
-            self._spooled = file
+        """Before reading a pipe, have it copied to a temporary file so that it can be read again."""
+        if self._pipe:
+            self._pipe.keep_all = True
 
     def lines(self) -> Iterator[Record[str]]:
         """Each line that is not blank, without its end, numbered from 1."""
-        place = f"{self._place}, line"
-        for number, raw in self._raw_lines():
-            yield Record(_bytes.decode(raw), place, number, raw)
+        return self._lines(blank=False)
 
     def follow(self, memory: dict[str, Any]) -> Iterator[Record[str]]:
         """The lines that a growing file has gained. `memory`, a part of a watcher's state, keeps the place.
 
         A last line with no end is still being written, and waits.
         """
-        assert self.path is not None
-        try:
-            with (gzip.open if self.path.suffix == ".gz" else open)(self.path, "rb") as file:
-                file.seek(memory.setdefault("offset", 0))
-                limit = _bytes.MAX_LINE_BYTES
-                while (line := file.readline(limit)).endswith(b"\n") or len(line) == limit:
-                    memory["offset"] += len(line)
-                    memory["line"] = memory.get("line", 0) + 1
-                    raw = line.rstrip(b"\r\n")
-                    yield Record(_bytes.decode(raw), f"{self._place}, line", memory["line"], raw)
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise Refused(f"it is cut short or damaged ({error})") from None
+        self._on_read(self)
+        limit = _bytes.MAX_LINE_BYTES
+        file = io.BufferedReader(_bytes.ChunkFile(self._bytes_from(memory.setdefault("offset", 0))))
+        while (line := file.readline(limit)).endswith(b"\n") or len(line) == limit:
+            memory["offset"] += len(line)
+            memory["line"] = memory.get("line", 0) + 1
+            raw = line.rstrip(b"\r\n")
+            yield Record(self._decoded(raw), f"{self._place}, line", memory["line"], raw)
 
     def fingerprint(self) -> str | None:
         """Names a log by its first line, which outlasts renaming and packing. None until that line is whole."""
-        try:
-            line = io.BytesIO(_bytes.peek(self._open(), 4096)[0]).readline(4096)
-        except Refused:
-            return None
+        line = b""
+        with contextlib.suppress(Refused):
+            line = io.BytesIO(self._start).readline(4096)
         return hashlib.sha256(line).hexdigest()[:16] if line.endswith(b"\n") or len(line) == 4096 else None
 
     def json(self, *expand: str) -> Iterator[Record[Any]]:
@@ -125,9 +108,24 @@ class Source:
         `expand` names keys whose lists may be huge. With `json("jobs")`, `{"jobs": [A, B], "total": 2}` gives A and B,
         each with `record.key == "jobs"`, and after them the rest, `{"jobs": [], "total": 2}`, with an empty `key`.
         """
+        self._values = 0
+        for record in self._json_values(expand):
+            is_page = not record.key and isinstance(record.value, dict) and [] in map(record.value.get, expand)
+            self._values += not is_page
+            yield record
+
+    def _json_values(self, expand: Sequence[str]) -> Iterator[Record[Any]]:
         if _json.is_json_lines(self.head):
-            return _json.from_lines(self.lines(), expand, self._reject)
-        return _json.from_stream(self._chunks(), expand, self._place)
+            for line in self.lines():
+                try:
+                    yield from _json.from_line(line, expand)
+                except ValueError as error:
+                    self._reject(line, str(error))
+        elif self.head.strip() or len(self._start) >= _HEAD_BYTES:
+            self._on_read(self)
+            texts = iter(partial(self._text().read, _bytes.CHUNK_BYTES), "")
+            chunks = (self._decoded(text.encode(errors="surrogateescape")).encode() for text in texts)
+            yield from _json.from_stream(chunks, expand, self._place)
 
     def columns(self, known: Iterable[str], *, delimiter: str | None = None) -> list[str]:
         """The names in the table's header, as written, or [] if it has none. Looks only at `head`.
@@ -149,53 +147,109 @@ class Source:
         header = _tables.find_header(self.head, names, delimiter)
         if header is None:
             raise Refused(f"it has no header with any of the columns {', '.join(names[:12])}")
-        return _tables.rows(self.lines(), header, quoted, self._reject)
+        self._delimiter = header.delimiter
+        return _tables.rows(self._lines(blank=True), header, quoted, self._reject)
 
-    def _report_to(self, on_reject: Callable[[Reject], None], system: str) -> None:
-        self._on_reject, self._system = on_reject, system
+    def _has_rows(self) -> bool:
+        """More than a header, comments or empty pages."""
+        if self._values is not None:
+            return self._values > 0
+        lines = [line for line in self.head.split("\n") if re.match(r"\s*[^\s#;]", line) and re.search(r"\w", line)]
+        return len(lines) > 1 or any(re.search(r"\d", line) for line in lines)
+
+    def _look_ahead(self) -> Iterator[str]:
+        """The lines from the start, for what any row can settle. The reader in progress is not disturbed."""
+        self.spool()
+        with contextlib.suppress(Refused):
+            yield from iter(partial(self._text().readline, _HEAD_BYTES), "")
 
     def _reject(self, record: Record[Any], cause: str) -> None:
         self._on_reject(Reject(record.data[:MAX_KEPT_BYTES], record.origin, cause, self._system))
 
-    def _raw_lines(self) -> Iterator[tuple[int, bytes]]:
-        for number, raw in enumerate(_bytes.split_lines(self._chunks()), 1):
+    def _lines(self, *, blank: bool) -> Iterator[Record[str]]:
+        self._on_read(self)
+        place, limit = f"{self._place}, line", _bytes.MAX_LINE_BYTES
+        read = partial(self._text().readline, limit)
+        for number, text in enumerate(iter(read, ""), 1):
             self._line_number = number
-            raw = raw.removeprefix(codecs.BOM_UTF8)  # files joined with cat
-            if len(raw) > _bytes.MAX_LINE_BYTES:
-                cause = f"the line is longer than the limit of {_bytes.MAX_LINE_BYTES // 2**20} MiB"
-                self._reject(Record(raw, f"{self._place}, line", number), cause)
-            elif raw and not raw.isspace():
-                yield number, raw
+            if len(text) == limit:
+                rest = text
+                while len(rest) == limit and rest[-1] not in "\r\n":
+                    rest = read()
+                cause = f"the line is longer than the limit of {limit // 2**20} MiB"
+                self._reject(Record(text[:MAX_KEPT_BYTES].encode(errors="surrogateescape"), place, number), cause)
+            elif blank or not text.isspace():
+                text = text.removeprefix("\ufeff").strip("\r\n")  # files joined with cat have several marks
+                raw = text.encode(errors="surrogateescape")
+                if text or blank:
+                    yield Record(text if text.isascii() else self._decoded(raw), place, number, raw)
         self._line_number = 0
 
-    def _chunks(self) -> Iterator[bytes]:
-        self._on_read()
-        if (spooled := self._spooled) is not None:
-            offsets = range(0, os.fstat(spooled.fileno()).st_size, _bytes.CHUNK_BYTES)
-            return (os.pread(spooled.fileno(), _bytes.CHUNK_BYTES, offset) for offset in offsets)
-        if not self._is_pipe:
-            return self._open()
-        _ = self.head
-        chunks, self._pipe = self._pipe, None
-        if chunks is None:
-            raise Refused("a pipe can be read only once; save it to a file")
-        return chunks
+    def _decoded(self, raw: bytes) -> str:
+        text = _bytes.decode(raw)
+        if not self._stray_word and text.encode() != raw:
+            words = (_bytes.decode(word) for word in _bytes.WORD.findall(raw) if _bytes.decode(word).encode() != word)
+            self._stray_word = next(words)[:40]
+        return text
 
-    def _open(self) -> Iterator[bytes]:
-        return _bytes.as_utf8(self._as_saved())
+    def _text(self) -> io.TextIOWrapper:
+        """In UTF-8, stray bytes come as surrogates, so that a reject can keep the very bytes."""
+        start, encoding = self._start_text, self._encoding
+        # A lone CR ends a line only in a file that mostly ends its lines so.
+        end = "\r" if start.count("\r") > 2 * start.count("\n") + start.count("\r\r") * ("\n" in start) else "\n"
+        file = io.BufferedReader(_bytes.ChunkFile(_bytes.unpack(self._saved())))
+        if encoding == "utf-8":
+            return io.TextIOWrapper(file, "utf-8-sig", "surrogateescape", end)
+        return io.TextIOWrapper(file, encoding, "replace", end)
 
-    def _as_saved(self) -> Iterator[bytes]:
+    @cached_property
+    def _encoding(self) -> str:
+        return self._given_encoding or _bytes.find_encoding(self._start)
+
+    @cached_property
+    def _start_text(self) -> str:
+        errors = _bytes.STRAY_BYTES if self._encoding == "utf-8" else "replace"
+        return self._start.decode(self._encoding, errors).removeprefix("\ufeff")
+
+    @cached_property
+    def _start(self) -> bytes:
+        """A fault after the first bytes waits for the reader."""
+        start = bytearray()
         try:
-            if self.path is not None:
-                with self.path.open("rb", buffering=0) as file:
-                    yield from _chunks_of(file)
-            elif self._stdin and sys.stdin is None:
-                raise Refused("it is closed")
-            else:
-                yield from _chunks_of(sys.stdin.buffer if self._data is None else io.BytesIO(self._data))
+            for chunk in _bytes.unpack(self._saved()):
+                start += chunk
+                if len(start) >= _HEAD_BYTES:
+                    break
+        except Refused:
+            if not start:
+                raise
+        return bytes(start[:_HEAD_BYTES])
+
+    def _bytes_from(self, offset: int) -> Iterator[bytes]:
+        if next(self._saved(), b"")[:8] == self._start[:8]:  # not packed, so there is no need to read from the start
+            yield from self._saved(offset)
+            return
+        for chunk in _bytes.unpack(self._saved()):
+            yield chunk[offset:]
+            offset = max(0, offset - len(chunk))
+
+    @cached_property
+    def _pipe(self) -> _bytes.Pipe | None:
+        if self._stdin and sys.stdin is None:
+            raise Refused("it is closed")
+        if self._stdin:
+            return _bytes.Pipe(sys.stdin.buffer)
+        return (
+            _bytes.Pipe(self.path.open("rb")) if self.path and self.path.exists() and not self.path.is_file() else None
+        )
+
+    def _saved(self, offset: int = 0) -> Iterator[bytes]:
+        try:
+            if self._pipe:
+                yield from self._pipe.chunks()
+                return
+            with self.path.open("rb", buffering=0) if self.path else io.BytesIO(self._data or b"") as file:
+                file.seek(offset)
+                yield from iter(partial(file.read, _bytes.CHUNK_BYTES), b"")
         except OSError as error:
             raise Refused(f"it cannot be read: {error.strerror or error}") from None
-
-
-def _chunks_of(file: IO[bytes]) -> Iterator[bytes]:
-    return iter(lambda: file.read(_bytes.CHUNK_BYTES), b"")

@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from typing import get_args
 
 import numpy as np
 
 from lifecycle._base.text import clock, count
+from lifecycle._base.vocabulary import ENDS, MAX_SKEW
 from lifecycle._wire.rejects import Reject
 from lifecycle.events import Event, Kind
+from lifecycle.fold import fold
 
+from . import periods
 from .collector import Collector
 from .context import Context
+from .periods import ALL_POOLS, Interval
+from .source import Source
 
 _MAX_CAUSES = 1000
 _CAUSES_SHOWN = 8
@@ -48,36 +53,84 @@ class _Cause:
     count: int = 0
 
 
-@dataclass
 class Summary:
     """Of one format's sources."""
 
-    collector: Collector
-    context: Context
-    sources: list[str]
-    events: int = 0
-    rejects: int = 0
-    systems: set[str] = field(default_factory=set)
-    pool_starts: dict[tuple[str, str], datetime] = field(default_factory=dict)
-    """By system and pool, the time of its first event."""
-    _period: list[datetime] = field(default_factory=list)
-    _entities: defaultdict[str, _Distinct] = field(default_factory=lambda: defaultdict(_Distinct))
-    _causes: dict[str, _Cause] = field(default_factory=dict)
+    def __init__(self, collector: Collector, context: Context, sources: Sequence[Source]) -> None:
+        self.collector, self.context, self._sources = collector, context, sources
+        self.events = self.rejects = 0
+        self.failed = False
+        """Something that the user asked for could not be done."""
+        self.reach: dict[str, Interval] = {}
+        """By system, from its first event to its newest."""
+        self.stated: Interval | None = None
+        """How far the collector said that its records reach."""
+        self.covered: dict[str, list[Interval]] = {}
+        self.sized_pools: set[tuple[str, str]] = set()
+        """The systems and pools to which `--slots` applies."""
+        self.sizes: list[tuple[str, int, Interval]] = []
+        self.left_out: list[tuple[str, int]] = []
+        """An id that runs again with no `attempt`, and a count of the events that the fold leaves out."""
+        self._systems: set[str] = set()
+        self._future: Counter[int] = Counter()  # by year
+        self._entities: defaultdict[str, _Distinct] = defaultdict(_Distinct)
+        self._causes: dict[str, _Cause] = {}
 
-    def add_events(self, events: Sequence[Event]) -> None:
-        if not events:
-            return
-        hashes: defaultdict[str, set[int]] = defaultdict(set)
+    @property
+    def is_half_understood(self) -> bool:
+        found = sum(distinct.count() for distinct in self._entities.values()) if self.rejects else 0
+        return self.rejects > found or bool(self.context._trouble.unreadable_columns())
+
+    def found(self, *kinds: str) -> bool:
+        return not self._entities.keys().isdisjoint(kinds)
+
+    @property
+    def succeeded(self) -> bool:
+        return not (self.failed or self.rejects or self.context.refusals or self.is_half_understood)
+
+    def add(self, items: Sequence[Event | Reject]) -> Interval | None:
+        """Gives how far these reach."""
+        events, latest = [item for item in items if isinstance(item, Event)], periods.now() + MAX_SKEW
+        for reject in [item for item in items if isinstance(item, Reject)] if len(events) < len(items) else ():
+            self._add_reject(reject)
+        ids: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+        times: defaultdict[str, list[datetime]] = defaultdict(list)
         for event in events:
-            hashes[event.kind].add(hash((event.system, event.id)))
-        for kind, values in hashes.items():
-            self._entities[kind].add(values)
-        times = [event.time for event in events] + self._period
-        self._period = [min(times), max(times)]
-        self.systems.update(event.system for event in events)
+            ids[event.system, event.kind].add(event.id)
+            times[event.system].append(event.time)
+        for (system, kind), each in ids.items():
+            self._entities[kind].add({hash((system, id)) for id in each if kind != "pool" or id != ALL_POOLS})
         self.events += len(events)
+        self._systems.update(times)
+        reach = None
+        for system, stamps in times.items():
+            if (newest := max(stamps)) > latest:
+                self._future.update(time.year for time in stamps if time > latest)
+                stamps[:] = [time for time in stamps if time <= latest]
+                newest = max(stamps, default=latest)
+            if stamps and (whole := periods.hull(own := (min(stamps), newest), self.reach.get(system))):
+                self.reach[system], reach = whole, periods.hull(reach, own)
+        return reach
 
-    def add_reject(self, reject: Reject) -> None:
+    def find_left_out(self, batch: Sequence[Event | Reject]) -> None:
+        """With no store to ask, what one batch shows."""
+        states = [item for item in batch if isinstance(item, Event) and item.state and item.kind in ("job", "loop")]
+        latest_first = sorted(
+            (event for event in states if event.state in ENDS), key=lambda end: end.time, reverse=True
+        )
+        ends = {(event.id, event.attempt): event.time for event in latest_first}
+        suspects = {event.id for event in states if event.time > ends.get((event.id, event.attempt), event.time)}
+        histories: defaultdict[tuple[str, str, str], set[Event]] = defaultdict(set)
+        for event in states if suspects else ():
+            if event.id in suspects:
+                histories[event.system, event.kind, event.id].add(event)
+        for (_, _, id), history in histories.items():
+            ended = {each.attempt: each.end_time for each in fold(history) if "after_end" in each.flags}
+            if later := sum(event.time > (ended.get(event.attempt) or event.time) for event in history):
+                first, so_far = self.left_out[0] if self.left_out else (id, 0)
+                self.left_out = [(first, so_far + later)]
+
+    def _add_reject(self, reject: Reject) -> None:
         self.rejects += 1
         key = _VALUES.sub("", reject.cause[:500])
         if key in self._causes or len(self._causes) < _MAX_CAUSES:
@@ -86,7 +139,8 @@ class Summary:
     def lines(self, destination: str | None) -> Iterator[str]:
         """`destination` is None for a dry run."""
         refused = {name for name, _ in self.context.refusals}
-        names = [name for name in self.sources if name not in refused] or self.sources
+        names = [source.name for source in self._sources]
+        names = [name for name in names if name not in refused] or names
         if self.events or self.rejects or not refused:
             what = names[0] if len(names) == 1 else count(len(names), "file")
             read = f"Read {what} as {self.collector.name}"
@@ -97,25 +151,55 @@ class Summary:
         for name, reason in self.context.refusals:
             first, *rest = reason.split("\n")
             yield from (f"Refused {name}: {first}", *rest)
-        if refused and self.events and len(refused) == len(self.sources):
+        if refused and self.events and len(refused) == len(self._sources):
             yield "What was read before that is counted above. Importing it again adds nothing twice."
 
     def _rows(self, stored: bool) -> Iterator[tuple[str, list[str]]]:
-        if self.systems:
-            yield "System", [", ".join(sorted(self.systems)[:10]) + (", ..." if len(self.systems) > 10 else "")]
-        found = [count(self._entities[kind].count(), kind) for kind in get_args(Kind) if kind in self._entities]
+        if self._systems:
+            yield "System", [", ".join(sorted(self._systems)[:10]) + (", ..." if len(self._systems) > 10 else "")]
+        found = [
+            count(n, kind) for kind in get_args(Kind) if kind in self._entities and (n := self._entities[kind].count())
+        ]
         yield "Found", [", ".join([*(found or ["0 jobs"]), count(self.events, "event")])]
-        if self._period:
-            yield "Period", [" to ".join(map(clock, self._period))]
+        if reach := periods.hull(*self.reach.values()):
+            yield "Period", [_from_to(reach)]
+        yield "Covered", list(self._covered())
+        yield "Size", [f"{pool}: {count(slots, 'slot')}, {_from_to(when)}" for pool, slots, when in self.sizes]
+        yield "Encoding", list(dict.fromkeys(filter(None, map(_encoding, self._sources))))[:5]
         if self.context._times.used_zone:
             chosen = "as --tz says" if self.context.tz_given else "the local zone; --tz names another"
             yield "Time zone", [f"Times with no offset were read in {self.context._times.zone_name}, {chosen}"]
         yield "Rejected", list(self._rejected(stored))
         unusable = f"No record was usable. `lifecycle import {self.collector.name} --help` says what it reads."
-        yield "Warning", self.context._trouble.said("warning")
+        yield "Warning", list(self._warnings())
         yield "Note", self.context._trouble.said("note") + [unusable] * (self.rejects > 0 and not self.events)
         if self.events:
             yield "Cannot show", list(self.collector.cannot_show)
+
+    def _covered(self) -> Iterator[str]:
+        for pool, intervals in self.covered.items():
+            whose = "all jobs" if pool == ALL_POOLS else f"all jobs of {pool}"
+            yield from (f"{_from_to(interval)}: {whose}" for interval in intervals[:10])
+            if len(intervals) > 10:
+                yield f"and {count(len(intervals) - 10, 'more period')}"
+        if self.found("job") and not self.covered and self.collector.states_period:
+            yield "Nothing: other jobs may have run too, so no idle time is claimed. If not, add --covers FROM..TO"
+
+    def _warnings(self) -> Iterator[str]:
+        for column in self.context._trouble.unreadable_columns():
+            yield f"Most cells of {column} could not be read, so this is not the whole picture. Mend and import again."
+        if self.left_out:
+            events = count(sum(events for _, events in self.left_out), "event")
+            yield (
+                f"{events} left out of every answer, as an id such as {self.left_out[0][0]!r} runs again after its "
+                "end. Give each retry its `attempt`, and each job its own id; then forget the system and import again."
+            )
+        if self._future:
+            yield (
+                f"{count(self._future.total(), 'event')} stamped in the future, up to the year {max(self._future)}: "
+                "stored, but no answer uses them until then. Check --tz and the source's clock."
+            )
+        yield from self.context._trouble.said("warning")
 
     def _rejected(self, stored: bool) -> Iterator[str]:
         kept = ", kept in the table `rejects`" if stored else ""
@@ -132,5 +216,16 @@ class Summary:
         if kind is None:
             return None
         report = {"job": "latency", "worker": "latency --kind worker", "resource": "orphans", "loop": "loops"}[kind]
-        system = f" --system {shlex.quote(min(self.systems))}" if len(self.systems) == 1 else ""
+        system = f" --system {shlex.quote(min(self._systems))}" if len(self._systems) == 1 else ""
         return f"lifecycle report {report}{system}"
+
+
+def _from_to(interval: Interval) -> str:
+    return " to ".join(map(clock, interval))
+
+
+def _encoding(source: Source) -> str | None:
+    if source._stray_word:
+        advice = "If that looks wrong, name the encoding, as in --encoding cp1251"
+        return f"{source.name}: what is not UTF-8 was read as Windows-1252, as in {source._stray_word!r}. {advice}"
+    return source._encoding.upper() if source.head and source._encoding != "utf-8" else None

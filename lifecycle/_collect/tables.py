@@ -28,26 +28,21 @@ def column_key(name: str) -> str:
     return _NOT_A_LETTER.sub("", name).casefold() or name.strip()
 
 
-def _cells(text: str, delimiter: str, quoted: bool = True) -> list[str]:
-    """Raises csv.Error while a quote is open."""
-    if quoted and '"' in text and len(delimiter) == 1:
-        text = re.sub(f'" +(?={re.escape(delimiter)}|$)', '"', text) if text.count('""') == 0 else text
-        cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True, strict=True))
-    else:
-        cells = text.split(delimiter)
-    return [cell.strip() for cell in cells]
-
-
 def split_cells(line: str, delimiter: str) -> list[str]:
     """One line's cells, unquoted and stripped; [] if a quote is left open."""
-    return _names(line, delimiter)
-
-
-def _names(line: str, delimiter: str) -> list[str]:
     try:
-        return _cells(line, delimiter)
+        return _cells([line], delimiter) if '"' in line else [cell.strip() for cell in line.split(delimiter)]
     except csv.Error:
         return []
+
+
+def _cells(lines: Iterable[str], delimiter: str) -> list[str]:
+    """The first row's. Takes as many lines as it spans."""
+    if len(delimiter) > 1:
+        return [cell.strip() for cell in next(iter(lines)).split(delimiter)]
+    padding = re.compile(f'" +(?={re.escape(delimiter)}|$)')
+    tidy = (f"{line}\n" if '""' in line else padding.sub('"', line) + "\n" for line in lines)
+    return [cell.strip() for cell in next(csv.reader(tidy, delimiter=delimiter, skipinitialspace=True, strict=True))]
 
 
 def find_header(head: str, known: Iterable[str], delimiter: str | None) -> Header | None:
@@ -55,7 +50,7 @@ def find_header(head: str, known: Iterable[str], delimiter: str | None) -> Heade
     best, most = None, 0
     for line in [line for line in head.split("\n") if line.strip()][:_MAX_TITLE_LINES]:
         for mark in (delimiter,) if delimiter else DELIMITERS:
-            names = _names(line, mark)
+            names = split_cells(line, mark)
             if (found := len(keys.intersection(map(column_key, names)))) > most:
                 best, most = Header(names, mark), found
     return best
@@ -68,7 +63,7 @@ def rows(
     width = max(index for index, key in enumerate(keys) if key) + 1
     twice = {key for key, times in Counter(keys).items() if key and times > 1}
     for line in lines:
-        if _names(line.value, header.delimiter) == header.names:
+        if split_cells(line.value, header.delimiter) == header.names:
             break
     else:
         raise Refused("its header cannot be read: it mixes kinds of line ends, or is longer than 64 KiB")
@@ -92,25 +87,27 @@ def _split(
     lines: Iterator[Record[str]], delimiter: str, quoted: bool, reject: Callable[[Record[Any], str], None]
 ) -> Iterator[tuple[Record[str], list[str]]]:
     """A quoted cell may span lines. A quote that never closes costs only its own line."""
-    ahead: deque[Record[str]] = deque()
-    while line := ahead.popleft() if ahead else next(lines, None):
-        joined, taken = line, 0
-        while True:
-            try:
-                cells = _cells(joined.value, delimiter, quoted)
-            except csv.Error as error:
-                is_open = "unexpected end" in str(error) and taken < _MAX_LINES_IN_ROW
-                if is_open and taken == len(ahead) and (following := next(lines, None)):
-                    ahead.append(following)
-                if not is_open or taken == len(ahead):
-                    reject(line, "a quote is not closed" if is_open or taken else f"the row cannot be split: {error}")
-                    break
-                more, taken = ahead[taken], taken + 1
-                joined = Record(
-                    f"{joined.value}\n{more.value}", line.place, line.number, joined.data + b"\n" + more.data
-                )
-            else:
-                for _ in range(taken):
-                    ahead.popleft()
-                yield joined, cells
-                break
+    again: deque[Record[str]] = deque()
+
+    def following() -> Record[str] | None:
+        return again.popleft() if again else next(lines, None)
+
+    def texts(taken: list[Record[str]]) -> Iterator[str]:
+        yield taken[0].value
+        while len(taken) <= _MAX_LINES_IN_ROW and (line := following()):
+            taken.append(line)
+            yield line.value
+
+    while line := following():
+        if not quoted or '"' not in line.value:
+            yield line, [cell.strip() for cell in line.value.split(delimiter)]
+            continue
+        taken = [line]
+        try:
+            cells = _cells(texts(taken), delimiter)
+        except csv.Error as error:
+            is_open = len(taken) > 1 or "unexpected end" in str(error)
+            reject(line, "a quote is not closed" if is_open else f"the row cannot be split: {error}")
+            again.extendleft(reversed(taken[1:]))
+        else:
+            yield Record(line.value, line.place, line.number, b"\n".join(each.data for each in taken)), cells

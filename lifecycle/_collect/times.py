@@ -5,23 +5,24 @@ from __future__ import annotations
 import contextlib
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from decimal import Decimal
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
+from .numbers import UNKNOWN
 from .records import Refused
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
-_UNKNOWN = frozenset(
-    {"", "-", "--", "0", "-1", "unknown", "none", "(null)", "null", "nil", "n/a", "#n/a", "na", "nan", "nat", "\\n"}
-)
 # Zero and 2^32 - 2 seconds in any zone, and the zero values of Go and MySQL.
 _UNKNOWN_DAYS = ("1970-01-01", "1969-12-31", "2106-02-06", "2106-02-07", "0001-01-01", "0000-00-00")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _FIRST_S, _LAST_S = 365 * 86400, 4102444800  # 1971 to 2099
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d([.,]\d+)?)?(Z|[+-]\d\d(:?\d\d)?)?", re.ASCII)
 _NUMBER = re.compile(r"-?\d{1,20}([.,]\d{1,20})?", re.ASCII)
+_ROUNDED = re.compile(r"\d[.,]\d{1,8}[eE]\+?\d\d?", re.ASCII)
+_GROUPED = re.compile(r"\d{1,3}([,. '\u2019\xa0\u202f])\d{3}(\1\d{3}){1,5}", re.ASCII)
 _COMPACT = re.compile(r"(19|20)\d{6}(T?\d{4}|T?\d{6})(Z|[+-]\d\d(:?\d\d)?)?", re.ASCII)
 _NUMERIC_DATE = re.compile(r"(?<![\d:.])(\d{1,4})([-/.]) ?(\d{1,2})\2 ?(\d{1,4})(?![\d:])\.?", re.ASCII)
 _CLOCK = re.compile(r"\d:\d\d", re.ASCII)
@@ -62,15 +63,16 @@ class TimeReader:
         self.used_zone = False
         self._given_order = date_order
         self._seen_order: str | None = None
+        self._look_ahead: Callable[[], Iterable[str]] = tuple
         self._remark = remark
 
     @property
     def zone_name(self) -> str:
         return str(self.zone) if isinstance(self.zone, ZoneInfo) else datetime.now(self.zone).tzname() or "local time"
 
-    def next_file(self) -> None:
-        """One file's order of day and month says nothing about the next one's."""
-        self._seen_order = None
+    def next_file(self, look_ahead: Callable[[], Iterable[str]] = tuple) -> None:
+        """One file's order of day and month says nothing about the next one's. `look_ahead` gives its lines."""
+        self._seen_order, self._look_ahead = None, look_ahead
 
     def read(
         self, value: object, after: datetime | None, near: datetime | None, zone: tzinfo | None
@@ -109,7 +111,7 @@ class TimeReader:
         return first
 
     def _parse(self, text: str, zone: tzinfo) -> datetime | None:
-        if text.startswith(_UNKNOWN_DAYS) or text.lower() in _UNKNOWN:
+        if text.startswith(_UNKNOWN_DAYS) or text.lower() in UNKNOWN:
             return None
         try:
             if _ISO.fullmatch(text):
@@ -120,6 +122,12 @@ class TimeReader:
             raise ValueError(f"{text!r:.60} is not a valid time") from None
         if _NUMBER.fullmatch(text):
             return _unix_time(text)
+        if _ROUNDED.fullmatch(text):
+            raise ValueError(
+                f"{text!r:.60} was rounded by a spreadsheet; import the original, or format it as a number"
+            )
+        if _GROUPED.fullmatch(text):
+            return _unix_time(re.sub(r"\D", "", text))
         if len(text) > 80 or not _CLOCK.search(text):
             raise ValueError(f"{text!r:.60} is not a date with a time of day, such as 2026-03-02 10:03:00")
         return self._spelled_out(text, zone)
@@ -150,24 +158,17 @@ class TimeReader:
         return _in_named_zone(time, names[0], zone, text) if names else time
 
     def _date(self, match: re.Match[str], text: str) -> date:
-        parts, mark = (match[1], match[3], match[4]), match[2]
-        if len(parts[0]) == 4:
-            orders = ["ymd"]
-        elif self._given_order:
-            orders = [self._given_order]
-        elif mark == ".":
-            orders = ["dmy"]  # no country writes the month first with full stops
-        else:
-            orders = ["dmy", "mdy", "ymd"] if mark == "-" and len(parts[2]) == 2 else ["dmy", "mdy"]
-        readings = {order: day for order in orders if (day := _in_order(parts, order))}
+        orders = self._orders(match)
+        readings = _readings(match, orders)
         if len(orders) > 1 and len(readings) == 1:
-            (order,) = readings
-            if self._seen_order not in (None, order):
-                raise Refused(f"{text!r:.60} has day and month in another order than earlier dates; give --date-order")
-            self._seen_order = order
+            if self._seen_order not in (None, *readings):
+                raise Refused(f"{text!r:.60} has day and month in another order than other dates; give --date-order")
+            (self._seen_order,) = readings
+        days = sorted(set(readings.values()))
+        if len(days) > 1 and self._seen_order is None:
+            self._seen_order = self._order_in_any_row(set(readings))
         if self._seen_order in readings:
             return readings[self._seen_order]
-        days = sorted(set(readings.values()))
         if len(days) > 1:
             raise Refused(
                 f"the date in {text!r:.60} is ambiguous: {' or '.join(map(str, days))}. "
@@ -176,6 +177,24 @@ class TimeReader:
         if not days:
             raise ValueError(f"{text!r:.60} holds no valid date in the order {' or '.join(orders)}")
         return days[0]
+
+    def _orders(self, match: re.Match[str]) -> list[str]:
+        if len(match[1]) == 4:
+            return ["ymd"]
+        if self._given_order:
+            return [self._given_order]
+        if match[2] == ".":
+            return ["dmy"]  # no country writes the month first with full stops
+        return ["dmy", "mdy", "ymd"] if match[2] == "-" and len(match[4]) == 2 else ["dmy", "mdy"]
+
+    def _order_in_any_row(self, possible: set[str]) -> str | None:
+        for line in self._look_ahead():
+            for match in _NUMERIC_DATE.finditer(line):
+                if len(orders := self._orders(match)) > 1 and _CLOCK.search(line, match.end(), match.end() + 8):
+                    possible &= _readings(match, orders).keys() or possible
+                    if len(possible) < 2:
+                        return min(possible, default=None)
+        return None
 
 
 def _in_named_zone(time: datetime, name: str, zone: tzinfo, text: str) -> datetime:
@@ -186,15 +205,16 @@ def _in_named_zone(time: datetime, name: str, zone: tzinfo, text: str) -> dateti
     raise ValueError(f"{text!r:.60} names the zone {name}, which is not {zone}; give its full name with --tz")
 
 
+def _readings(match: re.Match[str], orders: Iterable[str]) -> dict[str, date]:
+    return {order: day for order in orders if (day := _in_order((match[1], match[3], match[4]), order))}
+
+
+@lru_cache(maxsize=1024)
 def _in_order(parts: tuple[str, str, str], order: str) -> date | None:
     year, month, day = (parts[order.index(letter)] for letter in "ymd")
-    if len(year) not in (2, 4):
-        return None
-    century = 0 if len(year) == 4 else 1900 if int(year) >= 70 else 2000
-    try:
-        return date(century + int(year), int(month), int(day))
-    except ValueError:
-        return None
+    with contextlib.suppress(ValueError):
+        return datetime.strptime(f"{year} {month} {day}", "%y %m %d" if len(year) == 2 else "%Y %m %d").date()  # noqa: DTZ007
+    return None
 
 
 def _unix_time(text: str) -> datetime | None:

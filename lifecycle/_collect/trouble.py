@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from lifecycle._base.text import count
+
+from .records import Record
 
 _MAX_REMARKS = 100
 
@@ -31,6 +33,14 @@ class Trouble:
         self.remarks: dict[tuple[str | None, str], Remark] = {}
         self.good_cells: Counter[str] = Counter()
         self.odd_cells: Counter[str] = Counter()
+        self._last_odd: dict[str, Record[Any] | None] = {}
+
+    def odd(self, column: str, cause: str, record: Record[Any] | None) -> None:
+        """A record counts once, however many of its events have the field."""
+        if record is None or self._last_odd.get(column) is not record:
+            self._last_odd[column] = record
+            example = f"{record.origin}: {cause}" if record else cause
+            self.add("warning", f"{column} could not be read; the rest was kept", "record", example[:500])
 
     def add(self, level: Level, text: str, counting: str | None = None, example: str = "") -> None:
         """Notes cannot crowd out a warning."""

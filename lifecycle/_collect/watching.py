@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-import fcntl
 import json
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from hashlib import blake2b
 from pathlib import Path
 
+import filelock
+
+from lifecycle._base import retry
 from lifecycle._base.errors import LifecycleError, Unavailable
 from lifecycle._base.settings import Settings
 from lifecycle._base.text import count
+from lifecycle._base.vocabulary import MAX_SKEW
 from lifecycle._pipeline.sink import Sink, open_sink
 from lifecycle._wire.rejects import Reject, to_line
 from lifecycle.events import Event
 
 from . import memory as _memory
+from . import periods
 from .collector import Collector
 from .context import Context, Stopped
 from .importing import BATCH_BYTES, BATCH_ITEMS
@@ -26,7 +29,6 @@ from .records import SourceDown
 from .registry import CollectorFault, faults_named
 
 MAX_BACKOFF_S = 60
-MAX_RETRY_AFTER_S = 3600
 # While the sink is down, polling goes on until this much waits: what a poll sees may never be seen again.
 MAX_WAITING_ITEMS = 100_000
 MAX_WAITING_BYTES = 4 * BATCH_BYTES
@@ -35,25 +37,22 @@ _MAX_REJECTS_LOGGED = 5
 _STATE_VERSION = 1
 
 
-class _Outage:
-    """Says once that something is down and once that it is back, and doubles the wait in between."""
+class _Outage(retry.Backoff):
+    """Says once that something is down, and once that it is back."""
 
-    def __init__(self, what: str, first_wait_s: float, say: Callable[[str], None]) -> None:
-        self._what, self._first_wait_s, self._say = what, first_wait_s, say
-        self.wait_s = 0.0
-        self.retry_at = 0.0
+    def __init__(self, what: str, first_s: float, say: Callable[[str], None]) -> None:
+        super().__init__(first_s, MAX_BACKOFF_S)
+        self._what, self._say = what, say
 
-    def failed(self, error: Exception) -> None:
-        if not self.wait_s:
+    def failed(self, error: BaseException | None = None) -> float:
+        if not self.failures:
             self._say(f"{self._what} failed, and is being tried again: {error}")
-        self.wait_s = max(self._first_wait_s, min(2 * self.wait_s, MAX_BACKOFF_S))
-        asked_s = min(error.retry_after_s, MAX_RETRY_AFTER_S) if isinstance(error, SourceDown) else 0
-        self.retry_at = time.monotonic() + max(self.wait_s, asked_s)
+        return super().failed(error)
 
     def worked(self) -> None:
-        if self.wait_s:
+        if self.failures:
             self._say(f"{self._what} works again")
-        self.wait_s = self.retry_at = 0.0
+        super().worked()
 
 
 class Watch:
@@ -69,14 +68,8 @@ class Watch:
     ) -> None:
         assert collector.watch is not None
         self._name, self._watcher = collector.name, collector.watch
-        self._context, self._settings, self._interval_s, self._stop, self._say = (
-            context,
-            settings,
-            interval_s,
-            stop,
-            say,
-        )
-        context._stop = stop
+        self._context, self._settings, self._interval_s, self._say = context, settings, interval_s, say
+        self._stop = context._stop = stop
         with faults_named(self._name):
             target = self._watcher.target(context) if self._watcher.target else ""
         self._path = _memory.state_file(settings, context.system, collector.name, target)
@@ -88,9 +81,10 @@ class Watch:
         self._writing = _Outage("Writing", min(interval_s, 1), say)
         self._waiting: list[Event | Reject] = []
         self._waiting_bytes = 0
-        self._state = (
-            "{}"  # as JSON, so that a poll sees what it would after a restart, and a failed one leaves no trace
-        )
+        # As JSON, so that a poll sees what it would after a restart, and a failed one leaves no trace.
+        self._state = "{}"
+        self._polls = periods.Polls({}, interval_s)
+        self._reach: periods.Interval | None = None  # of the events since the last good poll
         self._seen: set[str] = set()
         self._changed = self._once = False
         self._remarked: set[object] = set()
@@ -102,45 +96,61 @@ class Watch:
         with self._exits, _only_watcher(self._path):
             self._load()
             while True:
-                began = time.monotonic()
+                began = retry.clock.now()
                 self._poll()
                 if once or self._stop.is_set():
                     break
-                if time.monotonic() >= self._writing.retry_at:
+                if retry.clock.now() >= self._writing.retry_at:
                     self._try_to_deliver()
-                if self._stop.wait(max(began + self._interval_s, self._polling.retry_at) - time.monotonic()):
+                if retry.clock.wait(
+                    max(began + self._interval_s, self._polling.retry_at) - retry.clock.now(), self._stop
+                ):
                     break
             self._deliver()
         self._say(f"Wrote {count(self._events, 'event')} and {count(self.rejects, 'reject')}")
 
     def _poll(self) -> None:
         seen: set[str] = set()
+        context, began = self._context, periods.now()
+        context.periods, context.shared, context.last_poll = [], {}, self._polls.covered_until
         try:
             state = self._take_items(seen)
         except Stopped:
-            return
+            self._state_partial()
         except (SourceDown, OSError, Unavailable, CollectorFault) as error:
-            self._changed |= not seen <= self._seen
+            if not seen <= self._seen:
+                self._changed = True
+                self._state_partial()
             self._seen |= seen if len(self._seen) < MAX_REMEMBERED else set()
             if self._once:
                 self._deliver()
                 raise
             self._polling.failed(error)
         except LifecycleError:
+            self._state_partial()
             self._try_to_deliver()
             raise
         else:
-            self._changed |= (state, seen) != (self._state, self._seen)
-            self._state, self._seen = state, seen
+            poll = began, periods.now()
+            self._add_notes(self._polls.notes(context.system, poll, self._reach, context.periods, context.shared))
+            self._state, self._seen, self._reach, self._changed = state, seen, None, True
             self._polling.worked()
         finally:
             self._log_remarks()
+
+    def _state_partial(self) -> None:
+        """What an unfinished poll saw must not pass for all there is."""
+        if self._reach:
+            self._add_notes([periods.note(self._context.system, periods.ALL_POOLS, "partial", self._reach)])
+
+    def _add_notes(self, notes: list[Event]) -> None:
+        self._waiting += notes
+        self._events -= len(notes)  # they are not the source's
 
     def _take_items(self, seen: set[str]) -> str:
         """Runs the poll, and returns the state after it."""
         state = json.loads(self._state)
         self._context._on_reject = lambda reject: self._take(reject, seen)
-        self._context.periods.clear()
         with faults_named(self._name):
             for item in self._watcher.poll(self._context, state):
                 self._take(item, seen)
@@ -152,6 +162,11 @@ class Watch:
         if digest not in self._seen and digest not in seen:
             self._waiting.append(item)
             self._waiting_bytes += len(line)
+        if isinstance(item, Event) and not (self._reach and self._reach[0] <= item.time <= self._reach[1]):
+            if item.time <= periods.now() + MAX_SKEW:
+                self._reach = periods.hull(self._reach, (item.time, item.time))
+            else:
+                self._context.warn("An event is stamped in the future. Check --tz and the source's clock.")
         if len(seen) < MAX_REMEMBERED:
             seen.add(digest)
         if len(self._waiting) >= BATCH_ITEMS or self._waiting_bytes >= BATCH_BYTES:
@@ -163,11 +178,11 @@ class Watch:
                 raise Stopped
             if self._once:
                 self._deliver()
-            elif time.monotonic() >= self._writing.retry_at:
+            elif retry.clock.now() >= self._writing.retry_at:
                 self._try_to_deliver()
             if len(self._waiting) < MAX_WAITING_ITEMS and self._waiting_bytes < MAX_WAITING_BYTES:
                 return
-            self._context.pause(self._writing.retry_at - time.monotonic())
+            self._context.pause(self._writing.retry_at - retry.clock.now())
 
     def _try_to_deliver(self) -> None:
         try:
@@ -192,9 +207,8 @@ class Watch:
         self._waiting_bytes = 0
         if self._changed:
             self._memory.note_clusters(self._context)
-            _memory.save(
-                self._path, {"v": _STATE_VERSION, "state": json.loads(self._state), "seen": sorted(self._seen)}
-            )
+            content = {"state": json.loads(self._state), "seen": sorted(self._seen), "polls": self._polls.saved}
+            _memory.save(self._path, {"v": _STATE_VERSION, **content})
             self._changed = False
 
     def _load(self) -> None:
@@ -202,6 +216,7 @@ class Watch:
             if saved.get("v") != _STATE_VERSION or not saved.keys() >= {"state", "seen"}:
                 raise LifecycleError(f"{self._path} is from a newer version of lifecycle. Upgrade, or remove it")
             self._state, self._seen = json.dumps(saved["state"]), set(saved["seen"])
+            self._polls = periods.Polls(saved.get("polls", {}), self._interval_s)
 
     def _log_remarks(self) -> None:
         context = self._context
@@ -215,12 +230,9 @@ class Watch:
 
 @contextmanager
 def _only_watcher(state_file: Path) -> Iterator[None]:
-    state_file.parent.mkdir(parents=True, exist_ok=True)
-    with state_file.with_suffix(".lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise LifecycleError(
-                f"another `lifecycle watch` is already watching this; its state is {state_file}"
-            ) from None
+    try:
+        lock = filelock.FileLock(state_file.with_suffix(".lock")).acquire(blocking=False)
+    except filelock.Timeout:
+        raise LifecycleError(f"another `lifecycle watch` is already watching this; its state is {state_file}") from None
+    with lock:
         yield

@@ -1,2 +1,22 @@
 -- name: clusters
 SELECT DISTINCT attrs['cluster'] AS cluster FROM _attempts WHERE system = {system:String} AND cluster != '' LIMIT 1000;
+
+-- name: left_out
+-- Events stamped after the end of their attempt, where the fold ignored a state for that reason.
+WITH ended AS (
+    SELECT kind, id, attempt, end_time FROM attempts
+    WHERE system = {system:String} AND has(flags, 'after_end') AND end_time <= {until:String}
+)
+SELECT min(id) AS first_id, count() AS events
+FROM (
+    SELECT kind, id, attempt, time FROM events
+    WHERE system = {system:String} AND (kind, id) IN (SELECT kind, id FROM ended) AND state != '' AND time >= {since:String}
+) AS later
+INNER JOIN ended USING (kind, id, attempt)
+WHERE time > end_time
+HAVING events > 0;
+
+-- name: has_stated_and_jobs
+SELECT
+    EXISTS (SELECT 1 FROM _events WHERE system = {system:String} AND kind = 'pool' AND id = '*') AS has_stated,
+    EXISTS (SELECT 1 FROM _events WHERE system = {system:String} AND kind = 'job') AS has_jobs;

@@ -75,6 +75,8 @@ def test_a_gzip_bomb_is_refused():
 
 
 def test_standard_input_is_read_once_after_a_look_and_twice_after_spool(monkeypatch):
+    monkeypatch.setattr(_bytes, "PIPE_KEPT_BYTES", 100_000)
+
     def stdin():
         monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=io.BytesIO(b"a\n" * 100_000)))
         return Source("-")
