@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import inspect
 import re
 import shlex
@@ -48,10 +47,10 @@ def _system(text: str) -> str:
 
 def _encoding(text: str) -> str:
     try:
-        "".encode(text), b"\xff\xfe".decode(text, "replace")
-        return codecs.lookup(text).name.removesuffix("-sig")
+        b"\xff\xfe".decode(text, "replace")
     except (LookupError, ValueError):
         raise ValueError(f"{text!r} is not an encoding such as utf-8, cp1251 or shift_jis") from None
+    return text
 
 
 def _typed_time(flag: str, text: str, zone: tzinfo | None) -> datetime | None:

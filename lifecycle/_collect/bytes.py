@@ -1,9 +1,10 @@
-"""From a file as it was saved to text: xopen unpacks it, and charset-normalizer says how it is encoded."""
+"""From a file as it was saved to text."""
 
 from __future__ import annotations
 
 import codecs
 import io
+import json
 import re
 import tempfile
 import weakref
@@ -18,9 +19,6 @@ MAX_LINE_BYTES = 16 * 2**20
 MAX_PACKING_RATIO = 500
 FREE_UNPACKED_BYTES = 256 * 2**20
 PIPE_KEPT_BYTES = 4 * 2**20
-_UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-# Controls and letters outside ASCII, which may be Windows-1252, would only mislead the choice among those.
-_MISLEADING = re.compile(rb"(^\xff\xfe|^\0*\xfe\xff)|[^\0 -~]")
 WORD = re.compile(rb"[\w\x80-\xff]+")
 STRAY_BYTES = "lifecycle.windows-1252"
 
@@ -40,11 +38,8 @@ def decode(data: bytes) -> str:
 
 
 def find_encoding(start: bytes) -> str:
-    from charset_normalizer import from_bytes
-
-    sample = _MISLEADING.sub(lambda found: found[1] or b"e", start[:512])
-    best = from_bytes(sample, cp_isolation=_UNICODE, threshold=1, preemptive_behaviour=False).best()
-    return codecs.lookup(best.encoding if best else "utf-8").name
+    """Which form of Unicode, by the mark or the first letter. A log truncated while open begins with zeros."""
+    return json.detect_encoding(start if any(start[:4]) else b"").removesuffix("-sig")
 
 
 class ChunkFile(io.RawIOBase):
@@ -73,7 +68,7 @@ def unpack(saved: Iterable[bytes]) -> Iterator[bytes]:
     packed, size_bytes = ChunkFile(saved), 0
     try:
         with xopen(io.BufferedReader(packed), "rb", threads=0) as file:
-            while chunk := file.read1(CHUNK_BYTES):  # type: ignore[attr-defined]
+            while chunk := file.read1(io.DEFAULT_BUFFER_SIZE):  # type: ignore[attr-defined]
                 size_bytes += len(chunk)
                 if size_bytes > max(FREE_UNPACKED_BYTES, MAX_PACKING_RATIO * packed.given_bytes):
                     raise Refused(f"it unpacks to over {MAX_PACKING_RATIO} times its size; if that is right, unpack it")

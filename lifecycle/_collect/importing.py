@@ -173,7 +173,7 @@ class Importer:
         if late := [size.since for size in given if size.since and size.since >= intervals[-1][1]]:
             summary.failed = True
             context.warn(f"The size of {pool} from {clock(late[0])} was not applied: the period ends before that.")
-        elif sizes[0][0][0] > intervals[0][0]:
+        elif sizes and sizes[0][0][0] > intervals[0][0]:
             context.warn(f"The size of {pool} before {clock(sizes[0][0][0])} is not given; add --slots {pool}=N.")
         return periods.size_notes(system, pool, sizes, self._memory.events(system, "pool", [pool]))
 

@@ -42,7 +42,7 @@ class Source:
         """Absolute; None for standard input and for `data`."""
         self.rejects: list[Reject] = []
         self._data = data
-        self._given_encoding = encoding and codecs.lookup(encoding).name
+        self._given_encoding = encoding and codecs.lookup(encoding).name.removesuffix("-sig")
         self._stray_word = ""  # the first with bytes that were read as Windows-1252
         # Absolute, so that a reject is the same one from whichever folder its import is repeated.
         self._place = str(self.path or self.name)
@@ -204,9 +204,11 @@ class Source:
 
     @cached_property
     def _encoding(self) -> str:
-        return self._given_encoding or _bytes.find_encoding(self._start)
+        found = _bytes.find_encoding(self._start)
+        # A file in UTF-16 shows it, and its byte order too.
+        return found if found != "utf-8" or self._given_encoding in (None, "utf-16", "utf-32") else self._given_encoding
 
-    @cached_property
+    @property
     def _start_text(self) -> str:
         errors = _bytes.STRAY_BYTES if self._encoding == "utf-8" else "replace"
         return self._start.decode(self._encoding, errors).removeprefix("\ufeff")

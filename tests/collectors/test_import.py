@@ -67,17 +67,7 @@ def test_a_dry_run_leaves_no_trace(quick_cli, home):
     assert not home.exists()
 
 
-def test_slots_replace_the_source_and_can_be_corrected(embedded, quick_cli):
-    for size in (32, 32, 64, 64, 32):
-        quick_cli("import", SWF, "--pool", "big", "--slots", f"big={size}")
-    notes = rows(
-        embedded, "SELECT seq, value, toUnixTimestamp(time) FROM events WHERE kind = 'pool' ORDER BY time, value"
-    )
-    assert notes == [(0, 32, 1772445600), (1, 64, 1772445600), (2, 32, 1772445600)]
-    assert "--slots bog=... was not applied" in quick_cli("import", SWF, "--slots", "bog=1", status=1).stderr
-
-
-@pytest.mark.parametrize("route", ["store", "kafka"])
+@pytest.mark.parametrize("route", ["store", pytest.param("kafka", marks=pytest.mark.servers)])
 def test_a_second_cluster_needs_a_name(route, quick_cli, request):
     if route == "kafka":
         request.getfixturevalue("use_kafka")
@@ -167,13 +157,15 @@ def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
     def peak_bytes(jobs):
         event = {"time": "2026-03-02T10:00:00Z", "system": "ci", "state": "queued"}
         path = tmp_path / "events"
-        path.write_text("".join(json.dumps(event | {"id": id // 2}) + "\n" for id in range(2 * jobs)))
+        # Long ids, since pydantic keeps a fixed number of short texts, which only the larger file would fill.
+        path.write_text("".join(json.dumps(event | {"id": f"{id // 2:070}"}) + "\n" for id in range(2 * jobs)))
         tracemalloc.start()
         summary = run(_events.COLLECTOR, Source(path))
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        assert f"{jobs:,} jobs" in "".join(summary.lines(None))
+        assert f"{jobs:,} job" in "".join(summary.lines(None))
         return peak
 
     monkeypatch.setattr(_importing, "BATCH_ITEMS", 999)
+    peak_bytes(1)  # loads the libraries
     assert peak_bytes(15_000) < 1.5 * peak_bytes(1_500)

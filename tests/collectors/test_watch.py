@@ -53,7 +53,7 @@ def saved_state(home):
 
 def stored_ids():
     with open_store(load_settings()) as store:
-        return [row["id"] for row in store.query("SELECT id FROM events ORDER BY id").rows]
+        return [row["id"] for row in store.query("SELECT id FROM events WHERE kind = 'job' ORDER BY id").rows]
 
 
 def test_only_changes_are_written_also_after_a_restart(home):
@@ -82,6 +82,7 @@ def test_once_fails_where_the_source_is_down_and_a_refusal_ends_the_loop():
     assert stored_ids() == ["partial"]
 
 
+@pytest.mark.servers
 def test_polling_goes_on_while_the_store_is_down_and_the_state_waits_for_it(home, tmp_path, monkeypatch):
     with ClickHouse(tmp_path / "server") as server:
         monkeypatch.setenv("LIFECYCLE_CLICKHOUSE", server.url("watched"))
