@@ -14,6 +14,7 @@ from typing import IO, Any
 from .records import Refused
 
 CHUNK_BYTES = 2**16
+_UNPACKED_CHUNK_BYTES = 2**12  # small, since damage costs the whole chunk in which it is found
 MAX_LINE_BYTES = 16 * 2**20
 # Records shrink up to about 100 times. Only filler shrinks much more.
 MAX_PACKING_RATIO = 500
@@ -68,7 +69,7 @@ def unpack(saved: Iterable[bytes]) -> Iterator[bytes]:
     packed, size_bytes = ChunkFile(saved), 0
     try:
         with xopen(io.BufferedReader(packed), "rb", threads=0) as file:
-            while chunk := file.read1(io.DEFAULT_BUFFER_SIZE):  # type: ignore[attr-defined]
+            while chunk := file.read1(_UNPACKED_CHUNK_BYTES):  # type: ignore[attr-defined]
                 size_bytes += len(chunk)
                 if size_bytes > max(FREE_UNPACKED_BYTES, MAX_PACKING_RATIO * packed.given_bytes):
                     raise Refused(f"it unpacks to over {MAX_PACKING_RATIO} times its size; if that is right, unpack it")
