@@ -21,6 +21,7 @@ from lifecycle._base.vocabulary import ENDS, MAX_SKEW, STATES
 from lifecycle._collect.attempts import AttemptNumbers, KnownAttempt
 from lifecycle._collect.collector import Collector, Watcher
 from lifecycle._collect.context import Context
+from lifecycle._collect.contract import check_collector
 from lifecycle._collect.http import Http, RequestFailed
 from lifecycle._collect.records import TIME_UNKNOWN, Record, Refused, SourceDown
 from lifecycle._collect.source import Source
@@ -49,6 +50,7 @@ __all__ = [
     "SourceDown",
     "UsageError",
     "Watcher",
+    "check_collector",
     "column_key",
     "count",
     "find_zone",

@@ -115,6 +115,10 @@ def test_files_that_cannot_be_used_are_named_and_the_rest_is_stored(embedded, qu
     [
         (["--tz", "Mars/Olympus"], "not a time zone"),
         (["--slots", "gpu"], "not POOL=N"),
+        (["--slots", "gpu=4@soon"], "--slots: 'soon' is not a time"),
+        (["--covers", "2026-03-01"], "is not FROM..TO"),
+        (["--covers", "2026-03-02..2026-03-01"], "must begin before it ends"),
+        (["--encoding", "hex"], "is not an encoding"),
         (["--system", ""], "system: "),
         (["--kind", "robot"], "--kind: 'robot' is not one of"),
         (["--column", "colour=x"], "--column: 'colour=x' must begin with"),
@@ -123,6 +127,63 @@ def test_files_that_cannot_be_used_are_named_and_the_rest_is_stored(embedded, qu
 )
 def test_wrong_usage(quick_cli, arguments, message):
     assert message in quick_cli("import", WIDE, *arguments, status=2).stderr
+
+
+def test_the_summary_names_any_other_encoding(quick_cli):
+    def said(encoding, *flags):
+        table = "id,name,submitted,ended\n1,сборка,2026-03-02 10:00,2026-03-02 11:00\n"
+        return quick_cli("import", "--dry-run", *flags, input=table.encode(encoding)).stderr
+
+    assert "Encoding" not in said("utf-8-sig")
+    assert "Encoding     UTF-16\n" in said("utf-16")
+    assert "Windows-1252, as in 'ñáîðêà'. If that looks wrong, name the encoding, as in --encoding" in said("cp1251")
+    assert "Encoding     CP1251\n" in said("cp1251", "--encoding", "windows-1251")
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("<!DOCTYPE html>\n<title>Sign in</title>", "looks like a web page"),
+        ('{"message": "Bad credentials"}', "looks like JSON of another kind"),
+        ("Ticket;Eingang;Fertig\nT-1;2026-03-02 10:00;2026-03-02 11:00\n", "--column id=COLUMN"),
+        ("T-a,red,2026-03-02 10:00\nT-b,blue,2026-03-02 11:00\n", "a table with no header"),
+        ("a" * 100 + "\0" * 157 + "ustar", "a tar archive"),
+    ],
+)
+def test_an_unrecognised_file_is_told_what_it_looks_like(quick_cli, text, advice):
+    assert advice in quick_cli("import", "--dry-run", input=text, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("data", "succeeds"),
+    [
+        (b"id,time\n", True),
+        (b"; a comment of 2026\n# another\n", True),
+        (b'{"total": 0, "jobs": []}', True),
+        (b"id,time\nbuild,never\n", False),
+        (b"17 4 9\n", False),
+        (b'{"jobs": [{"id": 1}]}', False),
+    ],
+)
+def test_finding_nothing_in_a_file_that_has_rows_is_no_success(data, succeeds):
+    def read(sources, context):
+        return context.convert(sources[0].json("jobs") if data[:1] == b"{" else sources[0].lines(), lambda _: ())
+
+    summary = run(Collector(name="blind", summary="", read=read), Source("a", data=data))
+    assert summary.succeeded == succeeds
+    assert ("it has rows, but none gave an event" in "".join(summary.lines(None))) != succeeds
+
+
+@pytest.mark.parametrize(("cells", "succeeds"), [(b"1\nx\n", True), (b"1\n2\nx\ny\n", True), (b"1\nx\ny\n", False)])
+def test_a_column_that_is_mostly_odd_is_no_success(cells, succeeds):
+    def read(sources, context):
+        for line in sources[0].lines():
+            slots = context.cell("Slots", context.whole_number, line.value)
+            yield context.event(line, id=line.number, time="2026-03-02T10:00:00Z", state="queued", slots=slots)
+
+    summary = run(Collector(name="odd", summary="", read=read), Source("a", data=cells))
+    assert (summary.events, summary.succeeded) == (cells.count(b"\n"), succeeds)
+    assert "Slots could not be read" in "".join(summary.lines(None))
 
 
 def test_help(quick_cli):

@@ -152,9 +152,9 @@ def test_an_import_that_is_cut_off_has_already_said_that_it_is_partial(run, writ
         yield from read(sources, context)
         raise importing._SinkFault(Unavailable("gone"))
 
+    collector = Collector(name="lab", summary="", read=items)
     monkeypatch.setattr(importing, "BATCH_ITEMS", 2)
     with importing.Importer(load_settings(), dry_run=False, slots={}) as importer, pytest.raises(Unavailable):
-        collector = Collector(name="lab", summary="", read=items)
         importer.run(collector, collector.context(), [Source("a", data=JOBS.encode())], lambda _: None)
     assert brief(written) == [("partial", "*", 1, 3)]
 
@@ -220,7 +220,7 @@ def test_a_list_of_workers_leaves_a_system_that_the_library_feeds_covered(embedd
 
 
 @pytest.mark.parametrize("flags", ["", "--dry-run"])
-def test_the_summary_counts_what_no_answer_uses(run, flags):
+def test_the_summary_counts_what_no_answer_uses(embedded, run, flags):
     said = run(JOBS + "a queued 10\na running 11\na completed 12\nb queued 2062\nb running 2099\n", flags=flags)
     assert "3 events left out of every answer, as an id such as 'a' runs again" in said
     assert "its `attempt`" in said

@@ -1,12 +1,15 @@
+import bz2
 import gzip
 import io
 import json
+import lzma
 import os
 import sys
 import threading
 from types import SimpleNamespace
 
 import pytest
+import zstandard
 
 from lifecycle._collect import bytes as _bytes
 from lifecycle._collect import json as _json
@@ -28,6 +31,9 @@ SAVED = {
     "utf-32": TEXT.encode("utf-32"),
     "windows-1252": TEXT.encode("cp1252"),
     "gzip of utf-16": gzip.compress(TEXT.encode("utf-16"), mtime=0),
+    "bzip2": bz2.compress(TEXT.encode()),
+    "xz of windows-1252": lzma.compress(TEXT.encode("cp1252")),
+    "zstd": zstandard.compress(TEXT.encode()),
     "two gzip members": gzip.compress(b"first caf\xc3", mtime=0) + gzip.compress(b"\xa9\n\nthird\n", mtime=0),
 }
 
@@ -45,6 +51,47 @@ def test_lines_are_the_same_however_the_file_was_saved(form):
     source = text_source(SAVED[form])
     assert source.head.startswith("first café\n")
     assert numbered(source) == [(1, "first café"), (3, "third")]
+
+
+def test_one_name_in_another_encoding_spoils_no_other_wherever_it_stands():
+    data = "сборка\n".encode() + b"caf\xe9\n" + b"plain\n" * 20_000 + b"\x80 5\n"
+    lines = list(text_source(data).lines())
+    assert [lines[at].value for at in (0, 1, -1)] == ["сборка", "café", "€ 5"]
+    assert lines[1].data == b"caf\xe9"
+
+
+@pytest.mark.parametrize("encoding", ["cp1251", "koi8-r", "utf-8-sig", "utf-16", "utf-16-be"])
+def test_a_named_encoding(encoding):
+    source = Source("input", data='{"name": "сборка"}\n'.encode(encoding), encoding=encoding)
+    assert source.head == '{"name": "сборка"}\n'
+    assert [record.value for record in source.json()] == [{"name": "сборка"}]
+
+
+def test_a_file_is_known_by_its_content_and_not_its_name(tmp_path):
+    (tmp_path / "unpacked.gz").write_text(TEXT)
+    assert Source(tmp_path / "unpacked.gz").head == TEXT
+    assert text_source(b"\0" * 100 + b"\nafter a truncation\n").head.endswith("\nafter a truncation\n")
+
+
+@pytest.mark.parametrize("pack", [bz2.compress, lzma.compress, zstandard.compress])
+def test_any_packed_file_that_is_cut_short_is_refused(pack):
+    with pytest.raises(Refused, match="cut short or damaged"):
+        numbered(text_source(pack(TEXT.encode() * 50)[:-5]))
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_growing_file_gives_each_whole_line_once(tmp_path, pack):
+    log, memory = tmp_path / "log", {}
+
+    def news(data):
+        log.write_bytes(pack(data))
+        return [(line.number, line.value) for line in Source(log).follow(memory)], Source(log).fingerprint()
+
+    assert news(b"on") == ([], None)
+    lines, name = news(b"one\r\ntw")
+    assert lines == [(1, "one")]
+    assert news(b"one\r\ntwo\ncaf\xe9\n") == ([(2, "two"), (3, "café")], name)
+    assert news(b"one\r\ntwo\ncaf\xe9\n") == ([], name)
 
 
 def test_lines_that_cross_chunks():
@@ -128,6 +175,11 @@ def test_json_in_any_layout(text):
     assert values(text) == [("", PAGE)] * 2
 
 
+def test_only_the_lists_of_top_level_objects_are_expanded():
+    odd = [{"item": {"jobs": [1]}, "": [2], "jobs": None}, [{"jobs": [3]}], 4]
+    assert values(json.dumps(odd, indent=1) + json.dumps(odd[0], indent=1), "jobs") == [("", x) for x in [*odd, odd[0]]]
+
+
 def test_a_broken_line_of_json_costs_only_itself():
     source = text_source('{"a":\n{"a":2}\n{"a":3}\n' + "[" * 5000 + "]" * 5000 + "\n")
     assert [record.value for record in source.json()] == [{"a": 2}, {"a": 3}]
@@ -174,6 +226,12 @@ def test_bad_rows_are_rejects_and_the_rest_is_read():
         (b"3", "the row has 1 cell where the header has 2"),
         (b'4,"open', "a quote is not closed"),
     ]
+
+
+def test_a_quoted_cell_keeps_its_blank_lines():
+    source = text_source('id,name\r\n\r\n1,"one\r\n\r\n ""two"" "\r\n\r\n2,b\r\n')
+    assert [(row.number, row.value["name"]) for row in source.rows(["id"])] == [(3, 'one\n\n "two"'), (7, "b")]
+    assert source.rejects == []
 
 
 def test_a_repeated_column_counts_only_where_its_values_agree():
