@@ -117,6 +117,7 @@ class Importer:
             first, last = self._group_reach or (None, None)
             if (since := since or first) and (until := until or last) and since <= (until := min(until, periods.now())):
                 summary.stated = periods.hull(summary.stated, (since, until))
+                summary.claimed += [(since, until)] * complete
                 if complete and since < until and len(context.refusals) == before[2]:
                     summary.covered.setdefault(pool, []).append((since, until))
 
@@ -128,6 +129,7 @@ class Importer:
             first, last = own or periods.hull(summary.stated, *summary.reach.values()) or (None, None)
             since, until = self._covers.since or first, self._covers.until or last
             summary.covered = {ALL_POOLS: [(since, until)]} if since and until and since < until else {}
+            summary.claimed = summary.covered.get(ALL_POOLS, summary.claimed)
             if not summary.covered:
                 summary.failed = True
                 context.warn("--covers was not applied: with these records, its period is empty. Give both its ends.")
@@ -155,8 +157,8 @@ class Importer:
             yield from periods.sharing_notes(system, context.shared if is_own else {}, reach)
             pools = {pool for each, pool in summary.sized_pools if each == system}
             for pool in sorted(pools.union(context.sizes if is_own else ())):
-                intervals = periods.merged([*summary.covered.get(ALL_POOLS, ()), *summary.covered.get(pool, ())])
-                yield from self._size_notes(summary, system, pool, intervals or [reach])
+                # Not the reach, if we know better: one long job would stretch the size over another import's period.
+                yield from self._size_notes(summary, system, pool, periods.merged(summary.claimed) or [reach])
 
     def _states_period(self, summary: Summary, system: str) -> bool:
         """A list of workers or resources says nothing about the jobs of a system that the library feeds."""

@@ -66,6 +66,8 @@ class Summary:
         self.stated: Interval | None = None
         """How far the collector said that its records reach."""
         self.covered: dict[str, list[Interval]] = {}
+        self.claimed: list[Interval] = []
+        """What was said to be covered, even if it is empty or does not count. Sizes are dated by it."""
         self.sized_pools: set[tuple[str, str]] = set()
         """The systems and pools to which `--slots` applies."""
         self.sizes: list[tuple[str, int, Interval]] = []

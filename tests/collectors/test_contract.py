@@ -1,10 +1,12 @@
 """Every built-in collector passes the check that plug-ins are given, and the check can fail."""
 
 import itertools
+import os
 import shutil
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import pytest
 
@@ -14,7 +16,7 @@ from lifecycle.collectors import Collector, Option, Watcher, check_collector
 from . import test_slurm_watch as slurm_watch
 from .helpers import FIXTURES
 from .test_slurm_watch import slurm  # noqa: F401
-from .test_taskcluster_watch import GROUP, deployment  # noqa: F401
+from .test_taskcluster_watch import GROUP, server  # noqa: F401
 
 LOGS = sorted((FIXTURES / "autotest").glob("*.log.*"))
 SWF = FIXTURES / "swf/small.swf"
@@ -43,8 +45,11 @@ def test_no_collector_is_left_out():
     assert {name for name, *_ in SAMPLES} | {"cylc"} == set(registry.names())
 
 
-def test_watch_autotest():
-    check_collector(registry.load("autotest"), *LOGS, watch={"log": LOGS})
+def test_watch_autotest(tmp_path):
+    logs = [shutil.copy(log, tmp_path) for log in LOGS]
+    for log in logs:  # its lines have no year, so a watcher goes by when it was written
+        os.utime(log, (0, datetime(2018, 3, 2, 12, tzinfo=UTC).timestamp()))
+    check_collector(registry.load("autotest"), *logs, watch={"log": logs})
 
 
 def test_watch_cylc(tmp_path):
@@ -54,16 +59,15 @@ def test_watch_cylc(tmp_path):
     check_collector(registry.load("cylc"), run, watch={"folder": [str(run)]})
 
 
-def test_watch_taskcluster(deployment):  # noqa: F811
-    options = {"root_url": deployment.url, "group": [GROUP]}
+def test_watch_taskcluster(server):  # noqa: F811
+    options = {"root_url": server.url, "group": [GROUP]}
     check_collector(registry.load("taskcluster"), FIXTURES / "taskcluster/group.json", watch=options)
 
 
 def test_watch_slurm(slurm, tmp_path):  # noqa: F811
     submit = slurm_watch.T
-    (tmp_path / "jobs.psv").write_text(
-        f"JobID|Partition|State|Submit|Eligible|Start|End\n7|cpu|COMPLETED|{submit}|{submit}|{submit + 10}|{submit + 20}\n"
-    )
+    row = f"7|cpu|COMPLETED|{submit}|{submit}|{submit + 10}|{submit + 20}"
+    (tmp_path / "jobs.psv").write_text(f"JobID|Partition|State|Submit|Eligible|Start|End\n{row}\n")
     slurm.now = submit + 25
     slurm.answers = {"squeue": [], "sacct": slurm_watch.job("COMPLETED", start=10, end=20), "sinfo": []}
     check_collector(registry.load("slurm"), tmp_path / "jobs.psv", watch={})

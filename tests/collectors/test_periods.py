@@ -175,6 +175,7 @@ def test_event_lines_state_nothing_unless_asked(quick_cli, written):
         (JOBS + "covers 4", "--slots cpu=8", [("cpu", 4, 9, 8)]),
         (JOBS, "--slots cpu=9@2026-03-05 --slots cpu=8", [("cpu", 1, 5, 8), ("cpu", 5, 9, 9)]),
         (JOBS, "--slots cpu=7@2025-01-01 --slots cpu=8@2026-01-01", [("cpu", 1, 9, 8)]),
+        (JOBS + "covers 9", "--slots cpu=8", [("cpu", 9, 9, 8)]),
         (JOBS + "size 4", "", [("cpu", 1, 9, 4)]),
         (JOBS + "size 4\ncpu size 2", "--slots cpu=8", [("cpu", 1, 9, 8)]),
         (JOBS + "size 4", "--slots cpu=8@2026-03-05", [("cpu", 1, 5, 4), ("cpu", 5, 9, 8)]),
