@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal, NotRequired, Required, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -12,13 +11,12 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    TypeAdapter,
+    GetPydanticSchema,
     ValidationError,
+    WithJsonSchema,
     model_validator,
-    with_config,
 )
-from pydantic_core import SchemaSerializer, core_schema
-from typing_extensions import TypedDict
+from pydantic_core import core_schema
 
 from ._base.vocabulary import (
     COUNT_NOTES,
@@ -41,14 +39,28 @@ from ._base.vocabulary import (
 __all__ = ["Event", "InvalidEvent", "Kind", "Outcome", "RunsAs", "State", "parse_event"]
 
 _STATES, _ENDS, _MAX_EVENT_BYTES, _TOO_LARGE = STATES, ENDS, MAX_EVENT_BYTES, TOO_LARGE
-_is_rfc3339 = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d:\d\d(?:\.\d+)?(?:[Zz]|[+-]\d\d:\d\d)", re.ASCII).fullmatch
+_RFC3339 = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[Tt ][0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?([Zz]|[+-][0-9]{2}:[0-9]{2})$"
 
 
-def _instant(value: object) -> datetime:
-    if isinstance(value, str) and _is_rfc3339(value):
-        value = datetime.fromisoformat(value.upper())
-    elif not isinstance(value, datetime):
-        raise ValueError("must be an RFC 3339 time with an offset, such as 2026-03-02T10:03:00Z")
+def _instant_schema(*_: object) -> core_schema.CoreSchema:
+    """pydantic's own datetime would take a bare number or date. It matches the pattern faster than `re` does."""
+    text_or_datetime = core_schema.union_schema(
+        [
+            core_schema.str_schema(pattern=_RFC3339, strict=True, to_upper=True),
+            core_schema.is_instance_schema(datetime),
+        ],
+        mode="left_to_right",
+        custom_error_type="instant",
+        custom_error_message="must be an RFC 3339 time with an offset, such as 2026-03-02T10:03:00Z",
+    )
+    return core_schema.no_info_after_validator_function(
+        _in_utc, text_or_datetime, serialization=core_schema.simple_ser_schema("datetime")
+    )
+
+
+def _in_utc(value: str | datetime) -> datetime:
+    if isinstance(value, str):
+        value = datetime.fromisoformat(value)
     elif value.utcoffset() is None:
         raise ValueError("has no time zone; use datetime.now(UTC), or .astimezone() for a local time")
     if not EARLIEST <= value < LATEST:
@@ -68,7 +80,9 @@ def _whole_as_int(value: float) -> float:
     return int(value) if value == int(value) else value
 
 
-_Instant = Annotated[datetime, BeforeValidator(_instant)]
+_Instant = Annotated[
+    datetime, GetPydanticSchema(_instant_schema), WithJsonSchema({"type": "string", "format": "date-time"})
+]
 # NUL separates the parts of a trace's key, so no part may hold one.
 _Key = Annotated[str, Field(min_length=1, max_length=MAX_KEY, pattern=r"^[^\x00]*$")]
 _Label = Annotated[str, Field(max_length=MAX_LABEL)]
@@ -83,6 +97,7 @@ _Attrs = Annotated[
     Field(max_length=MAX_ATTRS),
     AfterValidator(_by_key),
 ]
+_Line = TypeVar("_Line", bound=bytes | str)
 _CONFIG = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
 
@@ -141,22 +156,12 @@ class Event(BaseModel):
 
     @model_validator(mode="after")
     def _fits_its_kind(self) -> Self:
-        if self.state is not None:
-            if self.state not in STATES[self.kind]:
-                states = ", ".join(STATES[self.kind]) or "none, only notes"
-                raise ValueError(f"state: a {self.kind} cannot be {self.state} (its states: {states})")
-        elif self.note is None:
-            raise ValueError("needs a state or a note")
-        elif self.kind == "pool" and self.note in COUNT_NOTES and (self.value is None or self.value < 0):
-            raise ValueError(f"value: the note {self.note} needs a value of 0 or more")
+        _check_across_fields(self.__dict__)
         return self
 
     def canonical(self) -> bytes:
         """The line that identifies this event, without a newline. Raises InvalidEvent if it is too large."""
-        line = _dump(self, exclude_none=True)
-        if len(line) > MAX_EVENT_BYTES:
-            raise InvalidEvent(TOO_LARGE)
-        return line
+        return _check_size(_dump(self, exclude_none=True))
 
     def __hash__(self) -> int:
         return hash((self.system, self.kind, self.id, self.time, self.state, self.note))
@@ -168,21 +173,26 @@ class Event(BaseModel):
 
 _dump = Event.__pydantic_serializer__.to_json
 _validator = Event.__pydantic_validator__
-_dump_fields = SchemaSerializer(core_schema.any_schema()).to_json
 
 
-def _adapter(types: dict[str, Any]) -> TypeAdapter[dict[str, Any]]:
-    """For a dict of these fields, read as the model reads its own."""
-    config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
-    return TypeAdapter(with_config(config)(TypedDict("_Fields", types)))  # type: ignore[operator]
+def _check_across_fields(fields: dict[str, Any]) -> dict[str, Any]:
+    """The rules that concern more than one field. `fields` may leave out those that are not stated."""
+    kind, state = fields.get("kind", "job"), fields.get("state")
+    if state is not None:
+        if state not in STATES[kind]:
+            states = ", ".join(STATES[kind]) or "none, only notes"
+            raise ValueError(f"state: a {kind} cannot be {state} (its states: {states})")
+    elif (note := fields.get("note")) is None:
+        raise ValueError("needs a state or a note")
+    elif kind == "pool" and note in COUNT_NOTES and (fields.get("value") is None or fields["value"] < 0):
+        raise ValueError(f"value: the note {note} needs a value of 0 or more")
+    return fields
 
 
-_validate_fields = _adapter(
-    {
-        name: (Required if name in ("system", "id") else NotRequired)[field.rebuild_annotation()]
-        for name, field in Event.model_fields.items()
-    }
-).validator.validate_python
+def _check_size(line: _Line) -> _Line:
+    if len(line) > MAX_EVENT_BYTES:
+        raise InvalidEvent(TOO_LARGE)
+    return line
 
 
 def parse_event(data: bytes | str | dict[str, object]) -> Event:
@@ -190,30 +200,11 @@ def parse_event(data: bytes | str | dict[str, object]) -> Event:
     try:
         if isinstance(data, dict):
             event: Event = _validator.validate_python(data)
-        elif len(data) > MAX_EVENT_BYTES:
-            raise InvalidEvent(TOO_LARGE)
         else:
-            event = _validator.validate_json(data)
+            event = _validator.validate_json(_check_size(data))
     except ValidationError as error:
         raise InvalidEvent(_causes(error)) from None
     return event
-
-
-def _state_line(fields: dict[str, Any], now: datetime) -> bytes | None:
-    """The line of a plainly valid change of state, at half the cost of making an Event. For anything else, None.
-
-    It applies the model's own rule for each field, but fills in no defaults, so the line is not the canonical one.
-    `now` is its time unless it states one.
-    """
-    try:
-        valid = _validate_fields(fields)
-        if valid["state"] not in STATES[valid.get("kind", "job")]:
-            return None
-        valid.setdefault("time", now)
-        line = _dump_fields(valid)
-    except Exception:
-        return None
-    return line if len(line) < MAX_EVENT_BYTES // 2 else None
 
 
 def _causes(error: ValidationError) -> str:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import warnings
 from collections.abc import Iterable, Iterator
 
-from ._emit.tracer import captures
+from ._emit.capture import opened
+from ._wire.rejects import Reject
 from .events import Event
 from .fold import Attempt, fold
 
@@ -14,17 +16,23 @@ __all__ = ["attempts", "capture"]
 
 @contextlib.contextmanager
 def capture() -> Iterator[list[Event]]:
-    """In the block this process's tracers append to the list instead of the log, and an invalid event raises."""
-    captures.append([])
-    try:
-        yield captures[-1]
-    finally:
-        captures.pop()
+    """In the block, tracers append to the list instead of the log, and an invalid event raises InvalidEvent.
+
+    The events of child processes are in the list when the block ends, which is also when an invalid one raises.
+    """
+    with opened() as events:
+        yield events
 
 
-def attempts(events: Iterable[Event]) -> list[Attempt]:
-    """Fold the events of any number of entities. The result is ordered by system, kind, id and attempt."""
+def attempts(events: Iterable[Event | Reject]) -> list[Attempt]:
+    """Fold the events of any number of entities. The result is ordered by system, kind, id and attempt.
+
+    A collector's Reject is left out, with a warning that gives its cause.
+    """
     entities: dict[tuple[str, str, str], list[Event]] = {}
     for event in events:
-        entities.setdefault((event.system, event.kind, event.id), []).append(event)
+        if isinstance(event, Reject):
+            warnings.warn(f"a reject is in no attempt: {event.origin}: {event.cause}", stacklevel=2)
+        else:
+            entities.setdefault((event.system, event.kind, event.id), []).append(event)
     return [attempt for entity in sorted(entities) for attempt in fold(entities[entity])]

@@ -44,12 +44,12 @@ def test_emit_takes_every_field(quick_cli, home):
     assert found == [event(0.5, "j", "killed", **fields), event(1, "p", kind="pool", note="max_slots", value=6)]
 
 
-def test_emit_says_what_is_wrong(cli):
-    assert "'done' is not one of" in cli("emit", "done", "j", status=2).stderr
-    assert "missing the argument ID" in cli("emit", "queued", status=2).stderr
-    assert "LIFECYCLE_LOG_MAX_BYTES" in cli("emit", "queued", "j", "--log-max-bytes", "0", status=2).stderr
+def test_emit_says_what_is_wrong(quick_cli, cli):
+    assert "'done' is not one of" in quick_cli("emit", "done", "j", status=2).stderr
+    assert "missing the argument ID" in quick_cli("emit", "queued", status=2).stderr
+    assert "LIFECYCLE_LOG_MAX_BYTES" in quick_cli("emit", "queued", "j", "--log-max-bytes", "0", status=2).stderr
     assert "a worker cannot be queued" in cli("emit", "queued", "j", "--kind", "worker", status=1).stderr
-    assert json.loads(cli("status", "--format", "json").stdout)["rejects"] == 1
+    assert json.loads(quick_cli("status", "--format", "json").stdout)["rejects"] == 1
 
 
 @pytest.mark.parametrize(
@@ -64,6 +64,22 @@ def test_run_passes_on_input_output_and_the_exit_status(cli, home, script, statu
     assert cli("run", "j", "--pool", "p", "--", "sh", "-c", script, input="hello", status=status).stdout == "hello"
     (attempt,) = testing.attempts(logged(home))
     assert (attempt.pool, attempt.state, attempt.outcome, attempt.reason) == ("p", "completed", outcome, reason)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("command", "status", "outcome"),
+    [
+        (["sh", "-c", "kill -TERM $$"], 143, "cancellation"),
+        (["sh", "-c", "kill -ALRM $$"], 142, "timeout"),
+        (["timeout", "0.01", "sleep", "60"], 124, "timeout"),
+    ],
+)
+def test_run_records_a_command_that_another_stopped_as_killed(cli, home, command, status, outcome):
+    cli("run", "j", "--slots", "-1", "--", *command, status=status)
+    reject, *events = logged(home)
+    assert [(each.state, each.outcome) for each in testing.attempts(events)] == [("killed", outcome)]
+    assert reject.cause.startswith("slots")
 
 
 def test_run_a_command_that_does_not_exist(cli, home):

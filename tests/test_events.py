@@ -8,8 +8,7 @@ import pytest
 from lifecycle import Event, InvalidEvent, span_id, trace_id
 from lifecycle._wire.rejects import Reject, from_line, to_line
 from lifecycle._wire.schema import event_schema
-from lifecycle.events import _state_line, parse_event
-from tests.support import START
+from lifecycle.events import parse_event
 
 BASE = {"time": "2026-03-02T10:03:00Z", "system": "ci", "id": "build-17", "state": "queued"}
 SCHEMA = json.loads(resources.files("lifecycle.schemas").joinpath("event.schema.json").read_text())
@@ -130,16 +129,3 @@ def test_ids_follow_the_published_recipe():
     assert span_id("ci", "j", stage="queued") == sha256(b"ci\x00job\x00j\x001\x00queued\x001").hexdigest()[:16]
     step = span_id("ci", "j", stage="queued", entry=2, step="S", step_entry=3)
     assert step == sha256(b"ci\x00job\x00j\x001\x00queued\x002\x00S\x003").hexdigest()[:16]
-
-
-def test_the_tracers_quick_check_accepts_only_what_the_model_does_and_means_the_same():
-    values = [None, "", "x", "a\0", "\ud800", "x" * 5000, 0, -1, 2, 2.5, 2**70, True, "2", [], [1], {"k": 1}, {1: []}]
-    values += ["running", "stopped", "pool", "worker", "success", BASE["time"], START, {"system": "s", "id": 1}]
-    accepted = 0
-    for name in [*Event.model_fields, "atempt"]:
-        for value in values:
-            fields = BASE | {"kind": "job", name: value}
-            if (quick := _state_line(fields, START)) is not None:
-                accepted += 1
-                assert parse_event(quick) == parse_event(fields), (name, value)
-    assert accepted > 150

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import socket
@@ -41,6 +42,13 @@ def ids(store):
 def send(events):
     with open_sink(load_settings()) as sink:
         sink.write(events)
+
+
+def consume(store):
+    """As `consume --once`, in this process. Returns the numbers of events and of rejects."""
+    with contextlib.closing(Consumer(store, load_settings())) as consumer:
+        consumer.catch_up(threading.Event())
+    return consumer.events, consumer.rejects
 
 
 def test_a_process_ships_its_events_and_what_others_left(use_kafka, store, quick_cli):
@@ -278,6 +286,18 @@ def dead_port():
     with socket.socket() as port:
         port.bind(("127.0.0.1", 0))
         yield port
+
+
+def test_two_clusters_with_one_home_and_topic_each_ship_their_own(use_kafka, dead_port, embedded, quick_cli, cli):
+    other = f"127.0.0.1:{dead_port.getsockname()[1]}"
+    Tracer("ci", kafka=other, ship=False).job("theirs").queued()
+    assert python("tracer.job('ours').queued(); assert tracer.flush(60)").returncode == 0
+    assert f"the events for Kafka at {other}" in cli("ship", "--once").stderr
+    consume(embedded)
+    assert (ids(embedded), status(quick_cli)["backlog_for"]) == (["ours"], [f"topic {use_kafka}"])
+    cli("ship", "--once", "--any-cluster")
+    consume(embedded)
+    assert ids(embedded) == ["ours", "theirs"]
 
 
 def test_refused_connections_leave_no_descriptor_to_the_garbage_collector(dead_port, monkeypatch):

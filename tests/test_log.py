@@ -267,3 +267,18 @@ def test_a_signal_handler_that_interrupts_a_write_and_exits_keeps_its_event(fold
         tracer.job("j").running()
     """)
     assert (done.returncode, [item.state for item in drained(folder)]) == (3, ["killed"])
+
+
+def test_a_reader_for_one_kafka_cluster_leaves_the_files_of_another(home):
+    many = ",".join(f"broker-{number:02}.kafka.example.org:9093" for number in range(40))
+    for id, kafka in {"one": "B:9092, a", "other": "c:9092", "port": "a:9093", "many": many, "unnamed": None}.items():
+        LogWriter(home, "t", 10**6, lambda *_: None, kafka).append(event(0, id, "queued").canonical() + b"\n")
+
+    def read(kafka):
+        items = []
+        LogReader(log_folder(home, "t"), kafka).drain(lambda chunks: items.extend(i for c in chunks for i in c.items()))
+        return sorted(item.id for item in items)
+
+    assert read("new:9092,a:9092") == ["one", "unnamed"]
+    assert read(many) == ["many"]
+    assert read(None) == ["other", "port"]

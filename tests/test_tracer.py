@@ -1,16 +1,22 @@
+import enum
 import json
 import os
 import pickle
 import subprocess
 import sys
+import uuid
 from datetime import datetime
+from decimal import Decimal
+from pathlib import Path
 
+import numpy as np
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
 
 from lifecycle import InvalidEvent, Tracer, span_id, testing, trace_id
 from lifecycle._base.vocabulary import STATES
 from tests.support import at, event
+from tests.test_emit_and_run import logged
 
 
 def test_every_state_and_pool_note_has_its_method():
@@ -57,39 +63,6 @@ def test_a_resource_belongs_to_its_worker():
     with testing.capture() as events:
         Tracer("ci").worker("vm", pool="linux", slots=8, attrs={"region": "east"}).resource("nic").running(at=at(0))
     assert events == [event(0, "nic", "running", kind="resource", parent="vm", pool="linux", attrs={"region": "east"})]
-
-
-@pytest.mark.parametrize(
-    ("error", "outcome", "reason"),
-    [
-        (KeyError("k"), "failure", "KeyError: 'k'"),
-        (KeyboardInterrupt(), "failure", "KeyboardInterrupt"),
-        (SystemExit(0), "success", ""),
-        (ValueError("\udc80" + "x" * 10**6), "failure", ("ValueError: \\udc80" + "x" * 1000)[:1000]),
-    ],
-    ids=range(4),
-)
-def test_run_and_loop_record_an_exception_and_raise_it_again(error, outcome, reason):
-    tracer = Tracer("ci")
-    for block in (tracer.job("j").run(), tracer.loop("scan")):
-        with testing.capture() as events, pytest.raises(type(error)) as raised, block:
-            raise error
-        (attempt,) = testing.attempts(events)
-        assert (raised.value, attempt.state, attempt.outcome, attempt.reason) == (error, "completed", outcome, reason)
-
-
-def test_run_leaves_the_end_to_a_block_that_states_one():
-    with testing.capture() as events, Tracer("ci").job("j").run() as job:
-        job.killed()
-    assert [each.state for each in events] == ["running", "killed"]
-
-
-def test_each_pass_of_a_loop_has_its_own_id():
-    with testing.capture() as events:
-        for _ in range(2):
-            with Tracer("ci").loop("scan"):
-                pass
-    assert [(a.name, a.outcome) for a in testing.attempts(events)] == [("scan", "success")] * 2
 
 
 def test_env_lets_the_job_speak_for_itself(embedded, quick_cli, home, monkeypatch):
@@ -143,6 +116,65 @@ def test_a_bad_event_never_raises_is_logged_once_and_is_kept(quick_cli, caplog):
     assert quick_cli("sql", "SELECT pool FROM attempts", "--format", "csv").stdout == "pool\nlinux\n"
 
 
+class Queue(enum.Enum):
+    GPU = "gpu"
+
+
+def test_none_is_left_out_and_other_values_are_text():
+    id = uuid.UUID(int=5)
+    attrs = {"branch": None, "log": Path("/a/b"), "gpus": np.int64(2), "spot": np.True_, "price": Decimal("1.5")}
+    with testing.capture() as events:
+        job = Tracer("ci").job(id, attempt=np.int32(2), attrs=attrs, pool=Queue.GPU, needs=np.array([3, 4]))
+        job.queued(at=np.int64(at(0).timestamp()), slots=np.int64(8), attrs={"log": None, "due": at(1)}, seq=None)
+        job.retry(group_id=id).completed(at=at(2), reason=OSError("gone"))
+        Tracer("ci").worker(np.int64(7)).resource(Path("/dev/sda")).running(at=at(0))
+        Tracer("ci").pool(Queue.GPU).max_slots(np.float32(4), at=at(0))
+    attrs = {"log": "/a/b", "gpus": "2", "spot": "true", "price": "1.5"}
+    both = {"needs": ["3", "4"]}
+    assert events == [
+        event(0, str(id), "queued", attempt=2, pool="gpu", slots=8, attrs=attrs | {"due": at(1).isoformat()}, **both),
+        event(2, str(id), "completed", attempt=3, group_id=str(id), reason="gone", attrs=attrs, **both),
+        event(0, "/dev/sda", "running", kind="resource", parent="7"),
+        event(0, "gpu", kind="pool", note="max_slots", value=4),
+    ]
+    assert job.env({})["LIFECYCLE_ID"] == job.id == str(id)
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"slots": -1},
+        {"poool": "x"},
+        {"name": "x" * 5000},
+        {"source": object()},
+        {"deadline": "soon"},
+        {"needs": [f"{number:01000}" for number in range(1100)]},
+        {"attrs": {"kept": 1, "nested": {"a": 1}}},
+    ],
+    ids=lambda bad: next(iter(bad)),
+)
+def test_a_bad_field_on_a_handle_costs_only_that_field(home, bad):
+    tracer = Tracer("ci")
+    with tracer.job("j", pool="linux", **{"attrs": {"kept": 1}} | bad).queued().run() as job:
+        pass
+    job.retry().queued()
+    tracer.worker("w", pool="linux", **bad).running()
+    items = logged(home)
+    with pytest.warns(UserWarning, match="the event was emitted without that"):
+        first, second, worker = testing.attempts(items)
+    assert ([stage.stage for stage in first.stages], first.outcome) == (["queued", "running"], "success")
+    assert (first.pool, first.attrs, second.state, worker.pool) == ("linux", {"kept": "1"}, "queued", "linux")
+    assert tracer.rejected == len(items) - 5 >= 2
+
+
+def test_an_end_survives_a_bad_detail_but_no_event_gets_a_guessed_time_or_attempt(home):
+    job = Tracer("ci").job("j")
+    job.queued(atempt=2).running(at="noon").completed(outcome="ok", needs=iter([uuid.uuid4()]), host="h")
+    *rejects, end = logged(home)
+    assert [reject.cause.partition(":")[0] for reject in rejects] == ["atempt", "time", "needs"]
+    assert (end.state, end.outcome, end.needs, end.host) == ("completed", None, None, "h")
+
+
 def test_strict_raises(tmp_path):
     with pytest.raises(InvalidEvent, match="atempt"):
         Tracer("ci", strict=True).job("j").queued(atempt=2)
@@ -171,10 +203,33 @@ def test_a_handle_can_be_sent_to_another_process():
     assert events == [event(0, "j", "queued", attempt=2, pool="linux")]
 
 
+def test_handles_that_the_first_release_pickled_still_work():
+    old = pickle.loads((Path(__file__).parent / "fixtures" / "pickles" / "handles-0.1.pickle").read_bytes())
+    with testing.capture() as events:
+        with old["job"].run(), old["loop"]:
+            old["job"].killing().retry().queued()
+        old["worker"].running()
+        old["resource"].running()
+        old["pool"].max_slots(4)
+        old["tracer"].job("new").queued()
+    assert [(a.id, a.attempt, a.state, a.pool, a.parent) for a in testing.attempts(events)] == [
+        ("j", 2, "killed", "linux", ""),
+        ("j", 3, "queued", "linux", ""),
+        ("new", 1, "queued", "", ""),
+        ("l", 1, "completed", "", ""),
+        ("r", 1, "running", "", "w"),
+        ("w", 1, "running", "linux", ""),
+    ]
+    assert ({each.source for each in events}, events[0].runs_as.id, len(events)) == ({"scheduler"}, "5", 10)
+    # Outside the capture it writes to its own home, which is one that cannot exist.
+    old["job"].completed()
+    assert old["tracer"].dropped == 1
+
+
 def test_importing_and_emitting_load_nothing_heavy():
     code = "import sys, lifecycle.testing; lifecycle.Tracer('ci').job('j').queued(); print(*sys.modules)"
     loaded = {
         name.partition(".")[0] for name in subprocess.check_output([sys.executable, "-c", code], text=True).split()
     }
     assert "pydantic" in loaded
-    assert not loaded & {"kafka", "chdb", "clickhouse_connect", "opentelemetry", "click", "rich"}
+    assert not loaded & {"kafka", "chdb", "clickhouse_connect", "opentelemetry", "click", "rich", "tenacity", "asyncio"}

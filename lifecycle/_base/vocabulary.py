@@ -87,6 +87,7 @@ FLAGS = {
     "after_end": "a state was reported after its end, and was ignored",
     "lost": "no end was reported, and close-lost closed it",
     "end_unknown": "its source says that it ended, but not when",
+    "reused_id": "the scheduler gave its id to an earlier job too, so it is stored under a new one",
     "future": "an event is stamped more than a minute after now, and no answer uses it",
 }
 

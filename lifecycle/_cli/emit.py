@@ -9,6 +9,7 @@ from typing import Any, get_args
 import click
 
 from lifecycle._base.errors import UsageError
+from lifecycle._base.vocabulary import ENDS
 from lifecycle._emit.handles import _Handle
 from lifecycle._emit.outlet import finish_all
 from lifecycle._emit.tracer import DEFAULT_SYSTEM, Tracer
@@ -46,6 +47,7 @@ def _describing_options(command: F) -> F:
 @click.option("--kind", type=click.Choice(get_args(Kind)), default="job", help="By default, job")
 @click.option("--at", metavar="TIME", help="RFC 3339 with an offset, or seconds since the epoch; by default now")
 @click.option("--approximate", is_flag=True, help="It happened at that time or later")
+@click.option("--time-unknown", is_flag=True, help="For an end: nobody knows when. --at is when it was last seen")
 @click.option("--step", help="The scheduler's own name for this part of the state")
 @click.option("--seq", type=int, help="Orders steps that share a time")
 @click.option("--outcome", type=click.Choice(get_args(Outcome)))
@@ -71,6 +73,8 @@ def emit_command(state: str, id_: str | None, kind: str, **options: Any) -> None
     current_settings()
     if state == "note" and not options["note"]:
         raise UsageError("a note needs its name: add --note NAME")
+    if options["time_unknown"] and (state not in ENDS or options["note"]):
+        raise UsageError("--time-unknown is for completed, killed and stopped, and cannot be used with --note")
     tracer, attempt, fields = _prepare(options)
     handle: _Handle = tracer.job(id_, attempt=attempt)
     if id_ is None and (kind != "job" or handle.id is None):

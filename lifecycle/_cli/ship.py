@@ -16,8 +16,9 @@ from .options import current_settings, log_to_stderr, say, settings_options, sto
 
 @click.command("ship")
 @click.option("--once", is_flag=True, help="Stop when all that the log holds now is in Kafka")
+@click.option("--any-cluster", is_flag=True, help="Also send what was written for other Kafka addresses")
 @settings_options
-def ship_command(once: bool) -> None:
+def ship_command(once: bool, any_cluster: bool) -> None:
     """Send the local log to Kafka, for processes too short-lived to do it themselves."""
     settings = current_settings()
     if not settings.kafka:
@@ -26,7 +27,9 @@ def ship_command(once: bool) -> None:
         )
     stop = stop_on_signals()
     exit_if_stuck(stop)
-    with contextlib.closing(Shipper(settings)) as shipper:
+    with contextlib.closing(Shipper(settings, any_cluster=any_cluster)) as shipper:
+        for servers in shipper.other_clusters():
+            say(f"Left in the log: the events for Kafka at {servers}. If that is this cluster, add --any-cluster")
         if once:
             shipper.ship(stop)
         else:

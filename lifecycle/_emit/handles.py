@@ -6,16 +6,17 @@ import contextlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from types import TracebackType
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypedDict, Unpack
+from typing import Any, ClassVar, Self, TypedDict, Unpack
 
-from lifecycle._base.vocabulary import ENDS, INHERITED
-from lifecycle._wire.rejects import clean_text
+from lifecycle._base.vocabulary import ENDS, INHERITED, TIME_UNKNOWN_NOTE
 from lifecycle.events import Outcome, RunsAs
 from lifecycle.ids import span_id, trace_id
 
-if TYPE_CHECKING:
-    from .tracer import Tracer
+from . import capture
+from .blocks import Block
+from .emitter import Emitter
+from .endings import STOPPED_FROM_OUTSIDE, outcome_of, reason_of
+from .mending import plain
 
 At = datetime | str | float | None
 """A datetime with a time zone, RFC 3339 text, or seconds since the epoch. None is now."""
@@ -34,7 +35,7 @@ class Description(TypedDict, total=False):
     needs: Sequence[str | int] | None
     parent: str | int | None
     runs_as: RunsAs | Mapping[str, str | int] | None
-    attrs: Mapping[str, str | float | bool] | None
+    attrs: Mapping[str, object] | None
     source: str | None
 
 
@@ -45,9 +46,14 @@ class Fields(Description, total=False):
     step: str | None
     seq: int
     approximate: bool
+    time_unknown: bool
     outcome: Outcome | None
     reason: str | None
     value: float | None
+
+
+# For each attempt that is inside `run()` in this process, the end that the program has announced, through any handle.
+_open_blocks: dict[tuple[str, ...], dict[str, Any]] = {}
 
 
 class _Handle:
@@ -55,9 +61,9 @@ class _Handle:
 
     _kind: ClassVar[str] = "job"
 
-    def __init__(self, tracer: Tracer, id: Any, attempt: int, description: Mapping[str, Any]) -> None:
+    def __init__(self, tracer: Emitter, id: Any, attempt: int, description: Mapping[str, Any]) -> None:
         self._tracer = tracer
-        self.id: str = str(id) if type(id) is int else id
+        self.id: str = id if type(id) is str else _as_id(id)
         self.attempt = attempt
         self._description = self._unstated = description
         # What goes on every event. Defaults are left out, since each field costs its host some time.
@@ -85,9 +91,12 @@ class _Handle:
         if unstated and given:
             fields |= _merged(unstated, given)
         if "at" in fields and (at := fields.pop("at")) is not None:
-            fields["time"] = _from_epoch(at) if isinstance(at, int | float) else at
+            fields["time"] = _as_time(at)
+        if "time_unknown" in fields and (not fields["time_unknown"] or which in ENDS) and fields.pop("time_unknown"):
+            source = fields.get("source") or self._tracer.system
+            fields |= {"approximate": True, "note": TIME_UNKNOWN_NOTE, "source": source}
         # Pools are never folded, so each of their notes must describe itself.
-        if self._tracer._emit(fields) and self._kind != "pool":
+        if self._tracer._emit(fields, unstated) and self._kind != "pool":
             self._unstated = {}
             if what == "state":
                 self._ended = which in ENDS
@@ -124,18 +133,37 @@ class _Traced(_Handle):
 class _Work(_Traced):
     def completed(self, **fields: Unpack[Fields]) -> Self:
         """It has ended and is really gone. `outcome` says how."""
-        return self._emit("state", "completed", fields)
+        return self._end("completed", fields)
+
+    def _end(self, state: str, fields: Mapping[str, Any]) -> Self:
+        self._tell_block(state, fields)
+        return self._emit("state", state, fields)
+
+    def _begin(self, fields: Mapping[str, Any]) -> Self:
+        self.running(**fields)
+        _open_blocks[self._key()] = {}
+        return self
+
+    def _tell_block(self, state: str, fields: Mapping[str, Any]) -> None:
+        if _open_blocks and (stated := _open_blocks.get(self._key())) is not None:
+            stated |= {"state": state} | {name: fields[name] for name in ("outcome", "reason") if fields.get(name)}
 
     def _finish(self, error: BaseException | None) -> None:
+        stated = _open_blocks.pop(self._key(), {})
         if self._ended:
             return
-        if error is None or (isinstance(error, SystemExit) and not error.code):
-            self.completed(outcome="success")
-            return
-        reason = type(error).__name__
-        with contextlib.suppress(Exception):
-            reason += f": {error}" if str(error) else ""
-        self.completed(outcome="failure", reason=clean_text(reason, 1000))
+        state, outcome = stated.pop("state", None), outcome_of(error)
+        ending: dict[str, Any] = {"outcome": outcome, "reason": reason_of(error)}
+        if state == "completed":
+            ending = {}
+        elif state is not None:
+            ending["outcome"] = "timeout" if outcome == "timeout" else "cancellation"
+        elif outcome in STOPPED_FROM_OUTSIDE and self._kind == "job":
+            state = "killed"
+        self._emit("state", state or "completed", ending | stated)
+
+    def _key(self) -> tuple[str, ...]:
+        return str(self._tracer.system), self._kind, str(self.id), str(self.attempt)
 
 
 class Job(_Work):
@@ -168,32 +196,27 @@ class Job(_Work):
 
     def killing(self, **fields: Unpack[Fields]) -> Self:
         """It was asked to stop, and is still there."""
+        self._tell_block("killed", fields)
         return self._emit("state", "killing", fields)
 
     def killed(self, **fields: Unpack[Fields]) -> Self:
         """It was cancelled or killed, and is really gone."""
-        return self._emit("state", "killed", fields)
+        return self._end("killed", fields)
 
-    @contextlib.contextmanager
-    def run(self, **fields: Unpack[Fields]) -> Iterator[Self]:
-        """`running` now, and `completed` after the block, unless the block has ended the job itself.
+    def run(self, **fields: Unpack[Fields]) -> Block[Self]:
+        """For `with`, `async with` or as a decorator: `running` now, and an end after the block, unless it states one.
 
-        An exception is a failure, with its text as the reason, and is raised again.
+        An exception is raised again, and its text is the reason. A cancellation or a timeout ends the job as `killed`,
+        and so does any end after `killing`. Any other exception is a failure.
         """
-        self.running(**fields)
-        try:
-            yield self
-        except BaseException as error:
-            self._finish(error)
-            raise
-        self._finish(None)
+        return Block(lambda: self._begin(fields), self._finish)
 
     def retry(self, **fields: Unpack[Description]) -> Job:
         """The handle of the next attempt; it emits nothing yet. It keeps this handle's `needs`, `attrs` and `source`,
         and the fold passes on `name`, `pool`, `group_id` and `slots`."""
         kept = {name: value for name, value in self._description.items() if name in ("needs", "attrs", "source")}
         kept = {name: value for name, value in self._unstated.items() if name in INHERITED} | kept
-        attempt = self.attempt + 1 if isinstance(self.attempt, int) else _next_of_text(self.attempt)
+        attempt = _next_attempt(self.attempt)
         return Job(self._tracer, self.id, attempt, {**kept, **fields, **_merged(kept, fields)})
 
     def env(self, base: Mapping[str, str] | None = None) -> dict[str, str]:
@@ -206,6 +229,7 @@ class Job(_Work):
         env.pop("TRACESTATE", None)
         identity = {"SYSTEM": self._tracer.system, "ID": self.id, "ATTEMPT": self.attempt}
         env |= {f"LIFECYCLE_{name}": str(value).replace("\0", "") for name, value in identity.items()}
+        env |= {capture.VARIABLE: capture.file} if capture.file else {}
         return env | {"TRACEPARENT": f"00-{self.trace_id}-{self._span_id('running')}-01"}
 
 
@@ -264,26 +288,44 @@ class Loop(_Work):
     _kind = "loop"
 
     def __enter__(self) -> Self:
-        return self.running()
+        if self._ended:
+            # A handle that is used for every pass: as one attempt, all but the first would be ignored.
+            _Handle.__init__(self, self._tracer, self.id, _next_attempt(self.attempt), self._description)
+        self._pid = os.getpid()
+        return self._begin({})
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        self._finish(error)
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if os.getpid() == self._pid:
+            self._finish(error)
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.__exit__(kind, error, traceback)
 
 
 def _merged(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
     """What a plain update of `first` by `second` would lose: fields that `second` leaves as None, and `attrs`."""
     kept = {name: first[name] for name, value in second.items() if value is None and name in first}
     if isinstance(first.get("attrs"), Mapping) and isinstance(second.get("attrs"), Mapping):
-        kept["attrs"] = {**first["attrs"], **second["attrs"]}
+        kept["attrs"] = {**first["attrs"], **{key: item for key, item in second["attrs"].items() if item is not None}}
     return kept
 
 
-def _from_epoch(seconds: float) -> datetime | float:
+def _as_id(id: object) -> Any:
+    id = plain(id)
+    return str(id) if type(id) in (int, float) else id
+
+
+def _as_time(at: object) -> object:
+    if isinstance(at, datetime | str):
+        return at
     try:
-        return datetime.fromtimestamp(seconds, UTC)
-    except (OverflowError, ValueError, OSError):
-        return seconds
+        return datetime.fromtimestamp(float(at), UTC)  # type: ignore[arg-type]
+    except Exception:
+        return at
 
 
-def _next_of_text(attempt: Any) -> Any:
+def _next_attempt(attempt: Any) -> Any:
     return int(attempt) + 1 if str(attempt).isdecimal() else attempt

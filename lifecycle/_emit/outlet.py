@@ -43,7 +43,7 @@ class Outlet:
         self._settings = settings
         self._ships = ship and bool(settings.kafka)
         topic = settings.topic if settings.kafka else None
-        self.writer = LogWriter(settings.home, topic, settings.log_max_bytes, report_once)
+        self.writer = LogWriter(settings.home, topic, settings.log_max_bytes, report_once, settings.kafka)
         self._shipper: BackgroundShipper | None = None
         self._parents_shippers: list[BackgroundShipper] = []
         self._unstarted = threading.Lock()

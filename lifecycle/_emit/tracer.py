@@ -2,30 +2,24 @@
 
 from __future__ import annotations
 
-import json
 import os
-import sys
 import uuid
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
 from typing import Any, Unpack
 
 from lifecycle._base.errors import UsageError
 from lifecycle._base.settings import load_settings
-from lifecycle._base.text import printable
-from lifecycle._wire.rejects import Reject, to_line
-from lifecycle.events import Event, InvalidEvent, _state_line, parse_event
 
+from . import capture
+from .emitter import Emitter
 from .handles import Description, Job, Loop, Pool, Resource, Worker
+from .mending import plain
 from .outlet import outlet_for, report_once
 
 DEFAULT_SYSTEM = "default"
 
-# While `lifecycle.testing.capture` is active, its list is the last one here.
-captures: list[list[Event]] = []
 
-
-class Tracer:
+class Tracer(Emitter):
     """Reports the events of one system: a scheduler, a cluster, a lab.
 
     Emitting appends to a local log before it returns. It never waits for the network, and unless `strict` is set it
@@ -47,8 +41,7 @@ class Tracer:
         ship: bool = True,
         strict: bool = False,
     ) -> None:
-        self.system = system if system is not None else os.environ.get("LIFECYCLE_SYSTEM") or DEFAULT_SYSTEM
-        self._source, self._strict = source, strict
+        system = plain(system) if system is not None else os.environ.get("LIFECYCLE_SYSTEM") or DEFAULT_SYSTEM
         faults: list[UsageError] = []
         self._settings = settings = load_settings(
             faults, home=home, kafka=kafka, topic=topic, kafka_options=kafka_options, log_max_bytes=log_max_bytes
@@ -58,24 +51,20 @@ class Tracer:
                 raise ValueError(str(fault))
             report_once(str(fault), f"{fault}; events are kept in the local log")
         self._ship = ship and not faults
-        self._outlet = outlet_for(settings, ship=self._ship)
         # What a child process needs to write to the same log. The options stay here, since they may hold a password.
         given = {"home": home, "kafka": kafka, "topic": topic}
-        self._variables = {
+        variables = {
             f"LIFECYCLE_{name.upper()}": str(getattr(settings, name) or "")
             for name, value in given.items()
             if value is not None
         }
+        super().__init__(system, plain(source), strict, outlet_for(settings, ship=self._ship), variables)
         self._inside = _enclosing_job(self.system)
-        self.rejected = 0
-        """Invalid events. They go to the table `rejects`."""
-        self.dropped = 0
-        """Events that the log could not take, at its cap or on a failing disk."""
 
     def job(self, id: str | int | None = None, *, attempt: int | None = None, **fields: Unpack[Description]) -> Job:
         """A handle; it emits nothing yet. Inside a job started with `env()`, id and attempt default to that job's."""
         inside = self._inside
-        if inside is not None and (id is None or str(id) == inside[0]):
+        if inside is not None and (id is None or str(plain(id)) == inside[0]):
             return Job(self, inside[0], inside[1] if attempt is None else attempt, fields)
         return Job(self, id, 1 if attempt is None else attempt, fields)
 
@@ -92,48 +81,21 @@ class Tracer:
         return Pool(self, name, 1, fields)
 
     def loop(self, name: str, *, id: str | int | None = None, **fields: Any) -> Loop:
-        """One pass of the control loop `name`, to be used in a `with` statement."""
+        """One pass of the control loop `name`, to be used in a `with` or `async with` statement."""
         return Loop(self, uuid.uuid4().hex if id is None else id, 1, {"name": name, **fields})
 
     def flush(self, timeout_s: float = 10.0) -> bool:
         """Wait until Kafka has what was emitted so far, and return whether it does. Without Kafka, True at once."""
-        return bool(captures) or self._outlet.flush(timeout_s)
-
-    def _emit(self, fields: dict[str, Any]) -> bool:
-        """Returns whether the event is in the log. With no `time`, it happened now."""
-        now = datetime.now(UTC)
-        if captures or (line := _state_line(fields, now)) is None:
-            fields.setdefault("time", now)
-            try:
-                event = parse_event(fields)
-                line = event.canonical()
-            except Exception as error:
-                return self._reject(fields, error)
-            if captures:
-                captures[-1].append(event)
-                return True
-        if self._outlet.append(line + b"\n"):
-            return True
-        self.dropped += 1
-        if self._strict:
-            raise OSError(f"the log in {self._outlet.writer.folder} is full or cannot be written")
-        return False
-
-    def _reject(self, fields: dict[str, Any], error: Exception) -> bool:
-        self.rejected += 1
-        cause = str(error) if isinstance(error, InvalidEvent) else f"cannot be read: {type(error).__name__}"
-        if self._strict or captures:
-            raise InvalidEvent(cause) from None
-        origin = _caller()
-        report_once(origin, printable(f"invalid event at {origin}: {cause}; it is kept in the table rejects"))
-        if not self._outlet.append(to_line(Reject(_as_json(fields), origin, cause, str(self.system))) + b"\n"):
-            self.dropped += 1
-        return False
+        return capture.is_open() or self._outlet.flush(timeout_s)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name != "_outlet"}
+        return {name: value for name, value in self.__dict__.items() if name != "_outlet"} | {"capture": capture.file}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        # A worker process that is older than a test's capture learns of it here.
+        captured_in = state.pop("capture", None)
+        if captured_in and not capture.is_open():
+            capture.file = captured_in
         self.__dict__.update(state)
         self._outlet = outlet_for(self._settings, ship=self._ship)
         self._inside = _enclosing_job(self.system)
@@ -148,26 +110,3 @@ def _enclosing_job(system: str) -> tuple[str, Any] | None:
         return None
     attempt = os.environ.get("LIFECYCLE_ATTEMPT", "1")
     return os.environ["LIFECYCLE_ID"], int(attempt) if attempt.isdecimal() else attempt
-
-
-def _caller() -> str:
-    """The file and line, outside this package, of the call that is being served."""
-    frame = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("lifecycle", "contextlib"):
-        frame = frame.f_back
-    if frame.f_globals.get("__name__", "").startswith("click."):
-        return "the command line"
-    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
-
-
-def _as_json(fields: dict[str, Any]) -> bytes:
-    def plain(value: object) -> str:
-        return value.isoformat() if isinstance(value, datetime) else repr(value)
-
-    def encoded(value: object) -> str:
-        try:
-            return json.dumps(value, default=plain)
-        except Exception:
-            return json.dumps(f"<{type(value).__name__}>")
-
-    return ("{" + ",".join(f"{encoded(name)}:{encoded(value)}" for name, value in fields.items()) + "}").encode()

@@ -10,6 +10,9 @@ from .handles import Job
 
 _STOPS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT}
 _PASSED_ON = _STOPS | {signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM}
+# How a command ends when its time is up: by an alarm, at its limit of CPU time, or under the program `timeout`.
+_TIMEOUT_SIGNALS = {signal.SIGALRM, signal.SIGXCPU}
+_TIMEOUT_STATUS = 124
 
 
 def run_as_job(job: Job, command: Sequence[str]) -> int:
@@ -46,6 +49,10 @@ def run_as_job(job: Job, command: Sequence[str]) -> int:
         asked_by = signal.Signals(min(arrived))
     if asked_by is not None:
         job.killed(reason=f"{reason} after {asked_by.name}")
+    elif -status in _STOPS:
+        job.killed(reason=reason)
+    elif -status in _TIMEOUT_SIGNALS or (status == _TIMEOUT_STATUS and os.path.basename(command[0]) == "timeout"):
+        job.killed(outcome="timeout", reason=reason)
     else:
         job.completed(outcome="failure" if status else "success", reason=reason if status else None)
     return status if status >= 0 else 128 - status

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from lifecycle._base.retry import Outage
+from lifecycle._base.retry import Outage, clock
 from lifecycle._base.settings import Settings
 from lifecycle._log import Chunk, LogReader, LogWriter, log_folder
 
@@ -21,11 +21,12 @@ _CRASHES = {signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.
 
 
 class Shipper:
-    """Ships every file of the home that is bound to the topic, whoever wrote it."""
+    """Ships every file of the home that is bound to the topic and the cluster, whoever wrote it."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, any_cluster: bool = False) -> None:
         self._producer = Producer(settings)
-        self._reader = LogReader.of(log_folder(settings.home, settings.topic))
+        self._folder = log_folder(settings.home, settings.topic)
+        self._reader = LogReader.of(self._folder, None if any_cluster else settings.kafka)
         self.name = self._producer.name
         self.lines = 0
 
@@ -38,7 +39,12 @@ class Shipper:
         outage = Outage("events wait in the local log")
         while not stop.is_set():
             outage.attempt(lambda: self.ship(stop))
-            stop.wait(outage.pause_s or _POLL_S)
+            clock.wait(outage.pause_s or _POLL_S, stop)
+
+    def other_clusters(self) -> list[str]:
+        """The bootstrap servers, other than ours, for which lines wait in the log."""
+        others = [stem for stem in LogReader(self._folder).backlog() if not self._reader.takes(stem)]
+        return sorted({stem.partition("@")[2].replace("+", ":") for stem in others})
 
     def close(self) -> None:
         self._producer.close()

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from kafka import KafkaAdminClient, OffsetSpec, TopicPartition
 from kafka import errors as kafka_errors
 
+from lifecycle._base.retry import retry
 from lifecycle._base.settings import Settings
 
 from .clients import make_client, translated
@@ -65,14 +65,14 @@ def open_admin(settings: Settings) -> Any:
 
 def _committed(admin: Any, group: str) -> dict[Any, int]:
     """A broker that has just started needs a moment before it coordinates groups."""
-    deadline = time.monotonic() + _COORDINATOR_WAIT_S
-    while True:
-        try:
-            return {p: found.offset for p, found in admin.list_group_offsets(group)[group].items() if found.offset >= 0}
-        except kafka_errors.BrokerResponseError as error:
-            if not error.retriable or time.monotonic() > deadline:
-                raise
-        time.sleep(0.2)
+    offsets = retry(
+        lambda: admin.list_group_offsets(group)[group],
+        when=lambda error: isinstance(error, kafka_errors.BrokerResponseError) and error.retriable,
+        within_s=_COORDINATOR_WAIT_S,
+        first_s=0.2,
+        longest_s=1,
+    )
+    return {partition: found.offset for partition, found in offsets.items() if found.offset >= 0}
 
 
 def _partitions(admin: Any, topic: str) -> list[int]:

@@ -17,7 +17,7 @@ from lifecycle._base.vocabulary import MAX_EVENT_BYTES
 from lifecycle._wire.rejects import MAX_KEPT_BYTES, Reject, from_line, to_line
 from lifecycle.events import Event
 
-from .files import ABANDONED_AFTER_S, ACK, OPEN, SEALED, names_in
+from .files import ABANDONED_AFTER_S, ACK, OPEN, SEALED, broker_names, is_for, names_in
 
 logger = logging.getLogger("lifecycle")
 
@@ -46,19 +46,21 @@ class Chunk:
 class LogReader:
     """Reads one destination's folder. Any number of processes may; they take turns only to save work."""
 
-    _readers: ClassVar[dict[tuple[int, Path], LogReader]] = {}
+    _readers: ClassVar[dict[tuple[int, Path, str | None], LogReader]] = {}
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, kafka: str | None = None) -> None:
+        """Given bootstrap servers, it leaves alone the files that were written for another cluster."""
         self._folder = folder
+        self._brokers = broker_names(kafka) if kafka else None
         self._turn = threading.Lock()
         # Also kept here, so that a full disk, where no .ack can be written, does not mean reading it all again.
         self._acked: dict[str, int] = {}
         self._told_of_refusal = False
 
     @classmethod
-    def of(cls, folder: Path) -> LogReader:
+    def of(cls, folder: Path, kafka: str | None = None) -> LogReader:
         """This process's reader of the folder."""
-        return cls._readers.setdefault((os.getpid(), folder), cls(folder))
+        return cls._readers.setdefault((os.getpid(), folder, kafka), cls(folder, kafka))
 
     def drain(
         self,
@@ -93,6 +95,9 @@ class LogReader:
         waiting = {stem: size - self._offset(stem) for stem, size, _ in self._files()}
         return {stem: size for stem, size in waiting.items() if size > 0}
 
+    def takes(self, stem: str) -> bool:
+        return self._brokers is None or is_for(stem, self._brokers)
+
     def _files(self) -> list[tuple[str, int, bool]]:
         """Each file's stem and size, and whether its writer is done with it, oldest first."""
         # A listing can miss a file that is being sealed, but that happens to a file only once.
@@ -104,7 +109,7 @@ class LogReader:
                 with contextlib.suppress(OSError):
                     os.unlink(self._folder / name)
         files = []
-        for stem in sorted(stems):
+        for stem in sorted(filter(self.takes, stems)):
             for ending in (OPEN, SEALED):
                 with contextlib.suppress(FileNotFoundError):
                     status = os.stat(f"{self._folder}/{stem}{ending}")
@@ -177,22 +182,23 @@ class LogReader:
 
     @contextlib.contextmanager
     def _process_turn(self, patience_s: float) -> Iterator[None]:
-        """A POSIX lock, since a forked child does not inherit one. Where locks do not work, readers overlap."""
-        deadline = time.monotonic() + patience_s
+        """Where locks do not work, readers overlap.
+
+        This runs inside schedulers, so it does not use filelock, which adds an audit hook to the whole process.
+        """
+        from lifecycle._base.retry import retry
+
         with contextlib.ExitStack() as stack:
             with contextlib.suppress(OSError):
                 lock = stack.enter_context(open(self._folder / "reader.lock", "ab"))
-                while _is_locked_by_another(lock) and time.monotonic() < deadline:
-                    time.sleep(0.02)
+                retry(
+                    lambda: fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB),
+                    when=lambda error: isinstance(error, BlockingIOError | PermissionError),
+                    within_s=patience_s,
+                    first_s=0.02,
+                    longest_s=0.02,
+                )
             yield
-
-
-def _is_locked_by_another(lock: BinaryIO) -> bool:
-    try:
-        fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        return True
-    return False
 
 
 def _read_chunk(file: BinaryIO, stem: str, offset: int, wanted_bytes: int, *, sealed: bool) -> Chunk | None:

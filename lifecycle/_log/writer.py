@@ -13,7 +13,7 @@ from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 
-from .files import OPEN, SEALED, WRITE_FOR_S, drops_folder, log_folder, used_bytes
+from .files import OPEN, SEALED, WRITE_FOR_S, cluster_suffix, drops_folder, log_folder, used_bytes
 
 _MAX_FILE_BYTES = 16 * 2**20
 _RECHECK_S = 1.0
@@ -26,9 +26,17 @@ class LogWriter:
     `report(kind, message)` is told of each dropped event. After a fork, the child must call `after_fork`.
     """
 
-    def __init__(self, home: Path, topic: str | None, max_bytes: int, report: Callable[[str, str], None]) -> None:
+    def __init__(
+        self,
+        home: Path,
+        topic: str | None,
+        max_bytes: int,
+        report: Callable[[str, str], None],
+        kafka: str | None = None,
+    ) -> None:
         self._home, self._max_bytes, self._report = home, max_bytes, report
-        self._arguments = (home, topic, max_bytes, report)
+        self._arguments = (home, topic, max_bytes, report, kafka)
+        self._suffix = cluster_suffix(kafka)
         self.folder = log_folder(home, topic)
         self._fd = -1
         self._aside: LogWriter | None = None
@@ -152,6 +160,7 @@ class LogWriter:
         self.folder.mkdir(parents=True, exist_ok=True)
         drops_folder(self._home).mkdir(exist_ok=True)
         self._stem = f"{self.folder}/{time.strftime('%Y%m%dT%H%M%S', time.gmtime(now))}-{_unique_name()}"
+        self._stem += self._suffix
         self._fd = _create(self._stem + OPEN)
         status = os.fstat(self._fd)
         self._identity = (status.st_dev, status.st_ino)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from lifecycle._base.errors import Unavailable
-from lifecycle._base.retry import Outage
+from lifecycle._base.retry import Outage, clock
 from lifecycle._base.settings import Settings
 from lifecycle._store import Ingested, Store, fold_log
 from lifecycle._store.database import SQL
@@ -57,7 +57,7 @@ class Consumer:
         outage = Outage("nothing is acknowledged until it is stored")
         while not stop.is_set():
             self.healthy = outage.attempt(self.step)
-            stop.wait(outage.pause_s or (0 if self.source else _LOG_POLL_S))
+            clock.wait(outage.pause_s or (0 if self.source else _LOG_POLL_S), stop)
 
     def catch_up(self, stop: threading.Event) -> None:
         """Until the group has stored all that the topic holds now. Raises at the first failure."""

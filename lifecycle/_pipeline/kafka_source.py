@@ -13,7 +13,7 @@ from kafka import errors as kafka_errors
 from lifecycle._base.settings import Settings
 from lifecycle._kafka.clients import check_options, describe, make_client, translated
 from lifecycle._kafka.topic import ensure_topic, extents
-from lifecycle._wire.quick import quick_fact
+from lifecycle._wire.lines import fact_of
 from lifecycle._wire.rejects import Reject, from_line
 from lifecycle.events import Event
 from lifecycle.fold import _Fact
@@ -127,7 +127,7 @@ class KafkaSource:
         yield from lost
         for record in records:
             for number, line in enumerate((record.value or b"").split(b"\n"), 1):
-                if line and (fact := quick_fact(line)) is not None:
+                if line and (fact := fact_of(line)) is not None:
                     yield fact
                 elif line.strip():
                     item = from_line(line, "")

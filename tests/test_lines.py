@@ -1,4 +1,4 @@
-"""The consumer's short way from a line to the fold, against the model."""
+"""Writing and reading lines without an Event, against the model."""
 
 import json
 import random
@@ -7,9 +7,10 @@ from dataclasses import astuple
 import pytest
 
 from lifecycle._base.vocabulary import MAX_EVENT_BYTES
-from lifecycle._wire.quick import quick_fact
+from lifecycle._wire.lines import fact_of, line_of
 from lifecycle.events import Event, InvalidEvent, parse_event
 from lifecycle.fold import _Fact
+from tests.support import START
 
 BASE = {"time": "2026-03-02T10:03:00Z", "system": "ci", "id": "build-17", "state": "running"}
 TIMES = [
@@ -24,12 +25,12 @@ VALUES += [BASE["time"]]
 
 
 def agrees(line):
-    """Whether the short way takes the line. If it does, it must mean what the model does."""
-    if (quick := quick_fact(line)) is None:
+    """Whether `fact_of` takes the line. If it does, it must mean what the model does."""
+    if (fact := fact_of(line)) is None:
         return False
     event = parse_event(line)
-    assert astuple(quick) == astuple(_Fact.of(event, event.canonical())), line
-    assert astuple(quick_fact(quick.line, is_canonical=True)) == astuple(quick), line
+    assert astuple(fact) == astuple(_Fact.of(event, event.canonical())), line
+    assert astuple(fact_of(fact.line, is_canonical=True)) == astuple(fact), line
     return True
 
 
@@ -62,4 +63,28 @@ def test_it_takes_no_line_that_its_defaults_would_make_too_large():
     event = parse_event(line)
     with pytest.raises(InvalidEvent, match="larger than"):
         event.canonical()
-    assert quick_fact(line) is None
+    assert fact_of(line) is None
+
+
+def test_a_written_line_is_refused_for_the_same_cause_as_the_event_or_means_the_same():
+    def result(read, fields):
+        try:
+            return read(fields)
+        except InvalidEvent as error:
+            return str(error)
+
+    results = []
+    for base in (BASE, BASE | {"kind": "pool", "state": None, "note": "max_slots", "value": 1}):
+        for name in [*Event.model_fields, "atempt"]:
+            for value in [*VALUES, *TIMES[:7], START]:
+                fields = base | {name: value}
+                results.append(result(parse_event, fields))
+                assert result(lambda fields: parse_event(line_of(fields)), fields) == results[-1], (name, value)
+    assert sum(isinstance(each, Event) for each in results) > 300
+
+
+def test_a_line_that_its_defaults_would_make_too_large_is_not_written():
+    fields = BASE | {"needs": ["x" * 1000] * 990, "reason": ""}
+    fields["reason"] = "x" * (MAX_EVENT_BYTES - len(json.dumps(fields, separators=",:")))
+    with pytest.raises(InvalidEvent, match="larger than"):
+        line_of(fields)
