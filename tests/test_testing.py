@@ -10,7 +10,7 @@ from lifecycle.collectors import Reject
 from tests.support import event
 
 CHILDREN = """
-import multiprocessing, os, subprocess, sys
+import multiprocessing, os, sys
 from lifecycle import Tracer, testing
 
 def work(id):
@@ -20,6 +20,12 @@ def start(job):
     job.running()
 
 if __name__ == "__main__":
+    with testing.capture() as events:
+        if not os.fork():
+            work("leaves-the-block")
+            sys.exit()
+        os.wait()
+    print(events[0].id)
     with multiprocessing.get_context("fork").Pool(1) as older:
         for round in (1, 2):
             with testing.capture() as events:
@@ -28,10 +34,6 @@ if __name__ == "__main__":
                     child.start()
                     child.join()
                 older.apply(start, [Tracer("ci").job("pickled")])
-                if not os.fork():
-                    work("exits")
-                    sys.exit()
-                os.wait()
                 work("own")
             print(*(each.id for each in events), flush=True)
 """
@@ -40,8 +42,8 @@ if __name__ == "__main__":
 @pytest.mark.slow
 def test_capture_takes_the_events_of_child_processes_in_order(home, tmp_path):
     (tmp_path / "program.py").write_text(CHILDREN)
-    output = subprocess.check_output([sys.executable, tmp_path / "program.py"], text=True)
-    assert output == "fork forkserver pickled exits own\n" * 2
+    output = subprocess.check_output([sys.executable, tmp_path / "program.py"], text=True, timeout=60)
+    assert output == "leaves-the-block\n" + "fork forkserver pickled own\n" * 2
     assert not home.exists()
 
 
