@@ -38,7 +38,8 @@ def test_it_takes_only_what_the_model_does_and_means_the_same():
     single = [(name, value) for name in [*Event.model_fields, "atempt"] for value in VALUES]
     single += [("time", time) for time in TIMES]
     taken = [(name, value) for name, value in single if agrees(json.dumps(BASE | {name: value}).encode())]
-    assert {name for name, _ in taken} == set(Event.model_fields) - {"note"}
+    assert {name for name, _ in taken} == set(Event.model_fields)
+    assert [value for name, value in taken if name == "note"] == [None]
 
     rng, mixed = random.Random(1), 0
     for _ in range(2000):

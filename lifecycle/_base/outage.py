@@ -1,3 +1,0 @@
-from .retry import Outage
-
-__all__ = ["Outage"]
