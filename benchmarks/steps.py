@@ -7,7 +7,7 @@ import time
 from benchmarks import fleet
 from benchmarks.measuring import Result, in_turns
 from lifecycle._store.rows import attempt_rows
-from lifecycle._wire.quick import quick_fact
+from lifecycle._wire.lines import fact_of
 from lifecycle.fold import _fold_facts
 
 
@@ -15,15 +15,15 @@ def measure(lab):
     store = lab.store(lab.settings())
     lines = fleet.event_lines(store, 0, 6000).splitlines()
     histories = {}
-    for fact in map(quick_fact, lines):
+    for fact in map(fact_of, lines):
         histories.setdefault(fact.entity, []).append(fact)
 
     steps = {
         "`json.loads`, as the bare loop does": lambda: [json.loads(line) and None for line in lines],
-        "Parsing, validating and the canonical form": lambda: [quick_fact(line) for line in lines],
+        "Parsing, validating and the canonical form": lambda: [fact_of(line) for line in lines],
         "The fold": lambda: [list(_fold_facts(facts)) for facts in histories.values()],
         "The fold and the attempt's row": lambda: [attempt_rows(facts) for facts in histories.values()],
-        "All of the consumer's Python, without Kafka": lambda: store.ingest(map(quick_fact, lines)),
+        "All of the consumer's Python, without Kafka": lambda: store.ingest(map(fact_of, lines)),
     }
 
     def cost_us(step):

@@ -12,6 +12,15 @@ from tests.servers.stores import embedded, engine_stays_open, reused_embedded, r
 ROOT = Path(__file__).parent.parent
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks the tests that use a server's fixture. One that starts a server of its own must be marked by hand."""
+    for item in items:
+        chosen = item.callspec.params if hasattr(item, "callspec") else {}
+        if {"clickhouse", "jaeger", "kafka"} & set(item.fixturenames) or chosen.get("store") == "server":
+            item.add_marker(pytest.mark.servers)
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     """Every test has a home of its own, and none of the developer's settings."""

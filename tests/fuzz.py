@@ -28,7 +28,7 @@ from lifecycle._base.errors import LifecycleError
 from lifecycle._base.text import parse_duration_s, parse_time
 from lifecycle._collect import registry as _registry
 from lifecycle._collect.summary import Summary
-from lifecycle._wire.quick import quick_fact
+from lifecycle._wire.lines import fact_of
 from lifecycle._wire.rejects import from_line, to_line
 from lifecycle.collectors import Context, Refused, Reject, Source
 from lifecycle.events import parse_event
@@ -158,7 +158,7 @@ def try_collector(collector, collectors, path, rng):
 
 
 def try_line(line):
-    if (quick := quick_fact(line)) is not None:
+    if (quick := fact_of(line)) is not None:
         event = parse_event(line)
         assert astuple(quick) == astuple(_Fact.of(event, event.canonical())), "the quick reader differs from the model"
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 from collections.abc import Iterator
 from pathlib import Path
 
+from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
 from lifecycle._base.errors import LifecycleError, UsageError
@@ -27,11 +27,11 @@ def own_home(given: str | None) -> Iterator[Path]:
     used_before = (home / _MARKER).is_file()
     if not used_before:
         _mark(home)
-    with (home / _MARKER).open("a") as marker:
-        try:
-            fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise LifecycleError(f"another demo is running in {home}") from None
+    try:
+        locked = FileLock(home / "demo.lock").acquire(blocking=False)
+    except Timeout:
+        raise LifecycleError(f"another demo is running in {home}") from None
+    with locked:
         if used_before:
             with open_store(Settings(home)) as store:
                 for system in {row["system"] for row in systems(store)} & set(SYSTEMS):

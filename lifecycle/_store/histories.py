@@ -7,7 +7,7 @@ from itertools import chain, groupby
 from operator import attrgetter
 
 from lifecycle._base.errors import LifecycleError, Unavailable
-from lifecycle._wire.quick import quick_fact
+from lifecycle._wire.lines import fact_of
 from lifecycle.events import Event, InvalidEvent, parse_event
 from lifecycle.fold import _Fact
 
@@ -64,7 +64,7 @@ def whole_histories(
             if line in unseen:
                 unseen.remove(line)
             else:
-                yield quick_fact(line, is_canonical=True) or _Fact.of(_parse_stored(line, database), line)
+                yield fact_of(line, is_canonical=True) or _Fact.of(_parse_stored(line, database), line)
 
     for entity, facts in groupby(others(), attrgetter("entity")):
         if entity in inserted:
