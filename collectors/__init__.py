@@ -22,6 +22,7 @@ from lifecycle._collect.attempts import AttemptNumbers, KnownAttempt
 from lifecycle._collect.collector import Collector, Watcher
 from lifecycle._collect.context import Context
 from lifecycle._collect.contract import check_collector
+from lifecycle._collect.extent import Extent
 from lifecycle._collect.http import Http, RequestFailed
 from lifecycle._collect.records import TIME_UNKNOWN, Record, Refused, SourceDown
 from lifecycle._collect.source import Source
@@ -38,6 +39,7 @@ __all__ = [
     "AttemptNumbers",
     "Collector",
     "Context",
+    "Extent",
     "Http",
     "KnownAttempt",
     "LifecycleError",

@@ -33,9 +33,6 @@ def _read(sources: Sequence[Source], context: Context) -> Iterator[Event | Rejec
     first_times: dict[str, str] = {}
     logged: dict[str, datetime] = {}
     for item in in_order(logs):
-        if isinstance(item, Reject):
-            yield item
-            continue
         if item.fields["id"] in tables.entries or item.fields["id"] in tables.tasks:
             logged[item.fields["id"]] = item.time
         elif item.fields["state"] == "running" and "kind" not in item.fields:
@@ -43,10 +40,10 @@ def _read(sources: Sequence[Source], context: Context) -> Iterator[Event | Rejec
         yield from change_events(item, first_times, context)
     first_times = {}
     for item in tables.changes(logged):
-        yield from [item] if isinstance(item, Reject) else change_events(item, first_times, context)
+        yield from change_events(item, first_times, context)
 
 
-def _log_changes(source: Source, context: Context) -> Iterator[Change | Reject]:
+def _log_changes(source: Source, context: Context) -> Iterator[Change]:
     started = day_in_name(source.path.resolve().name) if source.path else None
     if year := context.options["year"]:
         no_later_than, guess = datetime(year, 12, 31, tzinfo=UTC), ""

@@ -5,10 +5,10 @@ from __future__ import annotations
 import heapq
 import re
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
-from .. import Context, Record, Reject
+from .. import Context, Record
 from .entries import Change, entering
 
 _ENTRY = (
@@ -38,7 +38,6 @@ _LONGEST_LINE = 2000
 _YEARLESS = re.compile(r"(\d\d?)/(\d\d?) +(\d\d:\d\d:\d\d(?:[.,]\d+)?)")
 _STARTED_IN_NAME = re.compile(r"\.log\.(\d{4}-\d\d-\d\d)-\d\d\.\d\d\.\d\d")
 _DISORDER = timedelta(seconds=5)  # between threads that share a log
-_AT_ONCE = datetime.min.replace(tzinfo=UTC)
 
 
 def looks_like_log(head: str) -> bool:
@@ -56,9 +55,9 @@ def day_in_name(name: str) -> datetime | None:
         return None
 
 
-def in_order(logs: Iterable[Iterable[Change | Reject]]) -> Iterator[Change | Reject]:
+def in_order(logs: Iterable[Iterable[Change]]) -> Iterator[Change]:
     """Several logs as one, since an entry gets its DUT in one and its statuses in another."""
-    return heapq.merge(*logs, key=lambda item: item.time if isinstance(item, Change) else _AT_ONCE)
+    return heapq.merge(*logs, key=lambda item: item.time)
 
 
 class LogReader:
@@ -72,17 +71,16 @@ class LogReader:
         self.year_given: int | None = None
         """The year of the first line that had none."""
 
-    def changes(self, lines: Iterable[Record[str]]) -> Iterator[Change | Reject]:
-        for line in lines:
-            # As copied from a terminal or a web page, it may hold colours and other kinds of space.
-            text = " ".join(_COLOUR.sub("", line.value[:_LONGEST_LINE]).split())
-            try:
-                if parts := _LINE.match(text):
-                    yield from self._of_line(line, parts["time"], parts["text"])
-                elif _LOOKS_CHANGED.search(text):
-                    raise ValueError("the line does not begin with a time and a level, as the scheduler's log does")
-            except ValueError as error:
-                yield self._context.reject(line, str(error))
+    def changes(self, lines: Iterable[Record[str]]) -> Iterator[Change]:
+        return self._context.convert(lines, self._convert)
+
+    def _convert(self, line: Record[str]) -> Iterator[Change]:
+        # As copied from a terminal or a web page, it may hold colours and other kinds of space.
+        text = " ".join(_COLOUR.sub("", line.value[:_LONGEST_LINE]).split())
+        if parts := _LINE.match(text):
+            yield from self._of_line(line, parts["time"], parts["text"])
+        elif _LOOKS_CHANGED.search(text):
+            raise ValueError("the line does not begin with a time and a level, as the scheduler's log does")
 
     def _of_line(self, line: Record[str], stamp: str, text: str) -> Iterator[Change]:
         if text in _TICK_BEGINS:

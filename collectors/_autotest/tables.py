@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from typing import Any
 
-from lifecycle.fold import _LOST_SOURCE
-
-from .. import Context, Record, Refused, Reject, Source, column_key
+from .. import TIME_UNKNOWN, Context, Extent, Record, Refused, Source, column_key
 from .entries import SPECIAL_TASKS, Change, entering
 
 GOOD_FILE = (
-    "mysql --batch -e 'SELECT e.*, j.created_on, j.name, j.parent_job_id FROM afe_host_queue_entries e "
-    "JOIN afe_jobs j ON j.id = e.job_id' DATABASE > entries.tsv"
+    "mysql --batch -e 'SELECT e.*, j.created_on, j.name, j.owner, j.priority, j.parent_job_id "
+    "FROM afe_host_queue_entries e JOIN afe_jobs j ON j.id = e.job_id' DATABASE > entries.tsv"
 )
 # Each table, by the columns that tell it.
 _TABLES = {
@@ -51,6 +51,8 @@ class Tables:
     tasks: dict[str, dict[str, Row]] = field(default_factory=dict)
     aborts: dict[str, Row] = field(default_factory=dict)
     jobs: dict[str, dict[str, str]] = field(default_factory=dict)
+    _extents: defaultdict[str, Extent] = field(default_factory=lambda: defaultdict(Extent))
+    """By file."""
 
     def add(self, source: Source, table: str) -> None:
         keys = set(map(column_key, source.columns(_COLUMNS)))
@@ -65,7 +67,7 @@ class Tables:
             if table == "entries":
                 self.entries.setdefault(cells.get("id", ""), []).append(row)
             elif table == "jobs":
-                kept = ("name", "createdon", "parentjobid")
+                kept = ("name", "createdon", "parentjobid", "owner", "priority")
                 self.jobs[cells.get("id", "")] = {key: cells[key] for key in kept if key in cells}
             elif table == "aborts":
                 self.aborts[cells.get("queueentryid", "")] = row
@@ -77,31 +79,28 @@ class Tables:
             else:
                 self.context.remark("for a DUT alone, not for a queue entry; left out", counting="special task")
 
-    def changes(self, logged: dict[str, datetime]) -> Iterator[Change | Reject]:
+    def changes(self, logged: dict[str, datetime]) -> Iterator[Change]:
         """Each entry's in order of time. `logged` has the time of each entry's last line in the logs."""
         if not self.entries and (self.jobs or self.aborts):
             self.context.remark("Jobs and aborts are used only together with the queue entries.")
         timeless = [id for id, rows in self.entries.items() if any("finishedon" not in row.value for row in rows)]
         stored = self.context.stored(timeless)
         for id in self.entries | self.tasks:
-            changes: list[Change] = []
-            for item in self._of_tasks(list(self.tasks.get(id, {}).values())):
-                if isinstance(item, Change):
-                    changes.append(item)
-                else:
-                    yield item
+            changes = list(self._of_tasks(list(self.tasks.get(id, {}).values())))
             known = [event.time for event in stored.get(id, ()) if event.state] + ([logged[id]] if id in logged else [])
-            for row in self.entries.get(id, ()):
-                try:
-                    changes += self._of_entry(row, known + [change.time for change in changes])
-                except ValueError as error:
-                    yield self.context.reject(row, str(error))
+            of_entry = partial(self._of_entry, known + [change.time for change in changes])
+            changes += self.context.convert(self.entries.get(id, ()), of_entry)
             if id not in self.tasks and id not in logged and any(row.value.get("hostid") for row in self.entries[id]):
                 self.context.remark("no special tasks or log here, so preparing the DUT is `queued`", counting="job")
             for change in sorted(changes, key=lambda change: change.time):
                 yield change._replace(fields={"id": id} | change.fields)
+        for extent in self._extents.values():
+            extent.state(self.context)
 
-    def _of_entry(self, row: Row, known: list[datetime]) -> list[Change]:
+    def _time(self, cells: dict[str, str], column: str, after: datetime | None = None) -> datetime | None:
+        return self.context.cell(column, self.context.time, cells.get(column_key(column)), after=after)
+
+    def _of_entry(self, known: list[datetime], row: Row) -> list[Change]:
         cells = self.jobs.get(row.value.get("jobid", ""), {}) | row.value
         if not re.fullmatch("[0-9]+", cells.get("id", "")):
             raise ValueError(f"the id {cells.get('id', '')!r:.60} is not a whole number")
@@ -110,19 +109,31 @@ class Tables:
             self.context.remark("a template, which never runs; left out", counting="row")
             return []
         abort = self.aborts[cells["id"]].value if cells["id"] in self.aborts else cells
-        created = self.context.time(cells.get("createdon"))
-        started = self.context.time(cells.get("startedon"), after=created)
-        finished = self.context.time(cells.get("finishedon"), after=started or created)
-        aborted = self.context.time(abort.get("abortedon"), after=started or created)
+        created = self._time(cells, "created_on")
+        started = self._time(cells, "started_on", created)
+        finished = self._time(cells, "finished_on", started or created)
+        aborted = self._time(abort, "aborted_on", started or created)
+        if not (created or started or finished or aborted or known):
+            raise ValueError("the entry has no time")
         if created and started and started < created:
-            raise ValueError("started_on is before created_on; are they in the same time zone?")
+            said = "started_on is before created_on, so the time queued is unknown; are they in the same time zone?"
+            self.context.warn(said, counting="job")
+            created = None
+        elif not created:
+            self.context.remark("no created_on, so the time queued is unknown; add afe_jobs", counting="job")
         if started and finished and finished < started:
-            raise ValueError("finished_on is before started_on")
+            self.context.warn("finished_on is before started_on, so the end's time is unknown", counting="job")
+            finished = None
         described = {
             "name": cells.get("name"),
             "pool": cells.get("pool") or cells.get("metahost"),
             "group_id": cells.get("parentjobid") or cells.get("jobid"),
-            "attrs": {"job_id": cells.get("jobid"), "meta_host": cells.get("metahost")},
+            "attrs": {
+                "job_id": cells.get("jobid"),
+                "meta_host": cells.get("metahost"),
+                "user": cells.get("owner"),
+                "priority": cells.get("priority"),
+            },
         }
         steps: list[tuple[datetime | None, dict[str, Any]]] = [
             (created, entering("Queued")),
@@ -130,33 +141,28 @@ class Tables:
             (started, entering("Running") | {"approximate": True, "host": cells.get("hostname")}),
             (aborted if not (aborted and finished and aborted > finished) else None, {"state": "killing"}),
         ]
-        if now["outcome"] and finished:
-            steps.append((finished, now))
+        end = None
+        if now["outcome"] and finished and (started or not created):
+            steps.append((end := finished, now))
         elif now["outcome"]:
-            # Only an entry that ran gets finished_on. An end that is marked as lost adds no false time to a report.
-            self.context.remark("ended at a time that the table does not hold; only the log may", counting="job")
-            latest = max(filter(None, [created, started, aborted, *known]), default=None)
-            steps.append((latest, now | {"approximate": True, "source": _LOST_SOURCE}))
-        if not created:
-            self.context.remark("no created_on, so the time queued is unknown; add afe_jobs", counting="job")
+            # Only an entry that ran gets started_on and finished_on.
+            self.context.remark("the table lacks its start or its end; only the log may have them", counting="job")
+            end = max(filter(None, [created, started, finished, aborted, *known]))
+            steps.append((end, {**now, **TIME_UNKNOWN}))
+        if created:
+            self._extents[row.place].add(created, end)
         return [Change(time, row, described | fields) for time, fields in steps if time]
 
-    def _of_tasks(self, rows: list[Row]) -> Iterator[Change | Reject]:
+    def _of_tasks(self, rows: list[Row]) -> Iterator[Change]:
         ready: list[Change] = []
         last_request: datetime | None = None
-        for row in rows:
-            try:
-                changes = self._of_task(row)
-            except ValueError as error:
-                yield self.context.reject(row, str(error))
+        for change in self.context.convert(rows, self._of_task):
+            if change.fields.get("state") == "provisioned":
+                ready.append(change)
                 continue
-            for change in changes:
-                if change.fields.get("state") == "provisioned":
-                    ready.append(change)
-                    continue
-                if change.fields.get("state") == "assigned":
-                    last_request = max(change.time, last_request or change.time)
-                yield change
+            if change.fields.get("state") == "assigned":
+                last_request = max(change.time, last_request or change.time)
+            yield change
         # The DUT is ready only when no task of the entry is left.
         unfinished = any("timefinished" not in row.value and row.value.get("task") != "Repair" for row in rows)
         if ready and not unfinished:
@@ -168,9 +174,9 @@ class Tables:
         cells = row.value
         if (task := cells.get("task", "").capitalize()) not in SPECIAL_TASKS:
             raise ValueError(f"unknown special task {cells.get('task', '')!r:.60}")
-        requested = self.context.time(cells.get("timerequested"))
-        started = self.context.time(cells.get("timestarted"), after=requested)
-        finished = self.context.time(cells.get("timefinished"), after=started or requested)
+        requested = self._time(cells, "time_requested")
+        started = self._time(cells, "time_started", requested)
+        finished = self._time(cells, "time_finished", started or requested)
         if (status := SPECIAL_TASKS[task]) is None:
             return [Change(requested, row, {"note": task})] if requested else []
         rough = {"approximate": True, "host": cells.get("hostname")}

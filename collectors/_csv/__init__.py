@@ -7,7 +7,7 @@ from contextlib import closing
 
 from lifecycle.events import Event
 
-from .. import Collector, Context, Option, Refused, Reject, Source
+from .. import Collector, Context, Option, Record, Refused, Reject, Source
 from . import layout, words
 from .attempts import Numbering
 from .rows import RowReader
@@ -17,16 +17,13 @@ def _recognise(source: Source) -> bool:
     if source.head.lstrip().startswith(("{", "[")):
         return False
     try:
-        columns = layout.find(source, COLLECTOR.context(tz="UTC"))
-    except Refused:
+        sample = layout.find(source, COLLECTOR.context(tz="UTC")).sample
+    except Refused as refusal:
+        if str(refusal).startswith("it has no column of ids"):
+            raise Refused(f"it looks like a table for `lifecycle import csv`, but {refusal}") from None
         return False
     # Not a text that merely has a table somewhere in it.
-    sample = Source("sample", data=source.head[:10_000].encode())
-    try:
-        rows = sum(1 for _ in sample.rows(columns.header))
-    except Refused:
-        return True
-    return len(sample.rejects) <= rows + 1
+    return sample.bad_lines <= len(sample.rows) + 1
 
 
 def _read(sources: Sequence[Source], context: Context) -> Iterator[Event | Reject]:
@@ -41,22 +38,20 @@ def _read(sources: Sequence[Source], context: Context) -> Iterator[Event | Rejec
         yield from numbering.events()
 
 
-def _table(source: Source, context: Context, numbering: Numbering) -> Iterator[Event | Reject]:
+def _table(source: Source, context: Context, numbering: Numbering) -> Iterator[Event]:
     columns = layout.find(source, context)
-    for sentence in columns.describe():
-        context.remark(sentence)
-    context._times.next_file()
+    columns.check_ends(context)
+    columns.describe(context)
     reader = RowReader(columns, context)
-    for row in source.rows(columns.header, delimiter=context.options["delimiter"]):
-        try:
-            events = reader.events(row.value)
-            # A worker or resource that comes back is still the same attempt.
-            if events[0].kind in ("job", "loop") and "attempt" not in events[0].model_fields_set:
-                numbering.add(events, whole_attempt=columns.wide)
-            else:
-                yield from events
-        except ValueError as error:
-            yield context.reject(row, str(error))
+
+    def convert(row: Record[dict[str, str]]) -> list[Event]:
+        events, number = reader.events(row.value)
+        if events[0].kind in ("worker", "resource"):  # one that comes back is still the same attempt
+            return events
+        numbering.add(events, number, whole_attempt=columns.wide)
+        return []
+
+    return context.convert(source.rows(columns.header, delimiter=context.options["delimiter"]), convert)
 
 
 COLLECTOR = Collector(
@@ -72,9 +67,13 @@ Columns and states with plain names are found by themselves; the summary says ho
   lifecycle import csv nics.csv --kind resource --column parent=VM --set name=nic
 
 FIELD is a state, for the column with its time, or one of:
-  id state time duration attempt step outcome reason name pool group_id host url slots
-  deadline needs parent cluster""",
-    cannot_show=("any stage for which the table has no time; it counts as part of the stage before",),
+  id state time duration wait attempt step outcome reason name pool group_id host url slots
+  deadline needs parent cluster
+COLUMN+COLUMN joins two: the parts of an id, or a day and a time of day.""",
+    cannot_show=(
+        "any stage for which the table has no time; it counts as part of the stage before",
+        "whether rows were filtered out, as by user or outcome",
+    ),
     options=(
         Option("kind", "What a row is about", default="job", choices=("job", "worker", "resource", "loop")),
         Option("column", "Read a field from this column", "FIELD=COLUMN", parse=words.field_pair, multiple=True),

@@ -1,38 +1,39 @@
-"""Number the attempts of a table that does not.
+"""Sort a table's rows into jobs and their attempts.
 
-That needs each job's rows in order of time, whatever their order in the files, so they wait in a temporary database.
+That needs each id's rows in order of time, whatever their order in the files, so they wait in a temporary database.
 """
 
 from __future__ import annotations
 
 import sqlite3
+from bisect import bisect, insort
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import groupby
+from typing import NamedTuple
 
-from lifecycle._base.errors import LifecycleError
-from lifecycle._base.text import rfc3339
-from lifecycle.events import _ENDS, _STATES, Event, parse_event
+from lifecycle.events import Event, parse_event
 
-from .. import Context, Record, Reject
+from .. import ENDS, AttemptNumbers, Context, Extent, KnownAttempt, LifecycleError, Record, Reject, rfc3339
+from .runs import Row, Run, of_attempts, of_changes, scope
 
 PASS_MARK = "@"
 """Ends the id of a loop whose passes have none. Each pass gets its start time after it."""
 _MAX_ROWS = 50_000  # of one id; the store takes no more events than this either
 _BYTES_PER_LOOKUP = 4 * 2**20
-_ORDER = {state: meaning.order for state, meaning in _STATES["job"].items()}
+_LATEST_RETRY = timedelta(days=30)
 
-_Row = tuple[str, bool, bytes]  # the id, whether the row is a whole attempt, its events
-_Run = list[Event]
+_Saved = tuple[bytes, int | None, int, bool]  # a row's events, attempt and file, and whether it is a whole attempt
 
 
 class Numbering:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._database = sqlite3.connect("")  # on disk once it outgrows its cache, and gone when closed
-        self._database.execute("CREATE TABLE rows (id TEXT, whole INTEGER, events BLOB)")
+        self._database.execute("CREATE TABLE rows (id TEXT, events BLOB, number INTEGER, file INTEGER, whole INTEGER)")
+        self._extents: list[Extent] = []
 
     def close(self) -> None:
         self._database.close()
@@ -40,65 +41,163 @@ class Numbering:
     @contextmanager
     def one_file(self) -> Iterator[None]:
         """If the file is refused half-way, none of its rows count."""
+        self._extents.append(Extent())
         with _disk_faults(), self._database:
             yield
 
-    def add(self, events: list[Event], *, whole_attempt: bool) -> None:
+    def add(self, events: list[Event], number: int | None, *, whole_attempt: bool) -> None:
         """Raises InvalidEvent if one is too large."""
-        lines = b"\n".join(event.canonical() for event in events)
-        self._database.execute("INSERT INTO rows VALUES (?, ?, ?)", (events[0].id, whole_attempt, lines))
+        row = events[0].id, b"\n".join(event.canonical() for event in events), number, len(self._extents) - 1
+        self._database.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?)", (*row, whole_attempt))
 
     def events(self) -> Iterator[Event | Reject]:
-        batch: dict[str, list[_Row]] = {}
+        batch: dict[str, list[_Saved]] = {}
         size_bytes = 0
         with _disk_faults():
-            rows = self._database.execute("SELECT id, whole, events FROM rows ORDER BY id, rowid")
+            rows = self._database.execute("SELECT * FROM rows ORDER BY id, rowid")
             for id, group in groupby(rows, key=lambda row: row[0]):
-                distinct: dict[_Row, None] = {}
+                distinct: dict[_Saved, None] = {}
                 for row in group:
-                    if len(distinct) < _MAX_ROWS or row in distinct or self._is_many_passes(id):
-                        distinct[row] = None
+                    if len(distinct) < _MAX_ROWS or row[1:] in distinct or self._is_many_passes(id):
+                        distinct[row[1:]] = None
                     else:
                         cause = f"its id has more rows than the limit of {_MAX_ROWS:,}; is that column the id?"
-                        yield self._context.reject(Record(row[2], f"the rows of {id}"), cause)
+                        yield self._context.reject(Record(row[1], f"the rows of {id}"), cause)
                 batch[id] = list(distinct)
-                size_bytes += sum(len(lines) for _, _, lines in distinct)
+                size_bytes += sum(len(saved[0]) for saved in distinct)
                 if size_bytes >= _BYTES_PER_LOOKUP:
                     yield from self._of_batch(batch)
                     batch, size_bytes = {}, 0
         yield from self._of_batch(batch)
+        for extent in self._extents if self._context.options["kind"] == "job" else ():
+            extent.state(self._context)
 
     def _is_many_passes(self, id: str) -> bool:
         return id.endswith(PASS_MARK) and self._context.options["kind"] == "loop"
 
-    def _of_batch(self, batch: dict[str, list[_Row]]) -> Iterator[Event]:
-        stored = self._context.stored(batch, kind=self._context.options["kind"])
-        for id, group in batch.items():
-            parsed = [[parse_event(line) for line in lines.split(b"\n")] for _, _, lines in group]
-            known = [event for event in stored.get(id, []) if event.state]
-            runs = _runs_of_rows(parsed, known) if all(whole for _, whole, _ in group) else _runs(parsed, known)
-            if self._is_many_passes(id):
-                yield from (e.model_copy(update={"id": id + rfc3339(run[0].time)}) for run in runs for e in run)
-            else:
-                yield from self._numbered(runs, known)
+    def _stored(self, ids: Iterable[str]) -> dict[str, list[list[Event]]]:
+        """For each id, the stored events of each job that has had it: `ID`, `ID~2` and so on."""
+        jobs: dict[str, list[list[Event]]] = {id: [] for id in ids}
+        wanted, asked = list(jobs), 0
+        while wanted:
+            places = range(asked, asked := 2 * asked + 2)
+            names = {_job_id(id, place): id for id in wanted for place in places}
+            found = self._context.stored(names, kind=self._context.options["kind"])
+            for name, id in names.items():
+                if name in found and name == _job_id(id, len(jobs[id])):
+                    jobs[id].append([event for event in found[name] if event.state])
+            wanted = [id for id in wanted if len(jobs[id]) == asked]
+        return jobs
 
-    def _numbered(self, runs: list[_Run], known: list[Event]) -> Iterator[Event]:
-        """A run keeps the number that any of its events has in the store. The others take the next ones."""
-        stored = set(map(id, known))
-        highest = max((event.attempt for event in known), default=0)
-        for run in runs:
-            number = max((event.attempt for event in run if id(event) in stored), default=0)
-            if not number:
-                number = highest = highest + 1
-                if known and run[0].time < known[0].time:
-                    self._context.remark("numbered after a later one that was imported first", counting="attempt")
-            steps: defaultdict[tuple[datetime, str | None], dict[str | None, int]] = defaultdict(dict)
-            for event in run:
-                if id(event) not in stored:
-                    # Steps that share a time keep the order of their rows.
-                    same_time = steps[event.time, event.state]
-                    seq = same_time.setdefault(event.step, len(same_time))
-                    yield event if (number, seq) == (1, 0) else event.model_copy(update={"attempt": number, "seq": seq})
+    def _of_batch(self, batch: dict[str, list[_Saved]]) -> Iterator[Event]:
+        for id, stored in self._stored(batch).items():
+            rows = [Row([parse_event(line) for line in lines.split(b"\n")], n, file) for lines, n, file, _ in batch[id]]
+            attempts = [
+                list(events)
+                for job in stored
+                for _, events in groupby(sorted(job, key=lambda event: event.attempt), key=lambda event: event.attempt)
+            ]
+            is_wide = all(whole for *_, whole in batch[id])
+            runs = of_attempts(rows, attempts, self._context) if is_wide else of_changes(rows, attempts)
+            if self._is_many_passes(id):
+                for events in (run.events for run in runs):
+                    yield from (event.model_copy(update={"id": id + rfc3339(events[0].time)}) for event in events)
+                continue
+            jobs = _Jobs(id, stored, attempts, self._context)
+            for new, run in sorted(((_Try.of(run.events, run.number), run) for run in runs), key=lambda p: p[0].first):
+                for file in {row.file for row in run.rows}:
+                    self._extents[file].add(new.first, new.end)
+                yield from jobs.events(run, new)
+
+
+class _Try(NamedTuple):
+    first: datetime
+    end: datetime | None
+    succeeded: bool
+    scope: str
+    labels: tuple[str | None, str | None]
+    id: str
+    number: int | None
+
+    @classmethod
+    def of(cls, events: list[Event], number: int | None) -> _Try:
+        end = next((event for event in events if event.state in ENDS), None)
+        labels = (
+            next(filter(None, (e.name for e in events)), None),
+            next(filter(None, (e.group_id for e in events)), None),
+        )
+        first, succeeded = min(event.time for event in events), bool(end and end.outcome == "success")
+        return cls(first, end.time if end else None, succeeded, scope(events), labels, events[0].id, number)
+
+
+class _Jobs:
+    """The jobs that have had one id."""
+
+    def __init__(self, id: str, stored: list[list[Event]], attempts: list[list[Event]], context: Context) -> None:
+        self._id, self._context = id, context
+        self._numbers = {_job_id(id, place): AttemptNumbers(context, events) for place, events in enumerate(stored)}
+        self._taken = {(events[0].id, events[0].attempt) for events in attempts}
+        self._tries: defaultdict[str, list[_Try]] = defaultdict(list)
+        """By scope, oldest first."""
+        for known in (_Try.of(events, events[0].attempt) for events in attempts):
+            insort(self._tries[known.scope], known, key=_first)
+
+    def events(self, run: Run, new: _Try) -> Iterator[Event]:
+        """A run that is stored keeps its id and number. Give the others oldest first."""
+        id, number = (run.stored[-1].id, run.stored[-1].attempt) if run.stored else self._place(new)
+        steps: defaultdict[tuple[datetime, str | None], dict[str | None, int]] = defaultdict(dict)
+        for event in (event for row in run.rows for event in row.events):
+            # Steps that share a time keep the order of their rows.
+            same_time = steps[event.time, event.state]
+            seq = event.seq or same_time.setdefault(event.step, len(same_time))
+            if id != self._id:
+                attrs = dict(sorted(((event.attrs or {}) | {"reused_id": self._id}).items()))
+                event = event.model_copy(update={"id": id, "attrs": attrs})
+            same = (number, seq) == (event.attempt, event.seq)
+            yield event if same else event.model_copy(update={"attempt": number, "seq": seq})
+
+    def _place(self, new: _Try) -> tuple[str, int]:
+        tries = self._tries[new.scope]
+        index = bisect(tries, new.first, key=_first)
+        neighbour = tries[max(index - 1, 0)] if tries else None
+        if neighbour and (neighbour.id, new.number) not in self._taken and _is_retry(neighbour, new):
+            id = neighbour.id
+        else:
+            id = _job_id(self._id, len(self._numbers))
+            self._numbers[id] = AttemptNumbers(self._context)
+            if id != self._id:
+                self._context.warn(
+                    "has the id of another job, so is stored as ID~2, ID~3 and so on. If more columns make up the id, "
+                    "name them: --column id=COLUMN+COLUMN",
+                    counting="job",
+                )
+        number = new.number or self._numbers[id].add(new.first.timestamp()).number
+        if new.number:
+            self._numbers[id].known.append(KnownAttempt(number, new.first.timestamp()))
+        self._taken.add((id, number))
+        tries.insert(index, new._replace(id=id, number=number))
+        return id, number
+
+
+def _is_retry(known: _Try, new: _Try) -> bool:
+    """Whether the two are attempts of one job. After a success that takes a higher number in the table."""
+    earlier, later = (known, new) if known.first <= new.first else (new, known)
+    if new.scope:
+        return True
+    if later.first - (earlier.end or earlier.first) > _LATEST_RETRY:
+        return False
+    if new.number:
+        # Attempts may all carry the time at which the job was created.
+        return earlier.first == later.first or (earlier.number or 0) < (later.number or 0)
+    return not earlier.succeeded and all(a == b or not (a and b) for a, b in zip(known.labels, new.labels, strict=True))
+
+
+def _first(known: _Try) -> datetime:
+    return known.first
+
+
+def _job_id(id: str, place: int) -> str:
+    return f"{id}~{place + 1}" if place else id
 
 
 @contextmanager
@@ -107,47 +206,3 @@ def _disk_faults() -> Iterator[None]:
         yield
     except sqlite3.OperationalError as error:
         raise LifecycleError(f"the table cannot be sorted in the temporary folder (TMPDIR): {error}") from None
-
-
-def _order(event: Event) -> int:
-    return _ORDER[event.state or ""]
-
-
-def _runs(rows: list[_Run], known: list[Event]) -> list[_Run]:
-    """Split a job's changes of state wherever, after an end, it queues or begins as it did the time before."""
-    timeline = sorted([event for row in rows for event in row] + known, key=lambda event: (event.time, _order(event)))
-    runs: list[_Run] = [[]]
-    ended, reached = False, -1
-    for _, group in groupby(timeline, key=lambda event: event.time):
-        instant = list(group)
-        if reached >= 0 and not ended and instant[-1].state in _ENDS:
-            # The end and the retry share a time. What the open run has been through belongs to the retry.
-            instant.sort(key=lambda event: _order(event) <= reached)
-        for event in instant:
-            if ended and event.state not in _ENDS and _order(event) <= max(_ORDER["queued"], _order(runs[-1][0])):
-                runs.append([])
-                ended, reached = False, -1
-            runs[-1].append(event)
-            ended, reached = ended or event.state in _ENDS, max(reached, _order(event))
-    return runs
-
-
-def _runs_of_rows(rows: list[_Run], known: list[Event]) -> list[_Run]:
-    """Each row of a wide table is a run, or another snapshot of one if some time is the same and none differs."""
-    stored: defaultdict[int, _Run] = defaultdict(list)
-    for event in known:
-        stored[event.attempt].append(event)
-    runs: list[_Run] = []
-    by_fact: defaultdict[tuple[str, datetime], list[tuple[_Run, dict[str, datetime]]]] = defaultdict(list)
-    for row in [*stored.values(), *sorted(rows, key=lambda row: [event.time for event in row])]:
-        facts = {"end" if event.state in _ENDS else event.state or "": event.time for event in row}
-        candidates = (pair for fact in reversed(facts.items()) for pair in by_fact[fact][-10:])
-        agreeing = (pair for pair in candidates if all(pair[1].get(state, at) == at for state, at in facts.items()))
-        run, times = next(agreeing, ([], {}))
-        if not run:
-            runs.append(run)
-        for fact in facts.items() - times.items():
-            by_fact[fact].append((run, times))
-        run += row
-        times |= facts
-    return runs

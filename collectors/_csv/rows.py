@@ -1,118 +1,232 @@
-"""From one row to its events."""
+"""From one row to its events. A cell that cannot be read costs only what depends on it."""
 
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from lifecycle._base.text import parse_duration_s, rfc3339
-from lifecycle.events import _ENDS, _STATES, Event
-from lifecycle.fold import _MAX_SKEW
+from lifecycle.events import Event
 
-from .. import Context, Reject, column_key
-from . import words
+from .. import ENDS, MAX_SKEW, STATES, TIME_UNKNOWN, Context, Reject, column_key, rfc3339
+from . import columns, words
 from .attempts import PASS_MARK
 from .layout import Layout
 from .words import Meaning
 
 _COPIED = ("id", "reason", "name", "pool", "group_id", "host", "url", "parent")
 _EMPTY = frozenset({"", "-", "null", "n/a", "#n/a", "nan", "\\n"})
-_CLOCK = re.compile(r"(?:(\d{1,5})(?:-| days?,? ))?(\d{1,6}):([0-5]\d):([0-5]\d(?:\.\d+)?)", re.ASCII)
 _MAX_REMEMBERED = 50_000
-_MAX_DURATION_S = 2**31
+_MAX_COUNT = 2**31 - 1
+
+Cells = dict[str, str]
+Fields = dict[str, Any]
 
 
 class RowReader:
     def __init__(self, layout: Layout, context: Context) -> None:
         self._layout, self._context = layout, context
         self._kind: str = context.options["kind"]
-        self._states = _STATES[self._kind]
+        self._states = STATES[self._kind]
         self._end = "completed" if "completed" in self._states else "stopped"
         self._meanings = words.meanings(context.options)
         self._constants = dict(context.options["set"])
+        self._keys = layout.fields | layout.times
+        self._names = {field: layout.name(keys) for field, keys in self._keys.items()}
+        self._units_s = {field: columns.unit_s(self._names.get(field, "")) for field in ("duration", "wait")}
+        self._first_attempt = 0 if layout.counts_from_zero else 1
         self._latest: dict[str, tuple[int, datetime]] = {}
 
-    def events(self, row: dict[str, str]) -> list[Event]:
-        """At least one. Raises ValueError: a row is taken whole or not at all."""
-        cells = {field: row[key].replace("\xa0", " ") for field, key in self._layout.fields.items()} | self._constants
+    def events(self, row: dict[str, str]) -> tuple[list[Event], int | None]:
+        """At least one event, and the attempt's number if the row states it. Raises ValueError."""
+        cells = {
+            field: (" " if field == "time" or field in self._states else "/").join(row[key] for key in keys)
+            for field, keys in self._keys.items()
+        }
+        cells = {field: cell.replace("\xa0", " ").strip() for field, cell in cells.items()} | self._constants
         cells = {field: cell for field, cell in cells.items() if cell.lower() not in _EMPTY}
         self._context.cluster(cells.get("cluster", ""))
-        changes = self._wide(row, cells) if self._layout.wide else self._long(row, cells)
+        changes = self._wide(cells) if self._layout.wide else self._long(cells)
         if self._kind == "loop" and "id" not in cells:
-            start = rfc3339(changes[0][1]) if self._layout.wide else ""
+            start = rfc3339(changes[0]["time"]) if self._layout.wide else ""
             cells["id"] = cells.get("name", "loop")[:900] + PASS_MARK + start
-        described = self._described(row, cells)
+        described, number = self._described(row, cells), self._cell(cells, "attempt", self._count)
+        number = None if number is None else number + 1 - self._first_attempt or None
         events = []
-        for means, time in changes:
-            ends = means.state in _ENDS
-            step = None if ends or self._layout.wide else cells.get("step") or means.step
-            outcome = self._outcome(cells) or means.outcome if ends else None
-            event = self._context.event(state=means.state, time=time, step=step, outcome=outcome, **described)
+        for change in changes:
+            event = self._context.event(attempt=number, **described | change)
             if isinstance(event, Reject):
                 raise ValueError(event.cause)
             events.append(event)
-        return events
+        return events, number
 
-    def _long(self, row: dict[str, str], cells: dict[str, str]) -> list[tuple[Meaning, datetime]]:
+    def _long(self, cells: Cells) -> list[Fields]:
         means = self._meaning(cells.get("state", ""))
         order, entity = self._states[means.state].order, cells.get("id", "")
         # The entity's previous row tells which of the two it is, in the hour that a zone has twice.
         earlier_order, earlier = self._latest.get(entity, (order, None))
-        time = self._time(row, self._layout.fields["time"], earlier if earlier_order < order else None)
+        time = self._time(cells.get("time", ""), "time", earlier if earlier_order < order else None)
         if time is None:
             raise ValueError("the time is unknown")
         if len(self._latest) > _MAX_REMEMBERED:
             self._latest.clear()
         self._latest[entity] = order, time
-        return [(means, time)]
+        if means.state in ENDS:
+            result = self._cell(cells, "outcome", self._meaning)
+            return [{"time": time, "state": means.state, "outcome": _outcome(result) or means.outcome}]
+        return [{"time": time, "state": means.state, "step": cells.get("step") or means.step}]
 
-    def _wide(self, row: dict[str, str], cells: dict[str, str]) -> list[tuple[Meaning, datetime]]:
-        times = self._times(row, cells)
-        now = self._meaning(cells["state"]) if "state" in cells else None
-        ends = [state for state in times if state in _ENDS]
-        if now and now.state in _ENDS and not ends:
-            raise ValueError(f"the state {cells['state']!r:.60} is an end, but the row has no time for it")
-        changes = [(Meaning(state), time) for state, time in times.items() if state not in _ENDS]
-        if now and now.state not in _ENDS:
-            if ends:
-                self._context.remark("the state is no end, so the end time was left out", counting="row")
-            if now.state not in times:
-                self._context.remark(
-                    f"{now.state}, but with no time for it, so shown in the state before", counting="row"
-                )
-        elif ends:
-            end = now or (self._meaning(cells["outcome"]) if "outcome" in cells else Meaning(ends[0]))
-            end = end._replace(state="killed") if "killed" in ends else end
-            gone = max(times[state] for state in ends)
-            if any(time - gone > _MAX_SKEW for _, time in changes):
-                raise ValueError("it ends before its other times")
-            changes.append((end, gone))
-        if not changes:
-            raise ValueError("the row has no time")
-        if "queued" in times and "running" in times and times["queued"] - times["running"] > _MAX_SKEW:
-            raise ValueError("it starts before it is queued")
+    def _wide(self, cells: Cells) -> list[Fields]:
+        now, result = (self._cell(cells, field, self._meaning) for field in ("state", "outcome"))
+        times, odd = self._times(cells)
+        said = now or (result if result and result.state in ENDS else None)
+        ended = said.state in ENDS if said else bool((times.keys() | odd) & ENDS)
+        # Beside an empty end, a duration is the time so far.
+        if not said and "duration" in cells and not self._layout.times.keys() & ENDS:
+            ended = "running" in times or "wait" in cells
+        waiting = bool(said and self._states[said.state].rank == 0)
+        ends = {state: times.pop(state) for state in ENDS & times.keys()}
+        if ends and not ended:
+            self._context.remark("the state is no end, so the end time was left out", counting="row")
+        gone = max(ends.values(), default=None) if ended else None
+        if not waiting:
+            gone = self._use_lengths(cells, times, gone, ended)
+        self._drop_late_waits(times)
+
+        if now and now.state == "blocked" and times.keys() == {"queued"}:
+            times = {"blocked": times["queued"]}
+        elif now and not ended and now.state not in times:
+            self._context.remark(f"{now.state}, but with no time for it, so shown in the state before", counting="row")
+        changes: list[Fields] = [{"time": times[state], "state": state} for state in self._states if state in times]
+        if (
+            times.keys() >= {"blocked", "queued"}
+            and "blocked" not in self._layout.times
+            and times["blocked"] < times["queued"]
+        ):
+            changes[0]["seq"] = 1  # it outlasts a `queued` that an earlier snapshot gave that time
+        if not changes and not gone:
+            raise ValueError("the row has no time that can be read")
+        if ended:
+            outcome = _outcome(result) or (said.outcome if said else None)
+            end = {"state": "killed" if "killed" in ends else said.state if said else self._end, "outcome": outcome}
+            end["reason"] = cells.get("reason") or (None if now else cells.get("state"))
+            ran_unseen = "running" in odd or (outcome == "success" and "running" in self._layout.times)
+            changes.append(end | self._end_time(times, gone, ran_unseen and "running" not in times))
         return changes
 
-    def _times(self, row: dict[str, str], cells: dict[str, str]) -> dict[str, datetime]:
+    def _times(self, cells: Cells) -> tuple[dict[str, datetime], set[str]]:
+        """By state, and the states whose cell cannot be read."""
         times: dict[str, datetime] = {}
-        previous = None
-        for state, key in self._layout.times.items():
-            if time := self._time(row, key, previous):
-                times[state] = previous = time
-        # A duration stands in only for a column that the table lacks: beside an empty end it is the time so far.
-        columns = self._layout.times.keys()
-        if "duration" in cells and "running" in times and not columns & _ENDS:
-            times[self._end] = times["running"] + _duration(cells["duration"])
-        elif "duration" in cells and self._end in times and "running" not in columns:
-            times["running"] = times[self._end] - _duration(cells["duration"])
-        return times
+        odd: set[str] = set()
 
-    def _time(self, row: dict[str, str], key: str, after: datetime | None) -> datetime | None:
-        try:
-            return self._context.time(row[key], after=after, tz=UTC if key.endswith("utc") else None)
-        except ValueError as error:
-            raise ValueError(f"{self._layout.name(key)}: {error}") from None
+        def read(text: str, state: str) -> datetime | None:
+            odd.add(state)
+            time = self._time(text, state, next(reversed(times.values()), None))
+            odd.remove(state)
+            return time
+
+        for state in self._layout.times:
+            if time := self._cell(cells, state, read, state):
+                times[state] = time
+        return times, odd
+
+    def _use_lengths(
+        self, cells: Cells, times: dict[str, datetime], gone: datetime | None, ended: bool
+    ) -> datetime | None:
+        """A length stands in for a time that is missing, and is checked against those that are not. Gives the end."""
+        context, queued = self._context, times.get("queued")
+        wait = self._length(cells, "wait", needed=not (queued and "running" in times)) if self._kind == "job" else None
+        duration = self._length(cells, "duration", needed=not (gone and "running" in times)) if ended else None
+        if (
+            "running" not in times
+            and gone
+            and duration is not None
+            and (duration or "running" not in self._layout.times)
+        ):
+            times["running"] = gone - duration
+        elif (
+            "running" not in times
+            and queued
+            and wait is not None
+            and ("running" in cells or "running" not in self._layout.times)
+        ):
+            times["running"] = queued + wait
+        if not (started := times.get("running")):
+            return gone
+
+        if wait is not None and not queued:
+            times["queued"] = started - wait
+        elif wait is not None and queued:
+            extra_s, within_s = (started - wait - queued).total_seconds(), max(2, self._units_s["wait"])
+            if extra_s > within_s and not re.search("queue", self._keys["queued"][-1]):
+                # The job existed for a while before it was allowed to run.
+                times.setdefault("blocked", queued)
+                times["queued"] = started - wait
+                said = f"blocked until the wait in {self._names.get('wait')} began; --column wait= leaves that out"
+                context.warn(said, counting="row")
+            else:
+                self._check("wait", wait, started - queued)
+        if duration is not None and gone and not (queued and abs(gone - queued - duration) <= MAX_SKEW):
+            self._check("duration", duration, gone - started)
+        if duration is not None and (not gone or started - gone > MAX_SKEW):
+            return started + duration
+        return gone
+
+    def _check(self, field: str, stated: timedelta, computed: timedelta) -> None:
+        what, within_s = f"{self._names.get(field, field)} and the row's times", max(60, self._units_s[field])
+        advice = "The times were used"
+        self._context.cross_check(
+            what, stated.total_seconds(), computed.total_seconds(), within=within_s, advice=advice
+        )
+
+    def _drop_late_waits(self, times: dict[str, datetime]) -> None:
+        for state in ("blocked", "queued", "requested"):
+            if state in times and "running" in times and times[state] - times["running"] > MAX_SKEW:
+                self._context.warn(f"it starts before it is {state}, so that time was left out", counting="row")
+                del times[state]
+
+    def _end_time(self, times: dict[str, datetime], gone: datetime | None, ran_unseen: bool) -> Fields:
+        last = max(filter(None, [*times.values(), gone]))
+        if not gone:
+            self._context.remark("ended, with no time for it, so its last stage has no length", counting="row")
+        elif last - gone > MAX_SKEW:
+            self._context.warn("it ends before its other times, so its last stage has no length", counting="row")
+        elif ran_unseen and times:
+            self._context.remark("ran, with no time for the start, so its wait has no length", counting="row")
+        else:
+            return {"time": gone}
+        return {"time": last, "source": "csv", **TIME_UNKNOWN}
+
+    def _cell(self, cells: Cells, field: str, read: Any, *more: Any) -> Any:
+        return self._context.cell(self._names.get(field, field), read, cells[field], *more) if field in cells else None
+
+    def _time(self, text: str, field: str, after: datetime | None = None) -> datetime | None:
+        return self._context.time(
+            text, after=after, tz=UTC if self._keys.get(field, ("",))[-1].endswith("utc") else None
+        )
+
+    def _length(self, cells: Cells, field: str, *, needed: bool) -> timedelta | None:
+        def read(text: str) -> timedelta | None:
+            if (seconds := self._context.seconds(text)) is None:
+                return None
+            seconds *= 1 if ":" in text or text[-1].isalpha() else self._units_s[field]
+            if not 0 <= seconds <= _MAX_COUNT:
+                raise ValueError(f"{text!r:.60} is out of range")
+            return timedelta(seconds=seconds)
+
+        length: timedelta | None = None
+        if needed:
+            length = self._cell(cells, field, read)
+        elif field in cells:
+            with suppress(ValueError):
+                length = read(cells[field])
+        return length
+
+    def _count(self, text: str) -> int | None:
+        if (number := self._context.whole_number(text)) is not None and number >= _MAX_COUNT:
+            raise ValueError(f"{text!r:.60} is out of range")
+        return number
 
     def _meaning(self, word: str) -> Meaning:
         if not word:
@@ -122,45 +236,19 @@ class RowReader:
             raise ValueError(f"unknown state {word:.60}; say what it means with --state WORD=STATE")
         return means
 
-    def _outcome(self, cells: dict[str, str]) -> str | None:
-        if "outcome" not in cells:
-            return None
-        means = self._meaning(cells["outcome"])
-        return means.outcome or ("cancellation" if means.state == "killed" else None)
-
-    def _described(self, row: dict[str, str], cells: dict[str, str]) -> dict[str, Any]:
-        described: dict[str, Any] = {field: cells[field] for field in _COPIED if field in cells}
+    def _described(self, row: dict[str, str], cells: Cells) -> Fields:
+        described: Fields = {field: cells[field] for field in _COPIED if field in cells}
         if re.fullmatch(r"\d[.,]\d+E\+\d+", described.get("id", "")):
             raise ValueError(f"the id {cells['id']!r} was rounded by a spreadsheet; save that column as text")
-        for field in ("attempt", "slots"):
-            if field in cells:
-                described[field] = _whole_number(field, cells[field])
         if "needs" in cells:
             described["needs"] = re.findall(r"""[^\s,;|\[\]"']+""", cells["needs"]) or None
-        attrs = {name: row[key] for name, key in self._layout.attrs.items()} | {"cluster": cells.get("cluster")}
-        return described | {"kind": self._kind, "attrs": attrs, "deadline": self._context.time(cells.get("deadline"))}
+        attrs = {name: row[key] for name, key in self._layout.attrs.items()} | {"cluster": cells.get("cluster", "")}
+        # Taskcluster's small `run_id` counts attempts, and Airflow's `map_index` is -1 where there is none.
+        run = [row[key] for key in self._layout.run if not (key == "runid" and re.fullmatch(r"\d\d?", row[key]))]
+        attrs.setdefault("run", "/".join(cell for cell in run if cell.lower() not in _EMPTY and cell != "-1"))
+        slots, deadline = self._cell(cells, "slots", self._count), self._cell(cells, "deadline", self._time, "deadline")
+        return described | {"kind": self._kind, "attrs": attrs, "slots": slots, "deadline": deadline}
 
 
-def _whole_number(field: str, text: str) -> int:
-    digits = re.sub(r"(?<=\d)[ \u202f'](?=\d{3})", "", text)
-    if re.fullmatch(r"\+?[1-9]\d{0,2}[.,]\d{3}", digits):
-        raise ValueError(f"{field}: {text!r} is ambiguous: the mark may stand for thousands or decimals; leave it out")
-    if re.fullmatch(r"\+?\d{1,10}([.,]\d{1,12})?([eE]\+?0?\d)?", digits):
-        number = float(digits.replace(",", "."))
-        if number.is_integer():
-            return int(number)
-    raise ValueError(f"{field}: {text!r:.60} is not a whole number")
-
-
-def _duration(text: str) -> timedelta:
-    if clock := _CLOCK.fullmatch(text):
-        seconds = sum(
-            float(part or 0) * unit_s for part, unit_s in zip(clock.groups(), (86400, 3600, 60, 1), strict=True)
-        )
-    elif re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
-        raise ValueError(f"the duration {text!r} is ambiguous: its comma may mark thousands or decimals")
-    else:
-        seconds = parse_duration_s(text.replace(",", ".")[:80])
-    if seconds > _MAX_DURATION_S:
-        raise ValueError(f"the duration {text!r:.60} is out of range")
-    return timedelta(seconds=seconds)
+def _outcome(result: Meaning | None) -> str | None:
+    return result.outcome or ("cancellation" if result.state == "killed" else None) if result else None

@@ -1,26 +1,29 @@
-"""The names of columns and states that need no option, and the options that add to them."""
+"""The words for states that need no option, and the parsers of the options."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple, get_args
 
-from lifecycle._base.errors import UsageError
-from lifecycle.events import _STATES, Outcome, State
+from lifecycle.events import Outcome, State
 
-from .. import column_key
+from .. import STATES, UsageError, column_key
+from .columns import FIELDS
 
 # A state or outcome in the table, beside the states' own names: (state, outcome), and the words for it.
 _JOB_WORDS = {
-    ("blocked", None): "held",
-    ("queued", None): "pending submitted enqueued requeued",
+    ("blocked", None): "held created manual waiting_for_resource",
+    ("queued", None): "pending submitted enqueued requeued scheduled waiting",
+    ("assigned", None): "preparing",
+    ("suspended", None): "deferred up_for_reschedule",
+    ("killing", None): "cancelling canceling",
     ("running", None): "started start in_progress executing",
     ("completed", None): "complete finished done ended end",
     ("completed", "success"): "success succeeded successful passed ok",
-    ("completed", "failure"): "failure failed fail",
+    ("completed", "failure"): "failure failed fail up_for_retry",
     ("completed", "error"): "error errored",
     ("completed", "timeout"): "timeout timed_out",
-    ("completed", "skip"): "skip skipped",
+    ("completed", "skip"): "skip skipped upstream_failed",
     ("killed", "cancellation"): "cancellation cancelled canceled aborted",
 }
 _MACHINE_WORDS = {
@@ -30,44 +33,6 @@ _MACHINE_WORDS = {
     ("stopped", None): "terminated deleted removed",
 }
 
-# Columns of a wide table, beside the states' own names. Each may also end in `at`, `on`, `time` and the like.
-_JOB_TIMES = {
-    "queued": "enqueued submitted submit submission created creation",
-    "running": "started start begin",
-    "completed": "ended end finished finish completion",
-    "killed": "cancelled canceled",
-}
-_MACHINE_TIMES = {"stopped": "terminated deleted removed ended end"}
-_TIMES = {
-    "job": _JOB_TIMES,
-    "loop": _JOB_TIMES,
-    "worker": _MACHINE_TIMES | {"requested": "created creation launched launch", "running": "started start ready"},
-    "resource": _MACHINE_TIMES | {"running": "started start created creation"},
-}
-_TIME_ENDINGS = ("", "at", "on", "time", "timestamp", "ts", "date", "datetime", "utc", "atutc", "timeutc")
-
-# Other columns: a field, and its other names in order of preference.
-_FIELDS = {
-    "id": "{kind}_id {kind} task_id build_id run_id instance_id",
-    "state": "status {kind}_state {kind}_status event",
-    "time": "timestamp ts datetime event_time at when time_utc timestamp_utc",
-    "duration": "duration_s duration_seconds",
-    "attempt": "",
-    "step": "",
-    "outcome": "result conclusion",
-    "reason": "",
-    "name": "{kind}_name",
-    "pool": "queue partition",
-    "group_id": "",
-    "host": "hostname node",
-    "url": "",
-    "slots": "cpus cores",
-    "deadline": "",
-    "needs": "depends_on dependencies",
-    "parent": "parent_id",
-    "cluster": "system",
-}
-
 
 class Meaning(NamedTuple):
     state: str
@@ -75,24 +40,9 @@ class Meaning(NamedTuple):
     step: str | None = None
 
 
-def field_names(kind: str) -> dict[str, list[str]]:
-    return {field: [field, *others.format(kind=kind).split()] for field, others in _FIELDS.items()}
-
-
-def time_names(kind: str) -> dict[str, list[str]]:
-    return {
-        state: [
-            name
-            for word in (state, *_TIMES[kind].get(state, "").split())
-            for name in (*(word + ending for ending in _TIME_ENDINGS), f"time{word}")
-        ]
-        for state in _STATES[kind]
-    }
-
-
 def meanings(options: Mapping[str, Any]) -> dict[str, Meaning]:
     """By `column_key` of the word."""
-    states = _STATES[options["kind"]]
+    states = STATES[options["kind"]]
     table = _JOB_WORDS if "completed" in states else _MACHINE_WORDS
     known = {word: Meaning(*means) for means, words in table.items() for word in words.split() if means[0] in states}
     known |= {state: Meaning(state) for state in states} | dict(options["state"])
@@ -101,17 +51,17 @@ def meanings(options: Mapping[str, Any]) -> dict[str, Meaning]:
 
 def check_options(options: Mapping[str, Any]) -> None:
     kind = options["kind"]
-    named = [field for field, _ in (*options["column"], *options["set"]) if field not in _FIELDS]
+    named = [field for field, _ in (*options["column"], *options["set"]) if field not in FIELDS]
     for state in named + [means.state for _, means in options["state"]]:
-        if state not in _STATES[kind]:
-            raise UsageError(f"a {kind} cannot be {state}; its states are {', '.join(_STATES[kind])}. Check --kind")
+        if state not in STATES[kind]:
+            raise UsageError(f"a {kind} cannot be {state}; its states are {', '.join(STATES[kind])}. Check --kind")
 
 
 def field_pair(text: str) -> tuple[str, str]:
     field, equals, value = text.partition("=")
     field = field.strip().lower().replace("-", "_")
-    if not equals or (field not in _FIELDS and field not in get_args(State)):
-        raise ValueError(f"{text!r} must begin with a state or one of {', '.join(_FIELDS)}, and then =")
+    if not equals or (field not in FIELDS and field not in get_args(State)):
+        raise ValueError(f"{text!r} must begin with a state or one of {', '.join(FIELDS)}, and then =")
     return field, value.strip()
 
 

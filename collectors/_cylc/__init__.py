@@ -45,7 +45,6 @@ def _read(sources: Sequence[Source], context: Context) -> Iterator[Event | Rejec
         except Refused as error:
             context.refuse(source, str(error))
             continue
-        yield from run.rejects
         for jobs in run.tasks.values():
             for job in jobs:
                 yield from run.events(job)

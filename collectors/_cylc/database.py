@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .. import Context, Record, Refused, Reject
+from .. import Context, Record, Refused
 from .job import End, Job, end_of
 
 Key = tuple[str, str]  # cycle, name
@@ -43,7 +43,6 @@ class Database:
     needs: dict[Key, list[str]] = field(default_factory=dict)
     settled: set[Key] = field(default_factory=set)
     """The tasks that were left out."""
-    rejects: list[Reject] = field(default_factory=list)
 
     def job(self, key: Key, number: int) -> Job:
         jobs = self.jobs.setdefault(key, {})
@@ -87,11 +86,7 @@ class _Reader:
         if recent:
             found.settled = self._settled(recent)
         for table, take in (("task_events", self._event), ("task_jobs", self._job), ("task_states", self._state)):
-            for row in self._rows(table, found.settled):
-                try:
-                    take(row)
-                except ValueError as error:
-                    found.rejects.append(self._context.reject(row, str(error)))
+            take_each(self._context, self._rows(table, found.settled), take)
         return found
 
     def _settled(self, recent: Recent) -> set[Key]:
@@ -111,6 +106,9 @@ class _Reader:
             if not without or _key(row) not in without:
                 yield Record(dict(row), place, number)
 
+    def _time(self, row: dict[str, Any], column: str) -> datetime | None:
+        return self._context.cell(column, self._context.time, row[column])
+
     def _event(self, record: Record[dict[str, Any]]) -> None:
         """These times are when the scheduler learned of things."""
         row = record.value
@@ -125,8 +123,7 @@ class _Reader:
     def _job(self, record: Record[dict[str, Any]]) -> None:
         row = record.value
         prepared, submitted, started, ended = (
-            self._context.time(row[column])
-            for column in ("time_submit", "time_submit_exit", "time_run", "time_run_exit")
+            self._time(row, column) for column in ("time_submit", "time_submit_exit", "time_run", "time_run_exit")
         )
         for column in ("submit_status", "run_status"):
             if row[column] not in (None, 0, 1):
@@ -147,25 +144,37 @@ class _Reader:
         else:
             job.submitted = submitted
             polled = started and learned.get("started", started) - started > _MESSAGE_DELAY
-            job.start_unknown = bool(ended and (not started or (started == ended and polled)))
+            job.start_unknown = bool((ended or row["time_run"]) and (not started or (started == ended and polled)))
             job.starts = [started] if started and not job.start_unknown else []
             if row["run_status"] == 0 and "failed" in learned:
                 # `cylc set` has written over the job's own end.
                 job.ends.append(end_of(learned["failed"], str(row["run_signal"] or "")))
-            elif ended and row["run_status"] is not None:
-                job.ends.append(end_of(ended, str(row["run_signal"] or "") if row["run_status"] else "SUCCEEDED"))
+            elif row["run_status"] is not None:
+                status = str(row["run_signal"] or "") if row["run_status"] else "SUCCEEDED"
+                job.ends += [end_of(ended, status)] if ended else []
+                job.untimed_end = None if ended else status
 
     def _state(self, record: Record[dict[str, Any]]) -> None:
         """A task has a row for each flow, with only its latest status."""
         row = record.value
         if row["status"] not in _STATUSES:
             raise ValueError(f"unknown status {row['status']!r}")
-        created, updated = self._context.time(row["time_created"]), self._context.time(row["time_updated"])
+        created, updated = self._time(row, "time_created"), self._time(row, "time_updated")
         if created:
             status = Status(updated or created, row["status"], _number(row))
             self._found.statuses[_key(row)] = max(status, self._found.statuses.get(_key(row), status))
             first = self._found.job(_key(row), 1)
             first.blocked = min(created, first.blocked or created)
+
+
+def take_each(context: Context, records: Iterable[Record[Any]], take: Callable[[Record[Any]], None]) -> None:
+    """For records that give no event of their own. One that raises ValueError becomes a reject."""
+
+    def convert(record: Record[Any]) -> tuple[()]:
+        take(record)
+        return ()
+
+    list(context.convert(records, convert))
 
 
 def _key(row: dict[str, Any] | sqlite3.Row) -> Key:

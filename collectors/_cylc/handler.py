@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from lifecycle.events import Event
@@ -23,19 +24,20 @@ EVENTS = {
 }
 
 
-def handled(values: dict[str, str], folder: Path | None, context: Context) -> Iterator[Event | Reject]:
+def handled(values: dict[str, str], folder: Path | None, context: Context) -> list[Event | Reject]:
     """The events of one call. The job's files in the run's `folder`, where it has any, are more exact."""
-    record = Record(values, "Cylc's event handler")
+    events = list(context.convert([Record(values, "Cylc's event handler")], partial(_events, folder, context)))
+    return [*events, *context.rejects]
+
+
+def _events(folder: Path | None, context: Context, record: Record[dict[str, str]]) -> Iterator[Event | Reject]:
+    values = record.value
     event, (cycle, _, name) = values["event"], values["id"].partition("/")
     if event not in EVENTS or values["submit_num"] == "0":  # 0: `cylc set` on a task that never had a job
         return
-    try:
-        if not name or not values["submit_num"].isdecimal():
-            raise ValueError(f"{values['id']!r} and {values['submit_num']!r} are not CYCLE/TASK and a submit number")
-        submitted, started, finished = (context.time(values[f"{key}_time"]) for key in ("submit", "start", "finish"))
-    except ValueError as error:
-        yield context.reject(record, str(error))
-        return
+    if not name or not values["submit_num"].isdecimal():
+        raise ValueError(f"{values['id']!r} and {values['submit_num']!r} are not CYCLE/TASK and a submit number")
+    submitted, started, finished = (context.time(values[f"{key}_time"]) for key in ("submit", "start", "finish"))
 
     job = Job(cycle, name, int(values["submit_num"]), record, values["platform_name"], values["job_runner_name"])
     how = EVENTS[event]
@@ -43,7 +45,7 @@ def handled(values: dict[str, str], folder: Path | None, context: Context) -> It
         job.submitted, job.starts = submitted, [started] if started and event != "submitted" else []
         job.runner_id = "" if values["job_id"] == "None" else values["job_id"]
     if folder:
-        yield from read_job_files(job, folder, context)
+        read_job_files(job, folder, context)
     if how == "submit-failed":
         if time := job.submitted or job.submit_refused:
             job.ends.append(End(time, "vanished" if job.submitted else how, "submission failed"))

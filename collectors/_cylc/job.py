@@ -8,9 +8,8 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from lifecycle.events import Event
-from lifecycle.fold import _LOST_SOURCE
 
-from .. import Context, Record, Reject
+from .. import TIME_UNKNOWN, Context, Record, Reject
 
 # Cylc's status, which becomes the step, and its state. A submitted job still waits for a host, in the job runner.
 STATES = {
@@ -35,7 +34,7 @@ ENDS = {
     "dropped": ("completed", "skip", True),
     "vanished": ("completed", "error", True),
 }
-# Ends at a time that nothing records. Marked as lost, they add no false time to a report.
+# Ends at a time that nothing records.
 _TIMELESS = ("dropped", "vanished")
 SIGNALS = {"TERM": "signalled", "INT": "signalled", "HUP": "signalled", "KILL": "signalled", "XCPU": "out of time"}
 SLURM_RUNNERS = ("slurm", "slurm_packjob")
@@ -83,6 +82,8 @@ class Job:
     """It ran, but Cylc learned so only after its end."""
     kill_request: datetime | None = None
     ends: list[End] = field(default_factory=list)
+    untimed_end: str | None = None
+    """The status with which it ended, where the database's time for that cannot be read."""
     learned_end: datetime | None = None
     """When the scheduler first took it for ended."""
 
@@ -93,7 +94,7 @@ class Job:
     def end(self) -> End | None:
         """Chosen so that reading the run again later never contradicts an earlier reading."""
         if not self.ends:
-            return None
+            return end_of(self.latest, self.untimed_end) if self.untimed_end is not None and self.latest else None
         first = min(self.ends, key=lambda end: end.time)
         if self.kill_request and first.how != "succeeded":
             # Cylc rewrites its own time when the job reports. Of several lower bounds, the fold takes the last.
@@ -172,6 +173,6 @@ def _changes(job: Job, context: Context) -> Iterator[dict[str, Any]]:
             "reason": end.reason,
             "approximate": approximate,
             "seq": 0 if end.how == "killed" else 1,  # a job may report its signal before Cylc logs the kill
-            "source": _LOST_SOURCE if end.how in _TIMELESS else "cylc",
+            **(TIME_UNKNOWN if end.how in _TIMELESS or not job.ends else {}),
             **placed,
         }

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from .. import Context, Record, Refused, Reject, Source
-from .database import Key
-from .job import Job, end_of
+from .. import Context, Record, Refused
+from .database import Key, take_each
+from .job import End, Job, end_of
 
 _LINE = re.compile(r"(\d{4}-\S+) [A-Z]+ - (.*)")
 _ABOUT_TASK = re.compile(r"\[([^/\s]+)/([^/:(\s]+)(?:/(\d{1,9}))?(?:\(flows=[^)]*\))?:([a-z-]+)([a-z(),]*)\] (.*)")
@@ -40,11 +40,10 @@ class SchedulerLog:
     workflow: str = ""
     versions: list[tuple[datetime, str]] = field(default_factory=list)
     tasks: dict[Key, TaskLog] = field(default_factory=dict)
-    rejects: list[Reject] = field(default_factory=list)
     _kill_command: datetime | None = None
     _killing: bool = False
 
-    def _take(self, time: datetime, text: str) -> None:
+    def take(self, time: datetime, text: str) -> None:
         if about := _ABOUT_TASK.match(text):
             self._about_task(time, about)
         elif command := _COMMAND.match(text):
@@ -96,14 +95,13 @@ def scheduler_logs(folder: Path) -> list[Path]:
 
 def read_scheduler_log(folder: Path, context: Context) -> SchedulerLog:
     log = SchedulerLog()
+
+    def take(line: Record[str]) -> None:
+        if (match := _LINE.match(line.value)) and (time := context.time(match[1])):
+            log.take(time, match[2].rstrip())
+
     for path in scheduler_logs(folder):
-        for line in _lines(path, context):
-            if match := _LINE.match(line.value):
-                try:
-                    if time := context.time(match[1]):
-                        log._take(time, match[2].rstrip())
-                except ValueError as error:
-                    log.rejects.append(context.reject(line, str(error)))
+        take_each(context, _lines(path, context), take)
     return log
 
 
@@ -116,15 +114,15 @@ def job_folder(folder: Path, job: Job) -> Path:
     return folder / "log" / "job" / job.cycle / job.name / f"{job.number:02d}"
 
 
-def read_job_files(job: Job, folder: Path, context: Context) -> Iterator[Reject]:
+def read_job_files(job: Job, folder: Path, context: Context) -> None:
     """Add what `job-activity.log` and `job.status` say. Their times are the job's own, however Cylc learned them."""
-    for line in _lines(job_folder(folder, job) / "job-activity.log", context):
+    starts: list[datetime] = []
+    status = ""
+    end: End | None = None
+
+    def activity(line: Record[str]) -> None:
         if match := _ACTIVITY.match(line.value):
-            try:
-                time = context.time(match[2])
-            except ValueError as error:
-                yield context.reject(line, str(error))
-                continue
+            time = context.time(match[2])
             if match[1] == "submit" and match[3] == "0":
                 job.submitted = time or job.submitted
             elif match[1] == "submit":
@@ -132,21 +130,19 @@ def read_job_files(job: Job, folder: Path, context: Context) -> Iterator[Reject]
             elif time and match[3] == "0":
                 job.killed_at(time)
 
-    starts: list[datetime] = []
-    status, end = "", None
-    for line in _lines(job_folder(folder, job) / "job.status", context):
+    def report(line: Record[str]) -> None:
+        nonlocal status, end
         key, _, value = line.value.strip().partition("=")
-        try:
-            time = context.time(value) if key in ("CYLC_JOB_INIT_TIME", "CYLC_JOB_EXIT_TIME") else None
-        except ValueError as error:
-            yield context.reject(line, str(error))
-            continue
         if key == "CYLC_JOB_EXIT":
             status = value
-        elif key == "CYLC_JOB_INIT_TIME" and time:
-            starts, end = [*starts, time], None
-        elif time:
+        elif key == "CYLC_JOB_INIT_TIME" and (time := context.time(value)):
+            starts.append(time)
+            end = None
+        elif key == "CYLC_JOB_EXIT_TIME" and (time := context.time(value)):
             end = end_of(time, status)
+
+    take_each(context, _lines(job_folder(folder, job) / "job-activity.log", context), activity)
+    take_each(context, _lines(job_folder(folder, job) / "job.status", context), report)
     job.starts = starts or job.starts
     if end:
         job.ends.insert(0, end)
@@ -159,6 +155,6 @@ def _lines(path: Path, context: Context) -> Iterator[Record[str]]:
     with contextlib.suppress(OSError):
         if path.is_file():
             try:
-                yield from Source(path).lines()
+                yield from context.source(path).lines()
             except Refused as error:
                 context.remark(f"left out of the run's logs, because {error}", counting="file")

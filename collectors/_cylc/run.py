@@ -50,7 +50,6 @@ class Run:
         self._log = read_scheduler_log(self.folder, context) if self.folder else SchedulerLog()
         self.uuid = self._database.params.get("uuid_str", "")
         self.workflow = context.options.get("workflow") or self._log.workflow or self._name_from(database)
-        self.rejects = self._database.rejects + self._log.rejects
         for key, task in self._log.tasks.items():
             if key not in self._database.settled:
                 self._add_log(key, task)
@@ -76,12 +75,12 @@ class Run:
 
     def is_recent(self, key: Key, since: datetime) -> bool:
         """Whether reading with `Recent` would find this task. Ask before its events are made."""
-        status, unfinished = self._database.statuses.get(key), not all(job.ends for job in self.tasks[key])
+        status, unfinished = self._database.statuses.get(key), not all(job.end for job in self.tasks[key])
         return unfinished or key in self._database.pool or status is None or status.updated >= since
 
     def events(self, job: Job) -> Iterator[Event | Reject]:
         if self.folder and job.runner != "skip" and job.preparing:
-            yield from read_job_files(job, self.folder, self._context)
+            read_job_files(job, self.folder, self._context)
         attrs = {"run_uuid": self.uuid, "cylc_version": self._version_of(job)}
         yield from job_events(job, self.workflow, attrs, self._context)
 

@@ -5,12 +5,11 @@ from __future__ import annotations
 import hashlib
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from lifecycle._wire.rejects import to_line
 from lifecycle.events import Event
 
 from .. import Context, Refused, Reject, SourceDown
@@ -44,7 +43,12 @@ def poll(context: Context, state: dict[str, Any]) -> Iterator[Event | Reject]:
     if len(faults) == len(databases):
         raise SourceDown(faults[0])
     for fault in faults:
-        context.remark(f"Left out for now: {fault}")
+        context.warn(f"Left out for now: {fault}")
+    # One run is only a sample of what its platforms do.
+    if not faults and not any(
+        path in (db, db.parent, db.parent.parent) for path in folders(context) for db in databases
+    ):
+        context.covers()
     for gone in state.keys() - set(map(str, databases)):
         del state[gone]
 
@@ -69,27 +73,19 @@ def _news(database: Path, context: Context, state: dict[str, Any]) -> Iterator[E
     jobs = [job for task in run.tasks.values() for job in task]
     since_s = max([since_s, *(job.latest.timestamp() - _SETTLING_S for job in jobs if job.latest)])
     progress = {"uuid": run.uuid, "since_s": since_s, "changed_s": changed_s, "noticed_s": noticed_s, "read_s": read_s}
-    progress["unfinished"] = [[job.cycle, job.name, job.number] for job in jobs if not job.ends]
+    progress["unfinished"] = [[job.cycle, job.name, job.number] for job in jobs if not job.end]
 
     # The command forgets what was written once a poll passes a run over, so each run keeps a list of its own.
     written, kept = set(state.get("written", ())), []
-
-    def unwritten(items: Iterable[Event | Reject], *, read_again: bool) -> Iterator[Event | Reject]:
-        for item in items:
-            if (digest := _digest(item)) not in written:
+    for key, task in run.tasks.items():
+        read_again = run.is_recent(key, datetime.fromtimestamp(since_s, UTC))
+        for item in (item for job in task for item in run.events(job)):
+            line = item.canonical() if isinstance(item, Event) else item.data
+            if (digest := hashlib.blake2b(line, digest_size=8).hexdigest()) not in written:
                 yield item
             if read_again:
                 kept.append(digest)
-
-    yield from unwritten(run.rejects, read_again=True)
-    for key, task in run.tasks.items():
-        again = run.is_recent(key, datetime.fromtimestamp(since_s, UTC))
-        yield from unwritten((item for job in task for item in run.events(job)), read_again=again)
     state.update(progress, written=kept)
-
-
-def _digest(item: Event | Reject) -> str:
-    return hashlib.blake2b(to_line(item), digest_size=8).hexdigest()
 
 
 def _modified_s(path: Path) -> float:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 
-from .. import Collector, Option, Watcher
+from .. import Collector, Http, Option, Watcher
 from . import files, watch
-from .api import root_url
 
 
 def _pool(text: str) -> str:
@@ -29,6 +28,7 @@ COLLECTOR = Collector(
     recognise=files.recognise,
     cannot_show=(
         "when a worker really stopped a cancelled task",
+        "from a list of workers, when a static one stopped",
         "a worker's disks, NICs and addresses",
         "the queue's own pending count (`watch taskcluster` records it)",
     ),
@@ -38,14 +38,16 @@ COLLECTOR = Collector(
         summary="Taskcluster's task groups and worker pools, over REST",
         help=(
             "For a pool it records the workers, the cap, changes, errors and the queue's own pending count, and "
-            "follows the group of each task that is pending or claimed there. It sends no credentials."
+            "follows the group of each task that is pending or claimed there.\n"
+            "Credentials, if any, come from TASKCLUSTER_CLIENT_ID, TASKCLUSTER_ACCESS_TOKEN and "
+            "TASKCLUSTER_CERTIFICATE."
         ),
         options=(
             Option(
                 "root-url",
                 "The deployment's root URL.",
                 "URL",
-                parse=root_url,
+                parse=Http.check_url,
                 required=True,
                 env="TASKCLUSTER_ROOT_URL",
             ),

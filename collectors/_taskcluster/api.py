@@ -1,112 +1,82 @@
-"""Taskcluster's REST API, read without credentials: paging, retries and backoff."""
+"""Taskcluster's REST API: its URLs, its pages and its way of signing requests."""
 
 from __future__ import annotations
 
-import gzip
+import hmac
 import json
-import random
-import zlib
+import os
+import secrets
+import time
+from base64 import b64encode
 from collections.abc import Iterator
-from http.client import HTTPException
+from functools import partial
 from typing import Any
-from urllib.error import HTTPError
-from urllib.parse import quote, urlencode, urlsplit
-from urllib.request import Request, urlopen
+from urllib.parse import quote, urlsplit
 
-from urllib3.exceptions import InvalidHeader
-from urllib3.util import Retry
-
-from .. import Context, Record, SourceDown
-
-TRIES = 4
-FIRST_DELAY_S = 0.5
-_LONGEST_DELAY_S = 30  # a longer Retry-After ends the poll, and the watcher waits
-_TIMEOUT_S = 60
-_MAX_PAGE_BYTES = 256 * 2**20
-_HEADERS = {"Accept": "application/json", "Accept-Encoding": "gzip", "User-Agent": "lifecycle-tracer"}
+from .. import Context, Http, Record, Refused, RequestFailed
 
 
-class Denied(Exception):
-    """The answer was 4xx, which trying again would not change."""
+class Api(Http):
+    """Signs with the credentials in the environment, unless they are another deployment's."""
 
-    def __init__(self, url: str, status: int) -> None:
-        causes = {401: ", needs credentials", 403: ", needs a scope that anonymous callers lack", 404: ", not found"}
-        super().__init__(f"{url}: HTTP {status}{causes.get(status, '')}")
-        self.status = status
+    def __init__(self, context: Context) -> None:
+        root = context.options["root_url"]
+        client, token, certificate, home = (
+            os.environ.get(f"TASKCLUSTER_{name}", "").strip()
+            for name in ("CLIENT_ID", "ACCESS_TOKEN", "CERTIFICATE", "ROOT_URL")
+        )
+        if bool(client) != bool(token):
+            raise Refused("set both TASKCLUSTER_CLIENT_ID and TASKCLUSTER_ACCESS_TOKEN, or neither")
+        if token and home and home.rstrip("/") != root:
+            context.remark("No credentials are sent, since TASKCLUSTER_ROOT_URL says they are another deployment's.")
+            token = ""
+        super().__init__(root, context, credentials=partial(hawk, client, token, _ext(certificate)) if token else None)
 
-
-class Faulty(Exception):
-    """The server is there, but keeps failing on this request."""
-
-
-def root_url(text: str) -> str:
-    """Raises ValueError, which does not repeat the text, since that may hold a password."""
-    try:
-        parts = urlsplit(text.strip())
-        good = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and text.isascii()
-    except ValueError:
-        good = False
-    if not good or "@" in text or parts.query or parts.fragment:
-        raise ValueError("a root URL is https://HOST, with no user, password or query")
-    return parts.geturl().rstrip("/")
-
-
-class Api:
-    """Each call raises Denied, Faulty, or SourceDown where the whole deployment is away or asks for a rest."""
-
-    def __init__(self, root: str, context: Context) -> None:
-        self.root, self._context = root, context
-
-    def get(self, service: str, *path: str, **query: str) -> Record[dict[str, Any]]:
-        url = f"{self.root}/api/{service}/v1/" + "/".join(quote(part, safe="") for part in path)
-        for tries in range(1, TRIES + 1):
-            delay_s = FIRST_DELAY_S * 2 ** (tries - 1) * random.uniform(0.75, 1.25)
-            fault: Exception
-            try:
-                return Record(_fetch(f"{url}?{urlencode(query)}" if query else url), url)
-            except HTTPError as error:
-                error.close()
-                if error.code < 500 and error.code not in (408, 429):
-                    raise Denied(url, error.code) from None
-                asked_s = _retry_after_s(error.headers.get("Retry-After"))
-                message, delay_s = f"{url}: HTTP {error.code}", max(delay_s, asked_s)
-                fault = Faulty(message) if error.code == 500 and not asked_s else SourceDown(message, asked_s)
-            except (OSError, HTTPException) as error:
-                fault = SourceDown(f"{url}: {getattr(error, 'reason', None) or error}")
-            except (ValueError, EOFError, zlib.error, RecursionError):
-                fault = Faulty(f"{url}: the answer is not a JSON object; is this the deployment's root URL?")
-            if tries == TRIES or delay_s > _LONGEST_DELAY_S:
-                break
-            self._context.pause(delay_s)
-        raise fault
+    def one(self, service: str, *path: str) -> Record[Any] | None:
+        """None if there is no such thing."""
+        try:
+            return self.get(_path(service, path))
+        except RequestFailed as error:
+            if error.status != 404:
+                raise
+            return None
 
     def items(self, key: str, service: str, *path: str, **query: str) -> Iterator[Record[Any]]:
         """Those of the list `key` on every page. A page may be short or empty: only a missing token is the end."""
-        tokens: set[str] = set()
-        while True:
-            page = self.get(service, *path, **query)
-            if not isinstance(page.value.get(key), list):
-                raise Faulty(f"{page.place}: the answer has no list {key!r}")
-            yield from (Record(item, page.place) for item in page.value[key])
-            if not (token := str(page.value.get("continuationToken") or "")):
-                return
-            if token in tokens:
-                raise Faulty(f"{page.place}: the same continuationToken came twice")
-            tokens.add(token)
-            query["continuationToken"] = token
+        for page in self.pages(_path(service, path), query, following=_continuation):
+            if not isinstance(items := field(page.value, key), list):
+                raise RequestFailed(f"{page.place}: the reply has no list {key!r}", 200)
+            yield from (Record(item, page.place) for item in items)
 
 
-def _fetch(url: str) -> dict[str, Any]:
-    with urlopen(Request(url, headers=_HEADERS), timeout=_TIMEOUT_S) as answer:
-        body = gzip.GzipFile(fileobj=answer) if answer.headers.get("Content-Encoding") == "gzip" else answer
-        value = json.loads(body.read(_MAX_PAGE_BYTES))
-    if not isinstance(value, dict):
-        raise ValueError
+def field(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
     return value
 
 
-def _retry_after_s(header: str | None) -> float:
+def hawk(client: str, token: str, ext: str, method: str, url: str) -> dict[str, str]:
+    """A Hawk signature, version 1. The token itself is never sent."""
+    parts, now, nonce = urlsplit(url), int(time.time()), secrets.token_hex(4)
+    resource = f"{parts.path}?{parts.query}" if parts.query else parts.path
+    port = parts.port or (443 if parts.scheme == "https" else 80)
+    signed = f"hawk.1.header\n{now}\n{nonce}\n{method}\n{resource}\n{parts.hostname}\n{port}\n\n{ext}\n"
+    mac = b64encode(hmac.digest(token.encode(), signed.encode(), "sha256")).decode()
+    values = {"id": client, "ts": now, "nonce": nonce, "ext": ext, "mac": mac}
+    return {"Authorization": "Hawk " + ", ".join(f'{name}="{value}"' for name, value in values.items() if value)}
+
+
+def _ext(certificate: str) -> str:
+    """Temporary credentials come with a certificate."""
     try:
-        return min(Retry().parse_retry_after(header), 3600) if header else 0
-    except (InvalidHeader, ValueError, OverflowError):
-        return 0
+        return b64encode(json.dumps({"certificate": json.loads(certificate)}).encode()).decode() if certificate else ""
+    except ValueError:
+        raise Refused("TASKCLUSTER_CERTIFICATE is not JSON") from None
+
+
+def _path(service: str, parts: tuple[str, ...]) -> str:
+    return f"api/{service}/v1/" + "/".join(quote(part, safe="") for part in parts)
+
+
+def _continuation(page: Any) -> dict[str, Any] | None:
+    return {"continuationToken": token} if (token := field(page, "continuationToken")) else None

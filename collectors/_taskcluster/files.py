@@ -6,15 +6,15 @@ import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal, InvalidOperation
+from functools import partial
 from typing import Any
 
 from lifecycle.events import Event
 
-from .. import Context, Record, Refused, Reject, Source
+from .. import Context, Http, Record, Refused, Reject, Source
 from . import mapping
-from .api import root_url
 from .mapping import Fields, needed_time
-from .shapes import Definition, Error, Logged, Pool, Status, Worker
+from .shapes import Definition, Error, Logged, Pool, Worker
 
 GOOD_FILE = "curl $TASKCLUSTER_ROOT_URL/api/queue/v1/task-group/GROUP_ID/list > group.json"
 _LISTS = ("tasks", "statuses", "workers", "workerPools", "workerPoolErrors")
@@ -36,8 +36,8 @@ def read(sources: Sequence[Source], context: Context) -> Iterator[Event | Reject
         try:
             if not source.head.lstrip().startswith(("{", "[")):
                 raise Refused(f"it is not Taskcluster's JSON. Make a good one with: {GOOD_FILE}")
-            for record in source.json(*_LISTS):
-                yield from reader.events(record, stem if _TASK_ID.fullmatch(stem) else "")
+            convert = partial(reader.events, stem if _TASK_ID.fullmatch(stem) else "")
+            yield from context.convert(_unkeyed(source.json(*_LISTS)), convert)
         except Refused as error:
             context.refuse(source, str(error))
     yield from reader.held_back()
@@ -50,16 +50,10 @@ class _Reader:
         self._first_times: dict[str, datetime | None] = {}
         """Of tasks whose state came without their definition."""
         self._pools: list[tuple[Record[Any], Pool, datetime]] = []
-        self._first_worker_times: dict[str, datetime] = {}
+        self._first_workers: dict[str, tuple[datetime, str]] = {}
+        self._first_runs: dict[str, tuple[datetime, str]] = {}
+        """Both by pool: a time and a state."""
         self._unfinished: dict[str, bool] = {}
-
-    def events(self, record: Record[Any], task_id: str) -> Iterator[Event | Reject]:
-        value = record.value
-        if isinstance(value, dict) and value and all(_is_keyed(key, item) for key, item in value.items()):
-            for key, item in value.items():
-                yield from self._of_one(Record(item, f"{record.origin}, task {key}"), key)
-        else:
-            yield from self._of_one(record, task_id)
 
     def held_back(self) -> Iterator[Event | Reject]:
         """What had to wait for the other files."""
@@ -78,29 +72,32 @@ class _Reader:
             else:
                 context.remark("unscheduled and without a definition, so with no time; left out", counting="task")
         for record, pool, modified in self._pools:
-            # Until a pool's first worker event, reports take all of its max_slots for running.
-            if first_worker := self._first_worker_times.get(pool.worker_pool_id):
-                note = mapping.pool_note(pool.worker_pool_id, "max_slots", max(modified, first_worker))
+            if first_worker := self._first_workers.get(pool.worker_pool_id):
+                # Before the first worker, reports take all of max_slots for running, unless the pool began empty.
+                time, state = first_worker
+                began_empty = state == "requested" and first_worker <= self._first_runs.get(
+                    pool.worker_pool_id, first_worker
+                )
+                note = mapping.pool_note(
+                    pool.worker_pool_id, "max_slots", modified if began_empty else max(modified, time)
+                )
                 yield context.event(record, **mapping.from_deployment(note, ""), value=pool.max_capacity)
             else:
                 context.remark("its cap is left out; import it together with its workers", counting="pool")
         for name in sorted(name for name, unfinished in self._unfinished.items() if unfinished):
-            context.remark(f"The last page of {name} has a continuationToken, so part of it is missing.")
+            context.warn(f"The last page of {name} has a continuationToken, so part of it is missing.")
 
-    def _of_one(self, record: Record[Any], task_id: str) -> Iterator[Event | Reject]:
-        try:
-            if not isinstance(record.value, dict):
-                raise ValueError("not a JSON object")
-            root = root_url(str(record.value["root_url"])) if record.value.get("root_url") else ""
-            self._context.cluster(mapping.cluster_of(root))
-            changes = self._changes(record, record.value, task_id)
-        except ValueError as error:
-            yield self._context.reject(record, str(error))
-            return
-        for fields in changes:
-            if fields.get("kind") == "worker":
-                time: datetime = fields["time"]
-                self._first_worker_times[fields["pool"]] = min(time, self._first_worker_times.get(fields["pool"], time))
+    def events(self, task_id: str, record: Record[Any]) -> Iterator[Event | Reject]:
+        """Raises ValueError."""
+        if not isinstance(record.value, dict):
+            raise ValueError("not a JSON object")
+        root = Http.check_url(str(record.value["root_url"])) if record.value.get("root_url") else ""
+        self._context.cluster(mapping.cluster_of(root))
+        for fields in self._changes(record, record.value, record.key if _TASK_ID.fullmatch(record.key) else task_id):
+            if fields.get("pool") and (fields.get("kind") == "worker" or fields["state"] == "running"):
+                firsts = self._first_workers if "kind" in fields else self._first_runs
+                first = fields["time"], fields["state"]
+                firsts[fields["pool"]] = min(first, firsts.get(fields["pool"], first))
             yield self._context.event(record, **mapping.from_deployment(fields, root))
 
     def _changes(self, record: Record[Any], value: dict[str, Any], task_id: str) -> list[Fields]:
@@ -116,14 +113,11 @@ class _Reader:
             self._unfinished[name] = self._unfinished.get(name, True) and bool(value.get("continuationToken"))
             return []
         if "errorId" in value:
-            error = Error.read(value)
-            return [
-                mapping.error_note(error, needed_time(error.reported or value.get("timestamp"), "reported", context))
-            ]
+            return [mapping.listed_error(value, context)]
         if "workerId" in value and "task" not in value:
             return self._listed_worker(value)
         if "config" in value and "workerPoolId" in value:
-            pool = Pool.read(value)
+            pool = Pool.model_validate(value)
             if pool.max_capacity is not None:
                 self._pools.append((record, pool, needed_time(pool.last_modified, "lastModified", context)))
             return []
@@ -132,7 +126,7 @@ class _Reader:
         if "task" in value or "created" in value:
             if not (task_id := str(value.get("taskId") or task_id)):
                 raise ValueError("a definition does not hold its task's id; name the file TASK_ID.json")
-            definition = Definition.read(value.get("task", value))
+            definition = Definition.model_validate(value.get("task", value))
             self._creations.append((record, mapping.definition_change(task_id, definition, context)))
             return []
         if "pendingTasks" in value:
@@ -142,13 +136,9 @@ class _Reader:
         raise ValueError("not a task, status, definition, Pulse message, worker, pool, pool error or log line")
 
     def _task(self, value: dict[str, Any]) -> list[Fields]:
-        status = Status.read(value.get("status", value))
-        # In a Pulse message, `task` holds only tags.
-        task = value.get("task")
-        definition = Definition.read(task) if isinstance(task, dict) and "created" in task else None
-        changes = mapping.task_changes(status, definition, self._context)
-        if not definition:
-            self._saw(status.task_id, changes[0]["time"] if changes else None)
+        changes = mapping.task_changes(value, self._context)
+        if not changes or changes[0]["state"] != "blocked":
+            self._saw(str(value.get("status", value)["taskId"]), changes[0]["time"] if changes else None)
         return changes
 
     def _saw(self, task_id: str, time: datetime | None) -> None:
@@ -161,8 +151,8 @@ class _Reader:
             return []
         if "state" not in value and "timestamp" in value:
             raise ValueError("a worker's Pulse message has its state only in the name of its exchange; save that too")
-        changes = mapping.listed_worker_changes(Worker.read(value), self._context)
-        if changes[0]["state"] != "requested":
+        changes = mapping.listed_worker_changes(Worker.model_validate(value), self._context)
+        if changes[0]["state"] in ("stopping", "stopped"):
             hidden = "listed as stopping or stopped, which hides its earlier life from `capacity` and `why`"
             self._context.remark(hidden, counting="worker")
         return changes
@@ -180,8 +170,8 @@ class _Reader:
             raise ValueError(f"unknown exchange {kind!r:.60}, or a message with no status")
         time = needed_time(body.get("timestamp"), "timestamp", self._context)
         if kind == "worker-pool-error":
-            return [mapping.error_note(Error.read(body), time)]
-        return [mapping.worker_change(Worker.read(body), mapping.WORKER_MESSAGES[kind], time)]
+            return [mapping.error_note(Error.model_validate(body), time)]
+        return mapping.message_changes(kind, Worker.model_validate(body), time)
 
     def _log_line(self, record: Record[Any], value: dict[str, Any]) -> list[Fields]:
         line = value["jsonPayload"] if isinstance(value.get("jsonPayload"), dict) else value
@@ -191,12 +181,12 @@ class _Reader:
             return []
         time = needed_time(_whole(line.get("Timestamp")) or value.get("timestamp"), "Timestamp", self._context)
         if kind == "worker-error":
-            error = Error.read(fields)
+            error = Error.model_validate(fields)
             return [mapping.error_note(error, self._context.time(error.reported) or time)]
         if kind in mapping.WORKER_MESSAGES:
             self._context.remark("A log line does not give a worker's capacity; it is 1 unless another record does.")
-            return [mapping.worker_change(Worker.read(fields), mapping.WORKER_MESSAGES[kind], time)]
-        change = mapping.logged_change(kind, Logged.read(fields), time)
+            return mapping.message_changes(kind, Worker.model_validate(fields), time)
+        change = mapping.logged_change(kind, Logged.model_validate(fields), time)
         if change["state"] == "blocked":
             self._creations.append((record, change))
             return []
@@ -204,8 +194,14 @@ class _Reader:
         return [change]
 
 
-def _is_keyed(key: str, item: object) -> bool:
-    return isinstance(item, dict) and bool(_TASK_ID.fullmatch(key))
+def _unkeyed(records: Iterator[Record[Any]]) -> Iterator[Record[Any]]:
+    """An object whose keys are all task ids gives its values, each with that id as its `key`."""
+    for record in records:
+        items = record.value.items() if isinstance(record.value, dict) else ()
+        if items and all(isinstance(item, dict) and _TASK_ID.fullmatch(key) for key, item in items):
+            yield from (Record(item, f"{record.origin}, task {key}", key=key) for key, item in items)
+        else:
+            yield record
 
 
 def _whole(nanoseconds: object) -> object:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from datetime import datetime
+from functools import partial
 from typing import Any
 
-from .. import Context
+from .. import MAX_SKEW, TIME_UNKNOWN, Context
 from .shapes import Definition, Error, Logged, Run, Status, Worker
 
 # A task's or run's state: its state here, and its outcome.
@@ -50,7 +51,12 @@ def needed_time(value: object, name: str, context: Context) -> datetime:
     return time
 
 
-def task_changes(status: Status, definition: Definition | None, context: Context) -> list[Fields]:
+def task_changes(value: Any, context: Context) -> list[Fields]:
+    """Of a status, or of an object that holds one as `status` and perhaps the definition as `task`."""
+    status = Status.model_validate(value.get("status", value) if isinstance(value, dict) else value)
+    # In a Pulse message, `task` holds only tags.
+    task = value.get("task")
+    definition = Definition.model_validate(task) if isinstance(task, dict) and "created" in task else None
     if status.state not in STATES:
         raise ValueError(f"unknown task state {status.state!r}")
     described = _described(status.task_id, status, definition, context)
@@ -60,10 +66,12 @@ def task_changes(status: Status, definition: Definition | None, context: Context
         for index, change in enumerate(_run_changes(run, context)):
             change["attrs"] = attrs | change.get("attrs", {})
             changes.append(described | {"attempt": run.run_id + 1} | ({"needs": None} if index else {}) | change)
-    if definition:
-        blocked = definition_change(status.task_id, definition, context)
-        # The client states `created`, by its own clock.
-        changes.insert(0, blocked | {"time": min(change["time"] for change in [blocked, *changes])})
+    # With no time of scheduling, the time queued would count as blocked.
+    if definition and not (changes and changes[0]["state"] == "running"):
+        read = partial(definition_change, status.task_id, definition, context)
+        if blocked := context.cell("created", read) if changes else read():
+            # The client states `created`, by its own clock.
+            changes.insert(0, blocked | {"time": min(change["time"] for change in [blocked, *changes])})
     return changes
 
 
@@ -77,15 +85,20 @@ def _described(task_id: str, task: Status | Definition, definition: Definition |
         "id": task_id,
         "pool": task.pool,
         "group_id": task.task_group_id,
-        "deadline": context.time(task.deadline),
+        "deadline": context.cell("deadline", context.time, task.deadline),
         "attrs": {"scheduler_id": task.scheduler_id, "priority": task.priority},
     }
     if definition:
         # A task lists itself to be held until someone schedules it.
         needs = [need for need in definition.dependencies or () if need != task_id]
         fields |= {"name": definition.metadata.name, "needs": needs or None}
-        fields["attrs"] |= {"priority": task.priority or definition.priority}
-        fields["attrs"] |= {"task_kind": (definition.tags or {}).get("kind")}
+        tags, limit_s = definition.tags or {}, (definition.payload or {}).get("maxRunTime")
+        fields["attrs"] |= {
+            "priority": task.priority or definition.priority,
+            "task_kind": tags.get("kind"),
+            "user": tags.get("createdForUser") or definition.metadata.owner,
+            "time_limit_s": limit_s if isinstance(limit_s, int) else None,
+        }
     return fields
 
 
@@ -94,20 +107,32 @@ def _run_changes(run: Run, context: Context) -> list[Fields]:
         raise ValueError(f"unknown run state {run.state!r}")
     state, outcome = STATES[run.state]
     changes: list[Fields] = []
+
+    def time(name: str, text: str | None) -> datetime | None:
+        return context.cell(name, needed_time, text, name, context)
+
     # To end a task that was never scheduled, the queue makes up a run, which was never pending.
-    if not (run.reason_created == "exception" and run.state == "exception" and not run.started):
-        changes.append({"time": needed_time(run.scheduled, "scheduled", context), "state": "queued"})
-    if run.started or run.state in ("running", "completed", "failed"):
+    made_up = run.reason_created == "exception" and run.state == "exception" and not run.started
+    if not made_up and (scheduled := time("scheduled", run.scheduled)):
+        changes.append({"time": scheduled, "state": "queued"})
+    ran = bool(run.started) or run.state in ("running", "completed", "failed")
+    if started := time("started", run.started) if ran else None:
         worker = {"host": run.worker_id, "attrs": {"worker_group": run.worker_group}}
-        changes.append({"time": needed_time(run.started, "started", context), "state": "running", **worker})
+        changes.append({"time": started, "state": "running", **worker})
     if outcome:
         if run.state == "exception":
             state, outcome = EXCEPTIONS.get(run.reason_resolved or "", (state, outcome))
         if run.reason_resolved == "claim-expired":
             context.remark("its claim expired, so its time running includes some with no worker", counting="run")
-        reason = None if run.reason_resolved == run.state else run.reason_resolved
-        time = needed_time(run.resolved, "resolved", context)
-        changes.append({"time": time, "state": state, "outcome": outcome, "reason": reason})
+        end = {"state": state, "outcome": outcome}
+        end["reason"] = None if run.reason_resolved == run.state else run.reason_resolved
+        resolved = time("resolved", run.resolved)
+        if resolved and (started or not ran):
+            changes.append(end | {"time": resolved})
+        elif resolved or changes:
+            changes.append(end | {"time": resolved or changes[-1]["time"], **TIME_UNKNOWN})
+    if not changes:
+        raise ValueError(f"run {run.run_id} has no time that can be read")
     return changes
 
 
@@ -149,17 +174,39 @@ def worker_change(worker: Worker, state: str, time: datetime) -> Fields:
     }
 
 
-def listed_worker_changes(worker: Worker, context: Context) -> list[Fields]:
-    """A list has a worker's creation and its latest change, and nothing in between."""
+def message_changes(kind: str, worker: Worker, time: datetime) -> list[Fields]:
+    """The static provider stops a worker as it removes it, and tells only of the removal."""
+    states = [WORKER_MESSAGES[kind], *["stopped"] * (kind == "worker-removed" and worker.is_static)]
+    return [worker_change(worker, state, time) for state in states]
+
+
+def listed_worker_changes(worker: Worker, context: Context, alive_at: datetime | None = None) -> list[Fields]:
+    """A list has a worker's creation and its latest change, and nothing in between. A watcher saw it `alive_at`."""
     if worker.state is None or worker.state not in WORKER_MESSAGES.values():
         raise ValueError(f"unknown worker state {worker.state!r}")
-    changes = []
+    created = needed_time(worker.created, "created", context)
+    if worker.state == "requested":
+        return [worker_change(worker, "requested", created)]
+    modified = needed_time(worker.last_modified, "lastModified", context)
+    if worker.state == "running":
+        boot = [] if worker.is_static else [worker_change(worker, "requested", created)]
+        return [*boot, worker_change(worker, "running", created if worker.is_static else modified)]
     # For a worker on its way out, `requested` would turn its whole life into booting.
-    if worker.state in ("requested", "running"):
-        changes.append(worker_change(worker, "requested", needed_time(worker.created, "created", context)))
-    if worker.state != "requested":
-        changes.append(worker_change(worker, worker.state, needed_time(worker.last_modified, "lastModified", context)))
-    return changes
+    change = worker_change(worker, worker.state, modified)
+    # The static provider creates a worker running, and stops it without changing lastModified.
+    stale = worker.is_static or (modified - created).total_seconds() < 1
+    if worker.state == "stopped" and alive_at and modified < alive_at - MAX_SKEW * (not stale):
+        change |= {"time": alive_at, "approximate": True}
+    elif worker.state == "stopped" and stale and not alive_at:
+        context.remark("stopped at a time that the list does not hold", counting="worker")
+        checked = context.cell("lastChecked", context.time, worker.last_checked)
+        change |= {"time": max(modified, checked or modified), **TIME_UNKNOWN}
+    return [change]
+
+
+def listed_error(value: Any, context: Context) -> Fields:
+    error = Error.model_validate(value)
+    return error_note(error, needed_time(error.reported or value.get("timestamp"), "reported", context))
 
 
 def error_note(error: Error, time: datetime) -> Fields:
@@ -172,7 +219,7 @@ def error_note(error: Error, time: datetime) -> Fields:
     return pool_note(error.worker_pool_id, "error", time, reason=error.title, attrs=attrs)
 
 
-def pool_note(pool: str, note: str, time: datetime, **fields: Any) -> Fields:
+def pool_note(pool: str, note: str, time: datetime | str, **fields: Any) -> Fields:
     return {"kind": "pool", "id": pool, "note": note, "time": time, **fields}
 
 

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 from pydantic.alias_generators import to_camel
-
-from lifecycle.events import _causes
 
 Name = Annotated[str, Field(min_length=1)]
 Word = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
@@ -15,14 +13,6 @@ Word = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
 
 class Shape(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, coerce_numbers_to_str=True)
-
-    @classmethod
-    def read(cls, value: object) -> Self:
-        """Raises ValueError, with a cause fit for a reject."""
-        try:
-            return cls.model_validate(value)
-        except ValidationError as error:
-            raise ValueError(f"{cls.__name__.lower()}: {_causes(error)}") from None
 
 
 class _Task(Shape):
@@ -61,6 +51,7 @@ class Status(_Task):
 
 class Metadata(Shape):
     name: str | None = None
+    owner: str | None = None
 
 
 class Definition(_Task):
@@ -68,6 +59,7 @@ class Definition(_Task):
     dependencies: list[str] | None = None
     metadata: Metadata = Metadata()
     tags: dict[str, Any] | None = None
+    payload: dict[str, Any] | None = None
 
 
 class Worker(Shape):
@@ -82,7 +74,13 @@ class Worker(Shape):
     state: Word | None = None
     created: str | None = None
     last_modified: str | None = None
+    last_checked: str | None = None
     reason: str | None = None
+
+    @property
+    def is_static(self) -> bool:
+        """Records name the provider and not its type. Static ones are usually named so."""
+        return "static" in (self.provider_id or "").lower()
 
 
 class Error(Shape):

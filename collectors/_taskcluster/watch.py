@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any
 
-from lifecycle._base.errors import UsageError
 from lifecycle.events import Event
 
-from .. import Context, Record, Reject, SourceDown
+from .. import Context, Record, Reject, RequestFailed, SourceDown, UsageError
 from . import mapping
-from .api import Api, Denied, Faulty
+from .api import Api, field
 from .mapping import Fields, needed_time
-from .shapes import Definition, Error, Pool, Status, Worker
+from .shapes import Pool, Worker
 
 Items = Iterator[Event | Reject]
 
@@ -27,59 +26,65 @@ def poll(context: Context, state: dict[str, Any]) -> Items:
     if not context.options["group"] and not context.options["pool"]:
         raise UsageError("say what to watch, with --group ID or --pool PROVISIONER/TYPE")
     context.cluster(mapping.cluster_of(context.options["root_url"]))
-    return _Poll(context, state).run()
+    with Api(context) as api:
+        yield from _Poll(api, context, state).run()
 
 
 class _Poll:
     """The state holds `groups`, those with unresolved tasks, and for each of `pools` what was last seen of it."""
 
-    def __init__(self, context: Context, state: dict[str, Any]) -> None:
-        self._context, self._state = context, state
-        self._api = Api(context.options["root_url"], context)
+    def __init__(self, api: Api, context: Context, state: dict[str, Any]) -> None:
+        self._api, self._context, self._state = api, context, state
         self._groups = {*context.options["group"], *state.get("groups", ())}
         self._faults: list[str] = []
         self._answered = False
 
     def run(self) -> Items:
+        complete = []
         for pool in self._pool_names():
             seen = self._state.setdefault("pools", {}).setdefault(pool, {})
             yield from self._part(self._pending(pool, seen))
+            faults = len(self._faults)
             yield from self._part(self._managed(pool, seen))
             for queue in ("pending", "claimed"):
                 yield from self._part(self._find_groups(pool, queue))
+            if len(self._faults) == faults:
+                complete.append(pool)
+            if seen.get("managed"):
+                errors = self._api.items("workerPoolErrors", "worker-manager", "worker-pool-errors", pool)
+                yield from self._part(self._events(errors, lambda value: [mapping.listed_error(value, self._context)]))
+        faults = len(self._faults)
         for group in sorted(self._groups):
             yield from self._part(self._group(group))
         self._state["groups"] = sorted(self._groups)
         if self._faults and not self._answered:
             raise SourceDown(self._faults[0])
+        # Any group may hold tasks of any pool.
+        for pool in complete if len(self._faults) == faults else ():
+            self._context.covers(pool=pool)
         for fault in self._faults:
-            self._context.remark(f"Left out until it can be read: {fault}")
+            self._context.warn(f"Left out until it can be read: {fault}")
 
     def _part(self, items: Items) -> Items:
         """One list that cannot be read does not hold up the others."""
         try:
             yield from items
             self._answered = True
-        except (Denied, Faulty) as error:
-            self._faults.append(str(error))
+        except RequestFailed as error:
+            hint = "; set TASKCLUSTER_CLIENT_ID and TASKCLUSTER_ACCESS_TOKEN to a client that may read it"
+            self._faults.append(f"{error}{hint if error.status in (401, 403) else ''}")
 
-    def _events(self, record: Record[Any], changes: Callable[[Any], list[Fields]]) -> list[Event | Reject]:
-        try:
-            return [self._event(fields, record) for fields in changes(record.value)]
-        except ValueError as error:
-            return [self._context.reject(record, str(error))]
+    def _events(self, records: Iterable[Record[Any]], changes: Callable[[Any], list[Fields]]) -> Items:
+        return self._context.convert(records, lambda record: [self._event(c, record) for c in changes(record.value)])
 
     def _event(self, fields: Fields, record: Record[Any] | None = None) -> Event | Reject:
-        return self._context.event(record, **mapping.from_deployment(fields, self._api.root))
+        return self._context.event(record, **mapping.from_deployment(fields, self._api.url))
 
     def _pool_names(self) -> list[str]:
         patterns = [pool for pool in self._context.options["pool"] if "*" in pool]
         names = set(self._context.options["pool"]) - set(patterns)
-        try:
-            listed = self._api.items("workerPools", "worker-manager", "worker-pools") if patterns else iter(())
-            known = [str(_field(pool.value, "workerPoolId")) for pool in listed]
-        except (Denied, Faulty) as error:
-            raise SourceDown(str(error)) from None
+        listed = self._api.items("workerPools", "worker-manager", "worker-pools") if patterns else ()
+        known = [str(field(pool.value, "workerPoolId")) for pool in listed]
         # A deleted pool's workers still have to stop.
         known += [name for name, seen in self._state.get("pools", {}).items() if seen.get("workers")]
         for pattern in patterns:
@@ -93,53 +98,48 @@ class _Poll:
         unresolved = False
         try:
             for record in self._api.items("tasks", "queue", "task-group", group, "list"):
-                unresolved |= _field(record.value, "status", "state") in ("unscheduled", "pending", "running")
-                yield from self._events(record, self._task_changes)
-        except Denied:
-            self._groups.discard(group)
+                unresolved |= field(record.value, "status", "state") in ("unscheduled", "pending", "running")
+                yield from self._events([record], lambda value: mapping.task_changes(value, self._context))
+        except RequestFailed as error:
+            if error.status == 404:  # expired
+                self._groups.discard(group)
             raise
         if not unresolved:
             self._groups.discard(group)
 
-    def _task_changes(self, item: Any) -> list[Fields]:
-        status, definition = Status.read(_field(item, "status")), Definition.read(_field(item, "task"))
-        return mapping.task_changes(status, definition, self._context)
-
     def _find_groups(self, pool: str, queue: str) -> Items:
         """These lists may hold tasks that were cancelled long ago, so they only say which groups to read."""
         for record in self._api.items("tasks", "queue", "task-queues", pool, queue):
-            if isinstance(group := _field(record.value, "task", "taskGroupId"), str):
+            if isinstance(group := field(record.value, "task", "taskGroupId"), str):
                 self._groups.add(group)
             else:
                 yield self._context.reject(record, "the task has no taskGroupId")
 
     def _pending(self, pool: str, seen: dict[str, Any]) -> Items:
-        record = self._api.get("queue", "pending", pool)
-        if (count := record.value.get("pendingTasks")) != seen.get("pending", ()):
+        if (record := self._api.one("queue", "pending", pool)) is None:
+            raise RequestFailed(f"{self._api.url} has no pending count for {pool} (HTTP 404); check the URL", 404)
+        if (count := field(record.value, "pendingTasks")) != seen.get("pending", ()):
             seen["pending"] = count
             yield self._event(mapping.pool_note(pool, "reported_pending", datetime.now(UTC), value=count), record)
 
     def _managed(self, pool: str, seen: dict[str, Any]) -> Items:
-        try:
-            record = self._api.get("worker-manager", "worker-pool", pool)
-        except Denied as error:
-            if error.status != 404 or "pending" not in seen:
-                raise
-            self._context.remark(f"The worker manager has no pool {pool}, so only its tasks are watched.")
-            record = None
-        if record or seen.get("workers"):
-            yield from self._workers(pool, seen)
+        record = self._api.one("worker-manager", "worker-pool", pool)
+        seen["managed"] = record is not None
         if record:
-            yield from self._events(record, partial(self._setting_notes, seen))
-            for fault in self._api.items("workerPoolErrors", "worker-manager", "worker-pool-errors", pool):
-                yield from self._events(fault, self._error_notes)
-
-    def _error_notes(self, value: Any) -> list[Fields]:
-        error = Error.read(value)
-        return [mapping.error_note(error, needed_time(error.reported, "reported", self._context))]
+            yield from self._workers(pool, seen, _LIVE_STATES)
+            yield from self._events([record], partial(self._setting_notes, seen))
+        elif "pending" not in seen:
+            raise RequestFailed(f"{self._api.url} knows no pool {pool} (HTTP 404)", 404)
+        else:
+            self._context.remark(f"The worker manager has no pool {pool}, so only its tasks are watched.")
+            # If it was deleted, so was its list of workers.
+            yield from self._workers(pool, seen, ())
+            if seen.pop("cap", None):
+                seen["since"] = seen["listed"]
+                yield self._event(mapping.pool_note(pool, "max_slots", seen["listed"], value=0))
 
     def _setting_notes(self, seen: dict[str, Any], value: Any) -> list[Fields]:
-        pool, notes = Pool.read(value), []
+        pool, notes = Pool.model_validate(value), []
         modified = needed_time(pool.last_modified, "lastModified", self._context)
         settings = {key: item for key, item in pool.config.items() if not isinstance(item, dict | list)}
         if seen.get("modified", pool.last_modified) != pool.last_modified:
@@ -148,7 +148,7 @@ class _Poll:
             reason = ", ".join(f"{key} from {before.get(key, 'unset')} to {settings.get(key, 'unset')}" for key in keys)
             notes.append(mapping.pool_note(pool.worker_pool_id, "change", modified, reason=reason or "pool updated"))
         seen.update(modified=pool.last_modified, settings=settings)
-        # Until a pool's first worker event, reports take all of its max_slots for running.
+        # While a pool has had no worker event, reports take all of its max_slots for running.
         if pool.max_capacity is not None and "since" not in seen:
             self._context.remark(f"The cap of {pool.worker_pool_id} is recorded once the pool has had a worker.")
         elif pool.max_capacity is not None and pool.max_capacity != seen.get("cap"):
@@ -157,36 +157,27 @@ class _Poll:
             seen["cap"] = pool.max_capacity
         return notes
 
-    def _workers(self, pool: str, seen: dict[str, Any]) -> Items:
+    def _workers(self, pool: str, seen: dict[str, Any], states: Iterable[str]) -> Items:
         """Lists only the live ones, since the stopped are kept for days, and asks after each that has left."""
         before: dict[str, str] = seen.setdefault("workers", {})
         live: dict[str, str] = {}
         began = datetime.now(UTC).isoformat()
-        for state in _LIVE_STATES:
-            for record in self._api.items("workers", "worker-manager", "workers", pool, state=state):
-                yield from self._worker_events(record, live)
+
+        def changes(value: Any) -> list[Fields]:
+            worker_id, group = field(value, "workerId"), field(value, "workerGroup")
+            if worker_id and group and value.get("state") != "stopped":
+                live[str(worker_id)] = str(group)
+            alive_at = datetime.fromisoformat(seen["listed"]) if str(worker_id) in before else None
+            return mapping.listed_worker_changes(Worker.model_validate(value), self._context, alive_at)
+
+        for state in states:
+            yield from self._events(self._api.items("workers", "worker-manager", "workers", pool, state=state), changes)
         for worker_id in sorted(before.keys() - live.keys()):
-            try:
-                record = self._api.get("worker-manager", "workers", pool, before[worker_id], worker_id)
-            except Denied as error:
-                if error.status != 404:
-                    raise
+            if record := self._api.one("worker-manager", "workers", pool, before[worker_id], worker_id):
+                yield from self._events([record], changes)
+            else:
                 fields = {"kind": "worker", "id": worker_id, "state": "stopped", "reason": "no longer listed"}
                 yield self._event(fields | {"time": seen["listed"], "approximate": True})
-            else:
-                yield from self._worker_events(record, live)
         seen.update(workers=live, listed=began)
         if live:
             seen.setdefault("since", began)
-
-    def _worker_events(self, record: Record[Any], live: dict[str, str]) -> Items:
-        yield from self._events(record, lambda value: mapping.listed_worker_changes(Worker.read(value), self._context))
-        worker_id, group = _field(record.value, "workerId"), _field(record.value, "workerGroup")
-        if worker_id and group and record.value.get("state") != "stopped":
-            live[str(worker_id)] = str(group)
-
-
-def _field(value: Any, *keys: str) -> Any:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value

@@ -34,6 +34,7 @@ class AttemptNumbers:
 
     def __init__(self, context: Context, stored: Iterable[Event] = ()) -> None:
         self._context = context
+        self._compared, self._highest, self._newest_s = 0, 0, -math.inf
         events = list(stored)
         self.known: list[KnownAttempt] = []
         for attempt in fold(events) if events else ():
@@ -58,9 +59,15 @@ class AttemptNumbers:
 
         If later tries leave no such number free, it takes the next after them all, and the summary says so.
         """
-        number = max([least, *(known.number + 1 for known in self.known if known.first_s < first_s)])
-        if number >= min((known.number for known in self.known if known.first_s >= first_s), default=math.inf):
-            number = max(number, *(known.number + 1 for known in self.known))
+        for known in self.known[self._compared :]:
+            self._newest_s, self._highest = max(self._newest_s, known.first_s), max(self._highest, known.number)
+        self._compared = len(self.known)
+        # Most tries are the newest, and a table may have tens of thousands of one id.
+        others = self.known if first_s <= self._newest_s else []
+        earlier = [known.number for known in others if known.first_s < first_s] if others else [self._highest]
+        number = max([least, *(number + 1 for number in earlier)])
+        if number >= min((known.number for known in others if known.first_s >= first_s), default=math.inf):
+            number = max(number, self._highest + 1)
             self._context.remark(
                 "numbered after a later attempt that was imported first. For numbers in order of time, "
                 "`lifecycle forget` the system and import all the files in one command",

@@ -1,7 +1,6 @@
 from datetime import UTC, datetime
 
-from lifecycle._collect.attempts import AttemptNumbers
-from lifecycle.collectors import Context
+from lifecycle.collectors import AttemptNumbers, Context
 from lifecycle.events import Event
 
 START_S = 1_772_445_600

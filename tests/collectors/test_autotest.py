@@ -63,7 +63,7 @@ def test_tables_alone():
         ("Running", 630),
     ]
     found = attempts(events)
-    assert (stages(events)["12", 1], found["12", 1].flags) == ([("queued", 900), ("killing", 0)], ["lost"])
+    assert (stages(events)["12", 1], found["12", 1].flags) == ([("queued", 900), ("killing", 0)], ["end_unknown"])
     assert (stages(events)["13", 1], found["13", 1].name) == ([("queued", None)], '"wifi" roam')
 
 
@@ -149,7 +149,7 @@ def test_stopped_which_is_never_logged_closes_an_entry_that_the_log_left_open():
     context.history = read(line("10:05:00", "Pending"))[0]
     table = text_source("id,job_id,status,created_on\n1,7,Stopped,2018-03-02 10:00:00\n")
     attempt = attempts([*context.history, *COLLECTOR.collect(table, context=context)])["1", 1]
-    assert (attempt.state, attempt.flags) == ("killed", ["lost"])
+    assert (attempt.state, attempt.flags) == ("killed", ["end_unknown"])
 
 
 def test_new_year_and_both_changes_of_the_clocks():
@@ -178,6 +178,32 @@ def test_bad_lines_are_rejected_and_the_rest_is_read():
 @pytest.mark.parametrize("text", ["id,job_id,status\n1,7,Queued\n", "hello\n"])
 def test_a_file_with_no_times_is_refused_with_the_command_for_a_good_one(text):
     assert "mysql --batch" in collect(COLLECTOR, text_source(text))[2].refusals[0][1]
+
+
+@pytest.mark.parametrize(
+    ("times", "expected", "flags"),
+    [
+        ("@00,@05,soon", [("queued", 300), ("running", 0)], ["end_unknown"]),
+        ("@00,@05,@02", [("queued", 300), ("running", 0)], ["end_unknown"]),
+        ("@00,soon,@09", [("queued", 540)], ["end_unknown"]),
+        ("soon,@05,@09", [("running", 240)], ["no_start"]),
+        ("@30,@05,@09", [("running", 240)], ["no_start"]),
+    ],
+)
+def test_an_odd_time_costs_only_itself_and_is_said(times, expected, flags):
+    table = f"id,job_id,status,created_on,started_on,finished_on\n1,7,Failed,{times}\n".replace("@", "2018-03-02 10:")
+    events, rejects, context = collect(COLLECTOR, text_source(table))
+    job = attempts(events)["1", 1]
+    assert (stages(events)["1", 1], job.flags, job.outcome, rejects) == (expected, flags, "failure", [])
+    assert "line 2" in context.remarks[0]
+
+
+def test_a_table_of_entries_covers_its_middle_and_a_log_nothing():
+    rows = [f"{hour},7,Completed" + f",2018-03-02 {hour}:00" * 2 + f",2018-03-02 {hour}:30\n" for hour in range(10, 15)]
+    table = text_source("id,job_id,status,created_on,started_on,finished_on\n" + "".join(rows))
+    (period,) = collect(COLLECTOR, table)[2].periods
+    assert (f"{period.since:%H:%M}", f"{period.until:%H:%M}") == ("10:30", "14:00")
+    assert collect(COLLECTOR, *LOGS)[2].periods == []
 
 
 def test_every_form_is_recognised(quick_cli):
@@ -248,6 +274,6 @@ def test_the_watcher_follows_the_link_through_restarts_that_it_missed(tmp_path):
     assert watch.poll() == ["Pending", "Starting", "Running"]
 
 
-def test_the_command_resumes(quick_cli):
+def test_the_command_resumes(quick_cli, embedded):
     assert "Wrote 12 events" in quick_cli("watch", "autotest", *LOGS, "--once").stderr
     assert "Wrote 0 events" in quick_cli("watch", "autotest", *LOGS, "--once").stderr

@@ -153,7 +153,7 @@ def test_a_failed_submission_and_its_retry(run):
 
 def test_a_waiting_task_that_is_removed_ends(run):
     change(run, "DELETE FROM task_pool")
-    assert attempts(collect(COLLECTOR, run)[0])[PLOT, 1].flags == ["lost"]
+    assert attempts(collect(COLLECTOR, run)[0])[PLOT, 1].flags == ["end_unknown"]
     append(run / LOG, "2026-03-02T10:13:00Z INFO - Removed tasks: 1/plot (flows=1)")
     removed = attempts(collect(COLLECTOR, run)[0])[PLOT, 1]
     assert (steps(removed), removed.outcome, removed.flags) == ([("waiting", 600)], "skip", [])
@@ -167,13 +167,31 @@ def test_each_job_has_the_version_that_ran_it(run):
 
 def test_bad_rows_are_rejected_and_the_rest_is_read(run):
     change(run, "UPDATE task_states SET status = 'dozing' WHERE name = 'plot'")
-    change(run, "UPDATE task_jobs SET time_run = 'soon' WHERE name = 'quick'")
+    change(run, "UPDATE task_jobs SET run_status = 7 WHERE name = 'quick'")
     events, rejects, _ = collect(COLLECTOR, run)
-    assert [(reject.origin.rpartition(", ")[2], reject.cause.split(" is ")[0]) for reject in rejects] == [
-        ("task_jobs row 3", "'soon'"),
+    assert [(reject.origin.rpartition(", ")[2], reject.cause) for reject in rejects] == [
+        ("task_jobs row 3", "unknown run_status 7"),
         ("task_states row 4", "unknown status 'dozing'"),
     ]
     assert attempts(events)[MODEL, 2].outcome == "success"
+
+
+def test_an_odd_time_costs_only_itself(run):
+    change(run, "UPDATE task_jobs SET time_run = 'soon' WHERE name = 'quick'")
+    change(run, "UPDATE task_jobs SET time_run_exit = 'later' WHERE submit_num = 2")
+    events, rejects, context = collect(COLLECTOR, run)
+    found = attempts(events)
+    assert (stages(events)[QUICK, 1][-1], rejects) == (("running", 45), [])  # from job.status
+    assert (found[MODEL, 2].outcome, found[MODEL, 2].flags) == ("success", ["end_unknown"])
+    assert ["'soon'" in " ".join(context.remarks), "'later'" in " ".join(context.remarks)] == [True, True]
+
+
+def test_only_a_watched_folder_of_runs_counts_as_all_jobs(run):
+    for folder, periods in ((run, 0), (run / "log" / "db", 0), (run.parent.parent, 1)):
+        context = COLLECTOR.context(folder=[str(folder)])
+        assert list(watch.poll(context, {}))
+        assert len(context.periods) == periods
+    assert collect(COLLECTOR, run)[2].periods == []
 
 
 def test_what_is_no_run_is_refused(run, tmp_path):
@@ -227,7 +245,7 @@ def test_the_watcher_leaves_a_quiet_run_alone_until_it_changes(run, monkeypatch)
     assert [(event.id, event.state) for event in watch.poll(context, state)] == [(PLOT, "completed")]
 
 
-def test_watch_resumes_and_says_when_there_is_no_run(run, quick_cli, tmp_path):
+def test_watch_resumes_and_says_when_there_is_no_run(run, quick_cli, embedded, tmp_path):
     assert "no Cylc run has started" in quick_cli("watch", "cylc", tmp_path / "none", "--once", status=1).stderr
     assert "Wrote 0 events" not in quick_cli("watch", "cylc", run, "--once").stderr
     assert "Wrote 0 events" in quick_cli("watch", "cylc", run, "--once").stderr
@@ -253,6 +271,7 @@ def test_the_handler_makes_nothing_up(values):
     assert list(handled(values, None, COLLECTOR.context())) == []
 
 
+@pytest.mark.slow
 def test_the_handler_as_a_command(quick_cli):
     command = [sys.executable, "-m", "lifecycle._cli.cylc_handler"]
     subprocess.run([*command, *call("retry").values()], check=True)
@@ -262,7 +281,7 @@ def test_the_handler_as_a_command(quick_cli):
     assert rows == [{"id": MODEL, "outcome": "failure", "seconds": 250}]
 
 
-def test_the_recorded_kill_lingers_and_overlaps_its_retrigger(shared_data, quick_cli):
+def test_the_recorded_kill_lingers_and_overlaps_its_retrigger(shared_data, quick_cli, embedded):
     recorded = shared_data / "recorded"
     quick_cli("import", "--tz", "UTC", recorded / "cylc", recorded / "sacct" / "wide.psv")
     (kill,) = json.loads(quick_cli("report", "kills", "--system", "cylc", "--format", "json").stdout)

@@ -1,20 +1,35 @@
 import json
+from collections import Counter
+from datetime import datetime, timedelta
 from itertools import permutations
 
 import pytest
 
-from lifecycle.collectors import Refused, Reject
-from lifecycle.collectors._github import COLLECTOR, webhook_events
+from lifecycle.collectors import Record, Refused, Reject
+from lifecycle.collectors._github import COLLECTOR
 
 from .helpers import FIXTURES, attempts, collect, stages, text_source
 
 PAGE = FIXTURES / "github" / "jobs.json"
+CASES = FIXTURES / "cases"
 BUILD = json.loads(PAGE.read_text())["jobs"][0]
 CREATED = BUILD["created_at"]
 
 
 def hook(**fields):
     return {"action": "completed", "workflow_job": BUILD | fields}
+
+
+def webhook_events(body, after_s=2, system="github", origin="webhook"):
+    """As `serve` calls it, `after_s` after the job's creation."""
+    context = COLLECTOR.context(system=system, tz="UTC")
+    received = datetime.fromisoformat(CREATED) + timedelta(seconds=after_s)
+    events = list(context.convert([Record(body, origin)], lambda record: COLLECTOR.webhook(record, context, received)))
+    return events + context.rejects
+
+
+def lines(*bodies):
+    return text_source("".join(json.dumps(body) + "\n" for body in bodies))
 
 
 def steps(attempt):
@@ -37,7 +52,14 @@ def test_a_rest_page():
     build = found["1", 1]
     assert (build.name, build.pool, build.group_id, build.host) == ("build", "linux,self-hosted", "900", "rack-1")
     assert (build.attrs["repository"], build.flags) == ("acme/app", [])
-    assert (rejects, context.remarks) == ([], ["1 job: skipped, so without stages"])
+    assert (rejects, context.remarks) == (
+        [],
+        [
+            "1 job: skipped, so without stages",
+            "1 job: cancelled, which GitHub also says of a job past its timeout-minutes",
+        ],
+    )
+    assert context.periods == []
 
 
 def test_webhooks_in_any_order_give_what_the_last_gives_alone():
@@ -81,9 +103,9 @@ def test_gh_run_view_has_no_queue_and_its_copies_are_told_by_their_times():
 
 
 @pytest.mark.parametrize("completed_at", ["2026-02-08T10:00:00Z", "0001-01-01T00:00:00Z", None])
-def test_a_false_end_counts_as_lost(completed_at):
+def test_a_false_end_counts_as_unknown(completed_at):
     attempt = only(webhook_events(hook(conclusion="cancelled", completed_at=completed_at)))
-    assert (attempt.state, attempt.outcome, attempt.flags) == ("killed", "cancellation", ["lost"])
+    assert (attempt.state, attempt.outcome, attempt.flags) == ("killed", "cancellation", ["end_unknown"])
 
 
 def test_a_hosted_runners_name_is_no_host():
@@ -94,10 +116,8 @@ def test_a_hosted_runners_name_is_no_host():
     ("body", "cause"),
     [
         (hook(status="dozing"), "unknown status 'dozing'"),
-        (hook(conclusion="maybe"), "unknown conclusion 'maybe'"),
         (hook(started_at="soon"), "'soon' is not a date"),
-        (hook(started_at="01/02/2026 10:00"), "ambiguous"),
-        (hook(started_at=None), "has no started_at"),
+        (hook(status="in_progress", started_at=None, steps=[]), "has no started_at"),
         (hook(created_at=None, started_at=None, completed_at=None), "has no times"),
         (hook(labels="linux"), "labels: should be a valid list"),
         ({"zen": "Hello"}, "not a job"),
@@ -124,7 +144,17 @@ def test_two_servers_do_not_merge_unasked():
     assert (name, "--system" in reason) == ("other.json", True)
 
 
-@pytest.mark.parametrize("text", ["name,status\n", '{"total_count": 1, "workflow_runs": [{"id": 1}]}'])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,status\n",
+        '{"total_count": 1, "workflow_runs": [{"id": 1}]}',
+        '{"total_count": 1, "check_runs": [{"id": 1}]}',
+        '{"id": 91, "status": "completed", "jobs_url": "https://github.example/runs/91/jobs"}',
+        '[{"databaseId": 91, "status": "completed", "startedAt": "2026-03-02T10:00:00Z"}]',
+        (CASES / "github-run-list.json").read_text(),
+    ],
+)
 def test_another_file_is_refused_with_the_command_for_a_good_one(text):
     with pytest.raises(Refused, match="gh api --paginate"):
         collect(COLLECTOR, text_source(text))
@@ -139,3 +169,102 @@ def test_real_files_are_recognised_and_read_whole(shared_data, quick_cli):
         id: [sum(s for name, s in found[id, 1] if name == stage) for stage in ("queued", "running")] for id, _ in found
     }
     assert totals == {"33705919829": [7, 5], "33705920152": [6, 11], "33705933184": [4, 965], "33706643326": [5, 381]}
+
+
+def test_an_ambiguous_date_in_a_webhook_is_refused():
+    with pytest.raises(Refused, match="ambiguous"):
+        webhook_events(hook(started_at="01/02/2026 10:00"))
+
+
+def test_a_list_of_runs_is_refused_without_naming_the_format(quick_cli):
+    said = quick_cli("import", "--dry-run", CASES / "github-run-list.json", status=1).stderr
+    assert "not their jobs" in said
+    assert "gh api --paginate" in said
+
+
+def test_posted_check_results_are_no_jobs_that_ran(shared_data):
+    found = attempts(collect(COLLECTOR, *sorted((shared_data / "github").glob("tt-*.json")))[0]).values()
+    assert sum(bool(job.stages) for job in found) == 25
+    assert Counter(job.outcome for job in found) == {"success": 21, "failure": 3, "cancellation": 1, "skip": 8}
+
+
+@pytest.mark.parametrize(
+    ("conclusion", "end"), [("success", CREATED), ("failure", CREATED), ("failure", BUILD["completed_at"])]
+)
+def test_a_posted_result_is_skipped_even_where_it_was_stored_as_a_job(conclusion, end):
+    body = hook(conclusion=conclusion, started_at=CREATED, completed_at=end, labels=[], steps=[], runner_name=None)
+    (event,) = collect(COLLECTOR, lines(body))[0]
+    stored = event.model_copy(update={"outcome": conclusion, "reason": None, "seq": 0, "attrs": None})
+    job = only([stored, event])
+    assert (job.stages, job.outcome, job.reason) == (
+        [],
+        "skip",
+        f"a check result that was posted to the run: {conclusion}",
+    )
+
+
+def test_a_file_of_webhooks_shows_a_job_that_awaits_approval_as_blocked():
+    queued, waiting = map(json.loads, (CASES / "github-awaiting-approval.jsonl").read_text().splitlines())
+    assert only(collect(COLLECTOR, lines(queued, waiting))[0]).state == "blocked"
+    assert only(collect(COLLECTOR, lines(queued, waiting, queued, waiting))[0]).state == "blocked"
+    assert only(collect(COLLECTOR, lines(queued, waiting, queued))[0]).state == "queued"
+    snapshots = [collect(COLLECTOR, lines(body["workflow_job"]))[0] for body in (waiting, queued)]
+    assert only(snapshots[0] + snapshots[1]).state == "queued"
+
+
+def gated(status, started_s=0):
+    started = datetime.fromisoformat(CREATED) + timedelta(seconds=started_s)
+    times = {"started_at": str(started), "completed_at": str(started + timedelta(seconds=300))}
+    if status != "completed":
+        times |= {"completed_at": None, "conclusion": None}
+    return hook(status=status, steps=[], **times) | {"deployment": {"id": 1}}
+
+
+@pytest.mark.parametrize(
+    ("approved_s", "started_s", "expected"),
+    [
+        (3600, 3640, [("waiting", 3600), ("queued", 40), ("running", 300)]),
+        (3602, 3600, [("waiting", 3602), ("running", 298)]),  # the runner was quicker than the webhook
+        (3, 40, [("queued", 40), ("running", 300)]),  # an environment that needs no reviewer
+    ],
+)
+def test_the_time_of_receipt_dates_an_approval(approved_s, started_s, expected):
+    events = webhook_events(gated("queued"), 1) + webhook_events(gated("waiting"), 2)
+    assert only(events).state == "blocked"
+    events += webhook_events(gated("queued"), approved_s)
+    assert only(events).state == "queued"
+    events += webhook_events(gated("completed", started_s), started_s + 301)
+    assert steps(only(events)) == expected
+
+
+def test_one_completed_at_for_all_of_ghs_jobs_is_not_believed():
+    def view(*ends):
+        jobs = [
+            {"databaseId": id, "name": f"job {id}", "status": "completed", "conclusion": "success"}
+            | {"startedAt": CREATED, "completedAt": f"2026-03-02T10:{end}:00Z"}
+            | {"steps": [{"name": "Go", "number": 1, "status": "completed"}]}
+            for id, end in enumerate(ends)
+        ]
+        events, _, context = collect(COLLECTOR, lines({"jobs": jobs}))
+        return ["end_unknown" in job.flags for job in attempts(events).values()], "2.40" in context.remarks[0]
+
+    assert view(10, 10, 10) == ([True] * 3, True)
+    assert view(10, 10, 12) == ([False] * 3, False)
+    assert view(10) == ([False], False)
+
+
+@pytest.mark.parametrize(
+    ("odd", "kept", "outcome", "flags"),
+    [
+        ({"created_at": "soon"}, ["running", "running"], "success", ["no_start"]),
+        ({"started_at": "soon"}, ["queued", "running", "running"], "success", []),
+        ({"started_at": "soon", "steps": []}, ["queued"], "success", ["end_unknown"]),
+        ({"completed_at": "soon"}, ["queued", "running", "running"], "success", ["end_unknown"]),
+        ({"conclusion": "maybe"}, ["queued", "running", "running"], "", []),
+    ],
+)
+def test_an_odd_value_costs_only_itself_and_is_said(odd, kept, outcome, flags):
+    events, rejects, context = collect(COLLECTOR, lines(BUILD | odd))
+    job = only(events)
+    assert ([stage.stage for stage in job.stages], job.outcome, job.flags, rejects) == (kept, outcome, flags, [])
+    assert next(iter(odd)) in context.remarks[0]

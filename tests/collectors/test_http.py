@@ -11,8 +11,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from lifecycle._collect import http
-from lifecycle._collect.http import Http, RequestFailed
-from lifecycle.collectors import Context, Refused, SourceDown
+from lifecycle.collectors import Context, Http, Refused, RequestFailed, SourceDown
 
 
 class Handler(BaseHTTPRequestHandler):

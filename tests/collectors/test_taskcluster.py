@@ -1,4 +1,5 @@
 import json
+from datetime import datetime
 
 import pytest
 
@@ -135,12 +136,41 @@ def test_a_worker_list_makes_up_no_boot():
     }
 
 
-def test_a_cap_counts_only_from_the_pools_first_worker():
+def test_a_cap_is_never_taken_for_running_workers():
     pool = {"workerPoolId": "ci/linux", "lastModified": "2026-01-01T00:00:00Z", "config": {"maxCapacity": 600}}
     events, _, context = collect(COLLECTOR, lines({"workerPools": [pool]}))
     assert (events, "together with its workers" in context.remarks[0]) == ([], True)
-    worker, cap = collect(COLLECTOR, lines(pool, WORKER | {"state": "requested", "created": at("10:00:00")}))[0]
-    assert (cap.id, cap.note, cap.value, cap.time) == ("ci/linux", "max_slots", 600, worker.time)
+    worker = WORKER | {"state": "requested", "created": at("10:30:00")}
+    cap = collect(COLLECTOR, lines(pool, worker))[0][-1]
+    assert (cap.id, cap.note, cap.value, str(cap.time.date())) == ("ci/linux", "max_slots", 600, "2026-01-01")
+    # A task ran before the first known worker, so the pool did not begin empty.
+    assert collect(COLLECTOR, lines(pool, worker, BUILD))[0][-1].time == datetime.fromisoformat(at("10:30:00"))
+
+
+def test_a_static_worker_stops_though_its_records_do_not_say_when():
+    static = WORKER | {"providerId": "static", "created": at("10:00:00"), "lastModified": at("10:00:00")}
+    running = static | {"state": "running"}
+    stopped = static | {"state": "stopped", "lastChecked": at("11:00:00")}
+    (worker,) = attempts(collect(COLLECTOR, lines(running, stopped))[0], "worker").values()
+    assert (worker.state, worker.flags, worker.seconds) == ("stopped", ["end_unknown"], 3600)
+    removed = logged("worker-removed", 3 * 86400, **static)
+    for records in ([running, removed], [running, stopped, removed]):
+        events = collect(COLLECTOR, lines(*records))[0]
+        assert stages(events, "worker") == {("vm-1", 1): [("running", 3 * 86400), ("stopping", 0)]}
+
+
+@pytest.mark.parametrize(
+    ("odd", "expected", "flags"),
+    [
+        ("scheduled", [("running", 60)], ["no_start"]),
+        ("started", [("queued", 180)], ["end_unknown"]),
+        ("resolved", [("queued", 120), ("running", 0)], ["end_unknown"]),
+    ],
+)
+def test_an_odd_time_costs_only_itself_and_is_said(odd, expected, flags):
+    events, rejects, context = collect(COLLECTOR, lines(with_run(**{odd: "soon"})))
+    assert (stages(events)[A, 1], attempts(events)[A, 1].flags, rejects) == (expected, flags, [])
+    assert f"{odd} could not be read" in context.remarks[0]
 
 
 def test_pool_errors():
@@ -163,7 +193,7 @@ def with_run(**fields):
     ("record", "cause"),
     [
         (with_run(state="dozing"), "unknown run state 'dozing'"),
-        (with_run(resolved=None), "no time in resolved"),
+        (with_run(scheduled=None, started=None, resolved=None), "no time that can be read"),
         (with_run(runId=-1), "runs.0.runId"),
         (WORKER | {"state": "dozing"}, "unknown worker state 'dozing'"),
         (WORKER | {"timestamp": at("10:00:00")}, "name of its exchange"),
@@ -202,7 +232,7 @@ def test_real_files_are_recognised_and_read_whole(shared_data, quick_cli):
     assert f"Read {len(files)} files as taskcluster" in quick_cli("import", "--dry-run", *files).stderr
 
 
-def test_a_real_group_gives_the_reference_figures_and_a_partial_critical_path(shared_data, quick_cli):
+def test_a_real_group_gives_the_reference_figures_and_a_partial_critical_path(shared_data, quick_cli, embedded):
     quick_cli("import", shared_data / "taskcluster" / "group-bNq-partial.json")
     rows = {row["stage"]: row for row in json.loads(quick_cli("report", "latency", "--format", "json").stdout)}
     for stage, figures in {

@@ -3,12 +3,14 @@
 import gzip
 import json
 import threading
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import pytest
 
-from lifecycle.collectors import Reject, SourceDown
+from lifecycle._collect.http import TRIES
+from lifecycle.collectors import Refused, Reject, SourceDown
 from lifecycle.collectors._taskcluster import COLLECTOR, api
 
 from .helpers import FIXTURES, attempts, collect, stages
@@ -37,7 +39,7 @@ class Deployment(HTTPServer):
         self.pending = 2400
         self.faults = []  # (status, headers) for the next requests; None lets one through
         self.broken = {}  # a status for each path that holds the key
-        self.requests = []
+        self.requests, self.signatures = [], set()
 
     def answer(self, parts, query):
         """A key and its list, an object, or None."""
@@ -66,6 +68,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server, url = self.server, urlsplit(self.path)
         server.requests.append(self.path)
+        server.signatures.add(self.headers["Authorization"])
         if server.faults and (fault := server.faults.pop(0)):
             return self.send(fault[0], {"code": "Fault"}, fault[1])
         if status := next((status for key, status in server.broken.items() if key in url.path), None):
@@ -93,8 +96,8 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.delenv("TASKCLUSTER_ROOT_URL", raising=False)
-    monkeypatch.setattr(api, "FIRST_DELAY_S", 0.001)
+    for name in ("ROOT_URL", "CLIENT_ID", "ACCESS_TOKEN", "CERTIFICATE"):
+        monkeypatch.delenv(f"TASKCLUSTER_{name}", raising=False)
     with Deployment() as deployment:
         threading.Thread(target=deployment.serve_forever, args=(0.01,)).start()
         yield deployment
@@ -109,9 +112,11 @@ class Watch:
 
     def poll(self):
         state = json.loads(self.state)
+        self.context.periods.clear()
+        self.context.rejects.clear()
         items = list(COLLECTOR.watch.poll(self.context, state))
         self.state = json.dumps(state)
-        return items
+        return items + self.context.rejects
 
 
 def notes(events):
@@ -140,7 +145,7 @@ def test_a_long_retry_after_ends_the_poll(server):
     assert (raised.value.retry_after_s, len(server.requests)) == (300, 1)
 
 
-@pytest.mark.parametrize(("status", "requests"), [(500, api.TRIES), (503, api.TRIES), (404, 1), (403, 1)])
+@pytest.mark.parametrize(("status", "requests"), [(500, TRIES), (503, TRIES), (404, 1), (403, 1)])
 def test_a_deployment_that_gives_nothing_is_down_until_it_does(server, status, requests):
     server.broken = {"/": status}
     watch = Watch(server, group=[GROUP])
@@ -167,13 +172,16 @@ def test_a_pool_and_what_changes_in_it(server):
     assert len(attempts(first)) == 5
     assert set(watch.poll()) <= set(first)
 
-    server.workers = [worker("vm-1", "stopped", "10:31:00")]
+    server.workers = [worker("vm-1", "stopped", "10:31:00") | {"lastModified": str(stopped := datetime.now(UTC))}]
     server.pool |= {"lastModified": at("11:00:00"), "config": {"maxCapacity": 8}}
     server.pending = 0
     later = [event for event in watch.poll() if event not in first]
     assert notes(later) == [("reported_pending", 0), ("change", "maxCapacity from 4 to 8"), ("max_slots", 8)]
     workers = attempts(first + later, "worker")
-    assert stages(first + later, "worker")["vm-1", 1] == [("booting", 60), ("running", 1800)]
+    assert stages(first + later, "worker")["vm-1", 1] == [
+        ("booting", 60),
+        ("running", (stopped - datetime.fromisoformat(at("10:01:00"))).total_seconds()),
+    ]
     assert (workers["vm-2", 1].state, workers["vm-2", 1].approximate) == ("stopped", True)
 
 
@@ -215,7 +223,7 @@ def test_a_bad_task_is_rejected_alone(server):
     assert len(attempts([item for item in items if not isinstance(item, Reject)])) == 3
 
 
-def test_the_command_resumes_and_shows_pending_jobs_that_do_not_exist(server, quick_cli):
+def test_the_command_resumes_and_shows_pending_jobs_that_do_not_exist(server, quick_cli, embedded):
     command = ["watch", "taskcluster", "--root-url", server.url, "--pool", POOL, "--once"]
     quick_cli(*command)
     assert "Wrote 0 events" in quick_cli(*command).stderr
@@ -232,3 +240,63 @@ def test_wrong_usage_sends_no_request(server, quick_cli):
     assert "PROVISIONER/TYPE" in error("--root-url", server.url, "--pool", "linux")
     assert "hunter2" not in error("--root-url", server.url.replace("//", "//me:hunter2@"), "--group", GROUP)
     assert server.requests == []
+
+
+def test_a_static_worker_stops_at_the_last_poll_that_saw_it(server):
+    created = str(datetime.now(UTC) - timedelta(days=3))
+    server.workers = [
+        worker("vm-1", "running", "") | {"providerId": "lab", "created": created, "lastModified": created}
+    ]
+    watch = Watch(server, pool=[POOL])
+    events = watch.poll()
+    server.workers[0]["state"] = "stopped"
+    (life,) = attempts(events + watch.poll(), "worker").values()
+    assert (life.state, life.approximate, life.seconds // 86400) == ("stopped", True, 3)
+
+
+@pytest.mark.parametrize("pool", [POOL, "ci/*"])
+def test_a_deleted_pools_workers_stop(server, pool):
+    watch = Watch(server, pool=[pool])
+    events = watch.poll()
+    server.broken = {"/workers/": 404, "/worker-pool/": 404, "/worker-pool-errors/": 404}
+    server.pool = server.pool | {"workerPoolId": "other/mac"}
+    later = watch.poll()
+    assert [life.state for life in attempts(events + later, "worker").values()] == ["stopped"] * 2
+    assert notes(later) == [("max_slots", 0)]
+
+
+def test_a_poll_covers_the_pools_of_which_it_read_everything(server):
+    def covered(**options):
+        watch = Watch(server, **options)
+        watch.poll()
+        return [period.pool for period in watch.context.periods]
+
+    assert (covered(pool=[POOL]), covered(group=[GROUP])) == ([POOL], [])
+    for path, pools in {"/claimed": [], "/workers/": [], "/task-group/": [], "/worker-pool-errors/": [POOL]}.items():
+        server.broken = {path: 403}
+        assert covered(pool=[POOL]) == pools
+
+
+def test_credentials_sign_each_request_to_their_own_deployment(server, monkeypatch):
+    monkeypatch.setenv("TASKCLUSTER_CLIENT_ID", "me")
+    with pytest.raises(Refused, match="both"):
+        Watch(server, group=[GROUP]).poll()
+    monkeypatch.setenv("TASKCLUSTER_ACCESS_TOKEN", "hunter2\n")
+    Watch(server, group=[GROUP]).poll()
+    assert len(server.signatures) == len(server.requests)
+    assert all(text.startswith('Hawk id="me", ts="') and "hunter2" not in text for text in server.signatures)
+
+    server.signatures.clear()
+    monkeypatch.setenv("TASKCLUSTER_ROOT_URL", "https://tc.example")
+    Watch(server, group=[GROUP]).poll()
+    assert server.signatures == {None}
+
+
+def test_the_signature_is_that_of_hawks_own_example(monkeypatch):
+    monkeypatch.setattr(api.time, "time", lambda: 1353832234)
+    monkeypatch.setattr(api.secrets, "token_hex", lambda _: "j4h3g2")
+    key, url = "werxhqb98rpaxn39848xrunpaw3489ruxnpa98w4rxn", "http://example.com:8000/resource/1?b=1&a=2"
+    assert api.hawk("dh37fgj492je", key, "some-app-ext-data", "GET", url)["Authorization"] == (
+        'Hawk id="dh37fgj492je", ts="1353832234", nonce="j4h3g2", ext="some-app-ext-data", '
+        'mac="6R4rV5iE+NPoym+WwjeHzjAGXUtLNIxmo1vpMofpLAE="'
+    )
