@@ -60,7 +60,7 @@ def of_changes(rows: list[Row], stored: list[list[Event]]) -> list[Run]:
         # An earlier import may not have read the attempt's column.
         times = {(row.events[0].time, row.events[0].state) for row in part}
         near = by_scope[name] or by_scope[""]
-        numbers = {event.attempt for event in near if (event.time, event.state) in times} or {number}
+        numbers = {event.attempt for event in near if (event.time, event.state) in times} or {number or 0}
         runs += _split(part, [event for event in near if number is None or event.attempt in numbers])
     return [run for run in runs if run.rows]
 

@@ -124,7 +124,7 @@ def _run_changes(run: Run, context: Context) -> list[Fields]:
             state, outcome = EXCEPTIONS.get(run.reason_resolved or "", (state, outcome))
         if run.reason_resolved == "claim-expired":
             context.remark("its claim expired, so its time running includes some with no worker", counting="run")
-        end = {"state": state, "outcome": outcome}
+        end: Fields = {"state": state, "outcome": outcome}
         end["reason"] = None if run.reason_resolved == run.state else run.reason_resolved
         resolved = time("resolved", run.resolved)
         if resolved and (started or not ran):

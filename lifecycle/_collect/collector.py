@@ -67,7 +67,7 @@ class Collector:
     folders: bool = False
     """`read` takes folders too. Otherwise the command refuses them."""
     watch: Watcher | None = None
-    webhook: Callable[[Record[Any], Context, datetime], Iterable[Event]] | None = None
+    webhook: Callable[[Record[Any], Context, datetime], Iterable[Event | Reject]] | None = None
     """The events of one webhook's parsed body, given when it was received. ValueError or Refused makes it a reject."""
     states_period: bool = True
     """An import states how far its records reach. Not so for event lines, which carry such statements themselves."""

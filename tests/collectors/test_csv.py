@@ -218,7 +218,7 @@ def test_a_state_of_another_kind_is_wrong_usage():
         ("j,@0,@1,@2,dozing,1", [("queued", 60), ("running", 60)], [], "unknown state dozing"),
         ("j,@0,@1,@2,ok,many", [("queued", 60), ("running", 60)], [], "slots could not be read"),
         ("j,@0,@1,@2,ok,99999999999", [("queued", 60), ("running", 60)], [], "out of range"),
-        ("j,@0,@1,@2,ok,1.024", [("queued", 60), ("running", 60)], [], "'1.024'"),
+        ("j,@0,@1,@2,ok,2.5", [("queued", 60), ("running", 60)], [], "'2.5'"),
     ],
 )
 def test_an_odd_cell_costs_only_itself_and_is_said(row, expected, flags, said):
