@@ -2,16 +2,31 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 from lifecycle.events import Event
 
-from . import Collector, Context, Option, Record, Refused, Reject, Source, count, find_zone, rfc3339
+from . import (
+    TIME_UNKNOWN,
+    Collector,
+    Context,
+    Option,
+    Record,
+    Refused,
+    Reject,
+    Source,
+    count,
+    find_zone,
+    rfc3339,
+    split_cells,
+)
 
 # Status: the state and the outcome with which a line ends.
 _ENDINGS = {
@@ -24,15 +39,20 @@ _ENDINGS = {
     5: ("killed", "cancellation"),
 }
 _PARTS = (2, 3, 4)  # one run of a job that was preempted
+_TIME_UNKNOWN = {**TIME_UNKNOWN, "source": "swf"}
 _MAX_PARTS = 25_000  # held in memory at once
 _CANCELLED = 5
-_FIELDS = 18
-# No log spans the 16 years that this is, so a larger submit time counts from 1970.
+_FIELDS = (
+    *("job number", "submit time", "wait time", "run time", "processors allocated", "CPU time", "memory used"),
+    *("processors requested", "time requested", "memory requested", "status", "user", "group", "application"),
+    *("queue", "partition", "preceding job", "think time"),
+)
+# No log is 16 years long, so a larger submit time counts from 1970.
 _UNIX_FROM_S = 500_000_000
 _MAX_S = 2**32
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _HEADER = re.compile(r"\s*;+\s*(\w+)\s*:\s*(.*?)\s*$")
-_NUMBERS = re.compile(r"^[ \t]*\d+([ \t]+-?\d+(\.\d*)?){17,}[ \t]*$", re.MULTILINE | re.ASCII)
+_NUMBERS = re.compile(r"^[ \t]*\d+(\.0)?([ \t]+-?\d+(\.\d*)?){17,}[ \t]*$", re.MULTILINE | re.ASCII)
 
 
 class _Row(NamedTuple):
@@ -44,6 +64,7 @@ class _Row(NamedTuple):
     wait_s: float
     run_s: float
     status: int
+    slots: float
     described: dict[str, Any]
 
 
@@ -57,25 +78,30 @@ def _read(sources: Sequence[Source], context: Context) -> Iterator[Event | Rejec
         for _, group in groupby(context.convert(source.lines(), log.rows), key=lambda row: row.number):
             while rows := list(islice(group, _MAX_PARTS)):
                 yield from log.job(rows)
-        yield from log.notes
+        log.state_period()
 
 
 class _Log:
     def __init__(self, context: Context) -> None:
-        self.notes: list[Event | Reject] = []
         self._context = context
         self._header: dict[str, str] = {}
         self._start: datetime | None = None
         self._pool = self._cluster = ""
         self._seen: defaultdict[int, int] = defaultdict(int)  # job numbers, a bit each
+        self._uses: dict[int, int] = {}  # by job number, how many jobs have had it, if more than one
         self._suspended: dict[int, float] = {}
+        self._size = math.inf
+        self._first_number = -1
+        self._first_submit_s = self._first_end_s = math.inf
+        self._last_submit_s = self._newest_s = -math.inf
 
     def rows(self, line: Record[str]) -> Iterator[_Row]:
         if line.value.lstrip().startswith((";", "#")):
             self._note_header(line.value)
             return
-        numbers = _numbers(line.value)
+        numbers = _numbers(self._context, line.value)
         if self._start is None:
+            self._first_number = int(numbers[0])
             self._begin(numbers[1])
         yield self._row(line, numbers)
 
@@ -99,8 +125,8 @@ class _Log:
         self._cluster = ", ".join(filter(None, (header.get("installation"), header.get("computer"), since)))
         context.cluster(self._cluster)
         if size := re.match(r"[1-9]\d{0,8}\b(?![.,]\d)", header.get("maxprocs", "")):
-            first = self._start + timedelta(seconds=submit_s if self._start == _EPOCH else 0)
-            self.notes.append(context.event(kind="pool", id=self._pool, time=first, note="max_slots", value=size[0]))
+            self._size = int(size[0])
+            context.size(self._pool, self._size)
         else:
             context.remark(f"The header has no MaxProcs. For `why` to answer, add --slots '{self._pool}=N'.")
 
@@ -108,9 +134,7 @@ class _Log:
         context, header = self._context, self._header
         try:
             start = context.time(context.options["start_time"]) or context.time(header.get("unixstarttime"))
-            if start is None and header.get("starttime"):
-                zone = find_zone(header["timezonestring"]) if header.get("timezonestring") else None
-                start = context.time(header["starttime"], tz=zone)
+            start = start or self._header_time("starttime")
         except ValueError as error:
             raise Refused(f"the log's start cannot be read: {error}. Give it with --start-time") from None
         if start is None:
@@ -120,87 +144,157 @@ class _Log:
             )
         return start
 
+    def _header_time(self, key: str) -> datetime | None:
+        zone = self._header.get("timezonestring")
+        return (
+            self._context.time(self._header[key], tz=find_zone(zone) if zone else None) if key in self._header else None
+        )
+
     def _row(self, line: Record[str], numbers: list[float]) -> _Row:
-        number, submit_s, wait_s, run_s, allocated, _, _, requested, _, _, status, *labels, preceding, _ = numbers
-        attrs = {"cluster": self._cluster}
-        for key, label in zip(("user", "group", "application", "queue", "partition"), labels, strict=True):
+        number, submit_s, wait_s, run_s, allocated, _, _, requested, limit_s, memory_kb, status = numbers[:11]
+        *labels, preceding, _ = numbers[11:]
+        attrs: dict[str, Any] = {"cluster": self._cluster}
+        for key, label in zip(_FIELDS[11:16], labels, strict=True):
             if label >= 0:
                 attrs[key] = self._header.get(f"{key} {label:.0f}", f"{label:.0f}")
         slots = allocated if allocated > 0 else requested
-        described = {
-            "pool": self._pool,
-            "slots": slots if slots > 0 else None,
-            "needs": [f"{preceding:.0f}"] if preceding > 0 else None,
-            "attrs": attrs,
-        }
-        return _Row(line, int(number), submit_s, wait_s, run_s, int(status), described)
+        if allocated > self._size:
+            self._context.warn("has more processors than the header's MaxProcs; check --slots", counting="job")
+        if limit_s > 0:
+            attrs["time_limit_s"] = round(limit_s)
+        if memory_kb > 0 and slots > 0:
+            attrs["memory_mb"] = round(memory_kb * slots / 1024)
+        described = {"pool": self._pool, "needs": [f"{preceding:.0f}"] if preceding > 0 else None, "attrs": attrs}
+        return _Row(line, int(number), submit_s, wait_s, run_s, int(status), slots, described)
 
     def job(self, rows: list[_Row]) -> Iterator[Event | Reject]:
         """Neighbouring lines with one job number. Where there are parts, the line that sums them up adds nothing."""
-        parts = [row for row in rows if row.status in _PARTS]
-        wanted = parts or {tuple(row.line.value.split()): row for row in rows}.values()
-        records = (Record(row, row.line.place, row.line.number, row.line.data) for row in wanted)
+        if parts := [row for row in rows if row.status in _PARTS]:
+            rows = self._with_one_size(parts)
+        elif len(rows) > 1:
+            rows = list({tuple(row.line.value.split()): row for row in rows}.values())
+        records = (Record(row, row.line.place, row.line.number, row.line.raw) for row in rows)
         return self._context.convert(records, self._events)
 
-    def _events(self, record: Record[_Row]) -> Iterator[Event | Reject]:
-        assert self._start is not None
-        row, described = record.value, record.value.described
-        for state, at_s, outcome in self._changes(row):
-            time = self._start + timedelta(seconds=at_s)
-            yield self._context.event(record, id=row.number, time=time, state=state, outcome=outcome, **described)
-            described = {}
+    def _with_one_size(self, parts: list[_Row]) -> list[_Row]:
+        """An attempt has one size. The mean keeps its processor-hours right."""
+        known = [part for part in parts if part.slots > 0 and part.run_s > 0]
+        if len({part.slots for part in known}) < 2:
+            return parts
+        self._context.remark("changed its size, and has its mean number of processors throughout", counting="job")
+        mean = round(sum(part.slots * part.run_s for part in known) / sum(part.run_s for part in known))
+        return [part._replace(slots=mean) for part in parts]
 
-    def _changes(self, row: _Row) -> list[tuple[str, float, str | None]]:
-        """Each (state, seconds from the log's start, outcome) of a line. Raises ValueError."""
-        end, outcome = _ENDINGS[row.status]
+    def _events(self, record: Record[_Row]) -> Iterator[Event | Reject]:
+        row = record.value
         suspended_s = self._suspended.get(row.number) if row.status in _PARTS else None
-        block, bit = divmod(row.number, 4096)
-        if suspended_s is None and self._seen[block] >> bit & 1:
-            raise ValueError(f"the job number '{row.number}' is that of an earlier line")
-        since_s = row.submit_s if row.submit_s >= 0 else suspended_s
-        if since_s is None:
-            raise ValueError("the submit time is unknown")
-        start_s = since_s + max(row.wait_s, 0)
-        changes: list[tuple[str, float, str | None]] = []
-        if row.wait_s >= 0 and suspended_s is None:
-            changes.append(("queued", since_s, None))
-        if row.status == _CANCELLED and row.run_s <= 0 and changes:
-            changes.append((end, start_s, outcome))
-        elif row.run_s < 0:
-            raise ValueError("the run time is unknown, and so is the end")
-        elif suspended_s is not None and (row.wait_s < 0 or start_s <= suspended_s):
-            if row.wait_s < 0 or start_s < suspended_s:
-                raise ValueError("this part of a preempted job has no start after the end of the part before")
-            # With no gap between two parts, the fold would order the resumption before the suspension.
-            changes += [("running", start_s + 1e-6, None), (end, start_s + row.run_s, outcome)]
+        changes = _changes(row, suspended_s)
+        if suspended_s is None:
+            self._begin_job(row)
+        id = str(row.number)
+        described: dict[str, Any] = {**row.described, "slots": row.slots if row.slots > 0 else None}
+        if use := self._uses.get(row.number):
+            id, described["attrs"]["reused_id"] = f"{id}~{use}", id
+        for at_s, fields in changes:
+            yield self._context.event(record, id=id, time=self._time(at_s), **fields, **described)
+            described = {}
+        self._newest_s = max(self._newest_s, at_s)
+        self._suspended.pop(row.number, None)
+        if fields["state"] == "suspended":
+            self._suspended[row.number] = at_s
+        elif "note" in fields:
+            self._context.remark("no run time, so it ended at an unknown time", counting="job")
         else:
-            changes += [("running", start_s, None), (end, start_s + row.run_s, outcome)]
+            self._first_end_s = min(self._first_end_s, at_s)
         if row.wait_s < 0:
             self._context.remark(
-                "no wait time, so no queued stage; the run is placed at the submit time", counting="job"
+                "no wait time, so no queued stage; the run is placed at its submit time", counting="job"
             )
+
+    def _begin_job(self, row: _Row) -> None:
+        """A log is sorted by submit time, so a line that repeats an earlier one is never the newest."""
+        block, bit = divmod(row.number, 4096)
+        if self._seen[block] >> bit & 1:
+            if row.status in _PARTS or row.submit_s <= self._last_submit_s:
+                raise ValueError(f"the job number '{row.number}' is that of an earlier line")
+            self._uses[row.number] = self._uses.get(row.number, 1) + 1
+            self._context.warn("has the number of an earlier job, and is stored as NUMBER~2 and so on", counting="job")
         self._seen[block] |= 1 << bit
-        self._suspended.pop(row.number, None)
-        if end == "suspended":
-            self._suspended[row.number] = start_s + row.run_s
-        return changes
+        self._first_submit_s = min(self._first_submit_s, row.submit_s)
+        self._last_submit_s = max(self._last_submit_s, row.submit_s)
+
+    def _time(self, at_s: float) -> datetime:
+        assert self._start is not None
+        return self._start + timedelta(seconds=at_s)
+
+    def state_period(self) -> None:
+        """A log that was cut lacks the jobs before its first line, or those submitted after its last."""
+        since_s = self._first_submit_s if self._first_number <= 1 else self._first_end_s
+        if since_s >= self._newest_s:
+            return
+        until = self._time(self._newest_s)
+        with suppress(ValueError):
+            end = self._header_time("endtime")
+            until = self._time(self._last_submit_s) if end and end > until + timedelta(hours=1) else until
+        if self._time(since_s) < until:
+            self._context.covers(self._time(since_s), until)
 
 
-def _numbers(text: str) -> list[float]:
-    words = text.partition(";")[0].split(maxsplit=_FIELDS)[:_FIELDS]
-    if len(words) < _FIELDS:
-        raise ValueError(f"the line has {count(len(words), 'field')} where the format has {_FIELDS}")
+def _changes(row: _Row, suspended_s: float | None) -> list[tuple[float, dict[str, Any]]]:
+    """Each change of state: its seconds from the log's start, and its event's fields. Raises ValueError."""
+    end = dict(zip(("state", "outcome"), _ENDINGS[row.status], strict=True))
+    since_s = row.submit_s if row.submit_s >= 0 else suspended_s
+    if since_s is None:
+        raise ValueError("the submit time is unknown")
+    start_s = since_s + max(row.wait_s, 0)
+    queued = [(since_s, {"state": "queued"})] if row.wait_s >= 0 and suspended_s is None else []
+    if row.status == _CANCELLED and row.run_s <= 0:
+        if queued:
+            return [*queued, (start_s, end)]
+        if row.run_s < 0 and suspended_s is None:  # nothing says that it ran
+            return [(since_s, {"state": "queued"}), (since_s, {**end, **_TIME_UNKNOWN})]
+    if suspended_s is not None and (row.wait_s < 0 or start_s < suspended_s):
+        raise ValueError("this part of a preempted job has no start after the end of the part before")
+    # With no gap between two parts, the fold would order the resumption before the suspension.
+    running_s = start_s + 1e-6 * (start_s == suspended_s)
+    if row.run_s < 0:
+        end = {**end, "state": "killed" if row.status == _CANCELLED else "completed", **_TIME_UNKNOWN}
+    return [*queued, (running_s, {"state": "running"}), (max(running_s, start_s + row.run_s), end)]
+
+
+def _numbers(context: Context, text: str) -> list[float]:
+    """A field that cannot be read is said, and counts as unknown."""
+    words = text.partition(";")[0].split(maxsplit=len(_FIELDS))[: len(_FIELDS)]
+    for delimiter in ";,|" if len(words) < len(_FIELDS) or words[0].endswith(",") else ():  # saved as a table
+        if text.count(delimiter) >= len(_FIELDS) - 1:
+            words = split_cells(text, delimiter)[: len(_FIELDS)]
+            break
+    if len(words) < len(_FIELDS):
+        raise ValueError(f"the line has {count(len(words), 'field')} where the format has {len(_FIELDS)}")
     try:
-        numbers = [float(word) for word in words]
-    except ValueError as error:
-        raise ValueError(f"{str(error).partition(': ')[2]:.60} is not a number") from None
-    if not all(-_MAX_S < number < _MAX_S for number in numbers[1:4]) or not abs(sum(numbers)) < 2**63:
-        raise ValueError("a number is out of range")
-    if numbers[0] < 0 or not numbers[0].is_integer():
-        raise ValueError(f"{words[0]!r} is not a job number")
-    if numbers[10] not in _ENDINGS:
-        raise ValueError(f"unknown status {words[10]!r}")
+        numbers = list(map(float, words))
+    except ValueError:
+        numbers = [math.nan]
+    if not math.hypot(*numbers) < _MAX_S or numbers[10] not in _ENDINGS:
+        numbers = [_number(context, field, word) for field, word in zip(_FIELDS, words, strict=True)]
+    if numbers[0] < 0 or numbers[0] % 1:
+        raise ValueError(f"{words[0]!r:.60} is not a job number")
     return numbers
+
+
+def _number(context: Context, field: str, word: str) -> float:
+    try:
+        number = context.number(word)
+        if number is not None and field.endswith(" time") and abs(number) >= _MAX_S:
+            raise ValueError(f"{word!r:.60} is out of range")
+        if field == "status" and number not in (None, *_ENDINGS):
+            raise ValueError(f"{word!r:.60} is not a status from -1 to 5")
+    except ValueError:
+        if field in _FIELDS[:2]:
+            raise
+        context.warn(f"the {field} could not be read, and counts as unknown", counting="line")
+        number = None
+    return -1 if number is None else number
 
 
 COLLECTOR = Collector(
