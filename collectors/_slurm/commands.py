@@ -24,6 +24,9 @@ _SQUEUE = {
     "EndTime": "end",
     "RestartCnt": "restarts",
     "NumCPUs": "ncpus",
+    "TimeLimit": "timelimit",
+    "PriorityLong": "priority",
+    "tres-alloc": "alloctres",
     "Partition": "partition",
     "NodeList": "nodelist",
     "UserName": "user",
@@ -34,7 +37,8 @@ _SQUEUE = {
 }
 _SACCT = (
     *("jobid", "state", "reason", "submit", "eligible", "start", "end", "suspended", "ncpus", "reqcpus"),
-    *("partition", "nodelist", "user", "account", "qos", "exitcode", "jobname"),
+    *("partition", "nodelist", "user", "account", "qos", "exitcode", "timelimit", "priority"),
+    *("reqtres", "alloctres", "jobname"),
 )
 _SINFO = {"%N": "nodelist", "%R": "partition", "%T": "state", "%c": "cpus", "%C": "cpusaiot", "%E": "reason"}
 _ENDED = "CA,CD,F,TO,NF,PR,BF,DL,OOM,RQ"
@@ -53,7 +57,7 @@ class Slurm:
 
     def settings(self) -> dict[str, str]:
         shown = self._run("scontrol", "show", "config")
-        return dict(re.findall(r"^(ClusterName|PrivateData|AccountingStorageType) += (.*?) *$", shown, re.MULTILINE))
+        return dict(re.findall(r"^(\w+) += (.*?) *$", shown, re.MULTILINE))
 
     def queue(self) -> Rows:
         """Jobs that have ended too, for the few minutes that Slurm remembers them."""

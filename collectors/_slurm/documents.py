@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .. import Refused
+from .. import Record, Refused
 from . import sinfo
 from .runs import ENDS, LIVE
 
@@ -21,6 +22,8 @@ _LOG_COLUMNS = {
     "EndTime": "end",
     "NodeList": "nodelist",
     "ProcCnt": "ncpus",
+    "NodeCnt": "nnodes",
+    "TimeLimit": "timelimitraw",
     "Tres": "reqtres",
     "Account": "account",
     "QOS": "qos",
@@ -30,23 +33,41 @@ _LOG_COLUMNS = {
     "ExitCode": "exitcode",
 }
 _LOG_KEY = re.compile(
-    rf"(?:^| )({'|'.join(_LOG_COLUMNS)}|GroupId|TimeLimit|NodeCnt|WorkDir|ReservationName|Gres|WcKey"
+    rf"(?:^| )({'|'.join(_LOG_COLUMNS)}|GroupId|WorkDir|ReservationName|Gres|WcKey"
     r"|ArrayJobId|ArrayTaskId|HetJobId|HetJobOffset|DerivedExitCode)="
 )
-_LOG_NAME = re.compile(r" Name=(.*)(?= JobState=\S+ Partition=)")
+_LOG_NAME = re.compile(r" Name=(.*)(?= JobState=\S+ Partition=)", re.DOTALL)
 _MESSAGE_COLUMNS = {
     "job_name": "jobname",
     "state": "state",
     "partition": "partition",
     "nodes": "nodelist",
     "total_cpus": "ncpus",
+    "total_nodes": "nnodes",
     "tres_req": "reqtres",
+    "tres_alloc": "alloctres",
+    "time_limit": "timelimit",
+    "priority": "priority",
     "username": "user",
     "account": "account",
     "qos": "qos",
     "cluster": "cluster",
     "exit_code": "exitcode",
 }
+
+
+def log_lines(lines: Iterable[Record[str]]) -> Iterator[Record[str]]:
+    """Each record of jobcomp/filetxt, whole again where the job's name has a line break."""
+    held = None
+    for line in lines:
+        if held and " JobState=" not in held.value and not line.value.startswith("JobId=") and len(held.value) < 4096:
+            held = Record(f"{held.value}\n{line.value}", held.place, held.number)
+            continue
+        if held:
+            yield held
+        held = line
+    if held:
+        yield held
 
 
 def from_log_line(line: str) -> list[dict[str, str]]:
@@ -63,17 +84,20 @@ def from_log_line(line: str) -> list[dict[str, str]]:
     return [_completed(row)]
 
 
-def from_json(job: Any) -> list[dict[str, str]]:
-    """The rows of a job and its steps, from sacct --json or a message of jobcomp/kafka or /elasticsearch."""
+def from_json(job: Any) -> list[dict[str, str]] | None:
+    """The rows of a job and its steps, from sacct --json or a message of jobcomp/kafka or /elasticsearch.
+
+    None for the rest of sacct's document, which comes after its jobs.
+    """
     keys = job.keys() if isinstance(job, dict) else set()
     if "jobid" in keys:
         return [_from_message(job)]
     if "meta" in keys and keys & {"nodes", "sinfo"}:
         raise Refused(f"sinfo --json is not read. Make the file with: {sinfo.COMMAND}")
-    if keys & {"jobs", "meta"}:  # the rest of the document, after its jobs
+    if keys & {"jobs", "meta"}:
         if job.get("errors"):
             raise ValueError(f"sacct failed, so jobs may be missing: {str(job['errors'])!r:.200}")
-        return []
+        return None
     if "job_id" not in keys or not isinstance(job.get("time"), dict):
         raise ValueError("not a job of sacct --json: job_id or time is missing")
     task, tasks = _text(job, "array", "task_id"), _text(job, "array", "task")
@@ -85,10 +109,12 @@ def from_json(job: Any) -> list[dict[str, str]]:
         "state": _state(_at(job, "state", "current")),
         "reason": _text(job, "state", "reason"),
         "submit": _text(job, "time", "submission"),
-        **{name: _text(job, "time", name) for name in ("eligible", "start", "end", "suspended")},
-        **{name: _text(job, name) for name in ("partition", "cluster", "user", "account", "qos")},
+        **{name: _text(job, "time", name) for name in ("eligible", "start", "end", "elapsed", "suspended")},
+        "timelimitraw": _text(job, "time", "limit"),
+        **{name: _text(job, name) for name in ("partition", "cluster", "user", "account", "qos", "priority")},
         "nodelist": _text(job, "nodes"),
-        "alloccpus": _allocated_cpus(job),
+        "alloctres": _tres(job, "allocated"),
+        "reqtres": _tres(job, "requested"),
         "reqcpus": _text(job, "required", "CPUs"),
         "exitcode": f"{_text(job, 'exit_code', 'return_code')}:0",
         "restarts": _text(job, "restart_cnt"),
@@ -104,6 +130,9 @@ def _from_message(message: dict[str, Any]) -> dict[str, str]:
         time = _text(message, f"@{column}")
         # These are in UTC, and do not say so.
         row[column] = f"{time}Z" if re.fullmatch(r"[\d-]+T[\d:]+", time) else time
+    # From 25.05 on, a message may also be sent when a job starts. It has no state.
+    if not row.get("state") and row["start"] and not row["end"]:
+        row["state"] = "RUNNING"
     keys = ("jobid", "array_job_id", "array_task_id", "het_job_id", "het_job_offset")
     row["jobid"] = _id(*(_text(message, key) for key in keys))
     return _completed(row)
@@ -131,8 +160,10 @@ def _state(current: Any) -> str:
     return str((flags or states or current or [""])[0])
 
 
-def _allocated_cpus(job: dict[str, Any]) -> str:
-    return next((_text(tres, "count") for tres in _list(job, "tres", "allocated") if _at(tres, "type") == "cpu"), "")
+def _tres(job: dict[str, Any], which: str) -> str:
+    """As text output has it: `cpu=8,gres/gpu=1`."""
+    named = (("/".join(filter(None, (_text(t, "type"), _text(t, "name")))), t) for t in _list(job, "tres", which))
+    return ",".join(f"{name}={_text(tres, 'count')}" for name, tres in named)
 
 
 def _at(value: Any, *path: str) -> Any:

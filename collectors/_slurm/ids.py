@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-# Slurm's own limit on an array, which is far more than any cluster has nodes.
-_MAX_NAMES = 4_000_001
+_MAX_TASKS = 4_000_001  # Slurm's own limit on an array
+_MAX_NODES = 200_000
 _JOB_ID = re.compile(r"(\d{1,10})(?:_(\d{1,10})|_\[([^\]]*)\]?|\+(\d{1,4}))?(?:\.(\S+))?", re.ASCII)
 _RANGE = re.compile(r"(\d{1,10})(?:-(\d{1,10})(?::([1-9]\d{0,9}))?)?", re.ASCII)
 
@@ -45,31 +45,33 @@ def job_id(text: str) -> JobId:
 def _tasks(text: str) -> list[str]:
     if re.fullmatch(r"0x[0-9a-fA-F]{1,1000001}", text) and int(text, 16):
         return [str(number) for number, bit in enumerate(reversed(f"{int(text, 16):b}")) if bit == "1"]
-    return _numbers(text)
+    return _numbers(text, _MAX_TASKS)
 
 
-def _numbers(text: str) -> list[str]:
+def _numbers(text: str, most: int) -> list[str]:
     """`08-10,20-24:2`. Leading zeros are kept."""
     numbers: list[str] = []
     for part in text.split(","):
         match = _RANGE.fullmatch(part)
-        span = range(int(match[1]), int(match[2] or match[1]) + 1, int(match[3] or 1)) if match else None
-        if not match or not span or len(numbers) + len(span) > _MAX_NAMES:
+        listed = range(int(match[1]), int(match[2] or match[1]) + 1, int(match[3] or 1)) if match else None
+        if not match or not listed or len(numbers) + len(listed) > most:
             raise ValueError(f"{text!r:.60} is not a list of numbers such as 1-3,7")
-        numbers += [str(number).zfill(len(match[1])) for number in span]
+        numbers += [str(number).zfill(len(match[1])) for number in listed]
     return numbers
 
 
 def node_names(text: str) -> list[str]:
     """`gpu[1-2],login` gives gpu1, gpu2 and login. Raises ValueError."""
+    if text.isalnum():
+        return [text]
     if not re.fullmatch(r"(?:[\w.,-]|\[[\d,-]+\])+", text):
         raise ValueError(f"{text!r:.60} is not a list of nodes such as gpu[1-4],login")
     names: list[str] = []
     for pattern in re.findall(r"(?:[^,\[]|\[[^\]]*\])+", text):
         found = [""]
         for index, part in enumerate(re.split(r"[\[\]]", pattern)):
-            endings = _numbers(part) if index % 2 else [part]
-            if len(names) + len(found) * len(endings) > _MAX_NAMES:
+            endings = _numbers(part, _MAX_NODES) if index % 2 else [part]
+            if len(names) + len(found) * len(endings) > _MAX_NODES:
                 raise ValueError(f"{text!r:.60} names too many nodes")
             found = [name + end for name in found for end in endings]
         names += found

@@ -44,9 +44,11 @@ class Node:
     """It is off to save power, and Slurm may start it."""
     reason: str
     partitions: set[str]
+    pools: set[str]
+    """Its partitions, or the pool of --one-pool."""
 
 
-def read_nodes(row: Mapping[str, str]) -> list[Node]:
+def read_nodes(row: Mapping[str, str], one_pool: str | None) -> list[Node]:
     """From a row of sinfo, keyed by `column_key`. Raises ValueError."""
     names = node_names(row.get("nodelist") or row.get("hostnames") or "")
     text = (row.get("statecomplete") or row.get("state", "")).lower()
@@ -63,8 +65,9 @@ def read_nodes(row: Mapping[str, str]) -> list[Node]:
     reason = "" if row.get("reason", "none").lower() in ("none", "(null)") else row["reason"]
     can_boot = state == "stopped" and words <= _SAVING_POWER
     partitions = {row.get("partition", "").removesuffix("*")} - {""}
+    pools = {one_pool} if one_pool else partitions
     idle_cpus = int(counts[1] if counts else cpus)
-    return [Node(name, state, text, int(cpus), idle_cpus, can_boot, reason, partitions) for name in names]
+    return [Node(name, state, text, int(cpus), idle_cpus, can_boot, reason, partitions, pools) for name in names]
 
 
 def merged(listed: Iterable[Node]) -> list[Node]:
@@ -72,22 +75,22 @@ def merged(listed: Iterable[Node]) -> list[Node]:
     nodes: dict[str, Node] = {}
     for node in listed:
         first = nodes.setdefault(node.name, node)
-        first.partitions = first.partitions | node.partitions
+        first.partitions, first.pools = first.partitions | node.partitions, first.pools | node.pools
     return list(nodes.values())
 
 
 def shared_partitions(nodes: Iterable[Node]) -> set[str]:
-    return {partition for node in nodes if len(node.partitions) > 1 for partition in node.partitions}
+    return {partition for node in nodes if len(node.pools) > 1 for partition in node.pools}
 
 
 def _worker_fields(node: Node, shared: set[str], cluster: str) -> dict[str, Any]:
     """All of its event but the time."""
-    own = bool(node.partitions) and shared.isdisjoint(node.partitions)
+    own = bool(node.pools) and shared.isdisjoint(node.pools)
     return {
         "kind": "worker",
         "id": node.name,
         "state": node.state,
-        "pool": min(node.partitions) if own else None,
+        "pool": min(node.pools) if own else None,
         "slots": node.cpus if own else 0,
         "reason": None if node.state == "running" else node.reason or node.slurm_state,
         "attrs": {"cluster": cluster, "cpus": str(node.cpus), "partitions": ",".join(sorted(node.partitions))},
@@ -98,7 +101,7 @@ def partition_sizes(nodes: Iterable[Node], shared: set[str], busy_cpus: Mapping[
     """`max_slots` for each partition. `busy_cpus` are those of each partition's own jobs, if they are known."""
     members: dict[str, list[Node]] = {}
     for node in nodes:
-        for partition in sorted(node.partitions):
+        for partition in sorted(node.pools):
             members.setdefault(partition, []).append(node)
     sizes = {}
     for partition, its_nodes in members.items():

@@ -1,29 +1,23 @@
-"""From a row with sacct's column names, whichever form it came in, to runs."""
+"""From a row with sacct's column names to runs. Every form of file comes through here, and so does the watcher."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from .. import Context
+from .. import MAX_SKEW, Context
 from .ids import job_id
-from .runs import ENDS, LIVE, Run
-from .times import RecordTimes, duration_s, length_s
+from .resources import CPU_COLUMNS, resources
+from .runs import ENDS, HELD, LIVE, STEP, Run
+from .times import RecordTimes
 
-STEP = "step"
-"""The state of a run that stands for one of a job's steps."""
 _NO_NODES = frozenset({"none assigned", "(null)", "none"})
 _NOTHING = frozenset({"", "None", "(null)", "N/A", "Unknown"})
-_ATTRS = ("cluster", "user", "account", "qos")
+_ATTRS = ("cluster", "user", "account", "qos", "priority")
 _STATE = re.compile(r"([A-Z_]*)(?: BY ?(\d*))?(\+?)")
-_CPUS_IN_TRES = re.compile(r"(?:^|,)cpu=(\d+)(?:,|$)")
-_COUNT = re.compile(r"(\d{1,9}(?:\.\d+)?(?:[Ee]\+?0?\d)?)(K?)")
-CPU_COLUMNS = ("alloccpus", "ncpus", "alloctres", "reqcpus", "reqtres")
-"""What a job was given, and then what it asked for."""
 # The clocks of a cluster's hosts may differ by this much. Past it, times in the wrong order are a fault of the record.
-_SKEW_S = 60
+_SKEW_S = MAX_SKEW.total_seconds()
 
 
 def state_of(text: str) -> str | None:
@@ -39,50 +33,66 @@ def state_of(text: str) -> str | None:
     return longer[0] if len(longer) == 1 else None
 
 
+def known_state(text: str) -> str:
+    if (state := state_of(text)) is None:
+        raise ValueError(f"{text!r:.60} is not a job state of Slurm")
+    return state
+
+
 class RowReader:
-    """Rows are keyed by `column_key`. A column that the source lacks must be absent, not empty."""
+    """Rows are keyed by `column_key`. A column that the source lacks must be absent, not empty.
+
+    A cell that cannot be read is said, and its row is then read as if it had no such column.
+    """
 
     def __init__(self, context: Context) -> None:
         self._context = context
         self._times = RecordTimes(context)
 
-    def runs(self, row: Mapping[str, str], origin: str) -> list[Run]:
+    def runs(self, row: dict[str, str], origin: str) -> list[Run]:
         """One run, or one for each task of `7_[1-3]`. Raises ValueError."""
         ids, group, step = job_id(row.get("jobid") or row.get("jobidraw") or "")
-        submit, eligible, start, end = self._times.read(row)
+        length_s = self._times.length_s
+        wait_s = None if step else length_s("Planned", row.get("planned") or row.get("reserved"))
+        suspended_s = length_s("Suspended", row.get("suspended")) or 0
+        elapsed_s = length_s("Elapsed", row.get("elapsedraw") or row.get("elapsed"))
+        run_s = None if elapsed_s is None else elapsed_s + suspended_s  # Elapsed leaves out the time suspended
+        submit, eligible, start, end = self._times.read(row, wait_s, run_s)
         if step:
             return [Run(ids[0], STEP, start=start, end=end)]
-        state = state_of(row["state"]) if "state" in row else "" if end else "RUNNING" if start else "PENDING"
+        state = self._context.cell("State", known_state, row["state"]) if "state" in row else None
         if state is None:
-            raise ValueError(f"{row['state']!r:.60} is not a job state of Slurm")
-        run = Run("", LIVE.get(state, state), submit, eligible, start, end, knows_eligible="eligible" in row)
-        self._settle_times(run, row)
+            state = "" if end or (start and "end" not in row) else "RUNNING" if start else "PENDING"
+        # A held job's Eligible is only when it would have been.
+        run = Run(ids[0], LIVE.get(state, state), submit, None if state in HELD else eligible, start, end)
+        run.knows_eligible = "eligible" in row or state in HELD
+        self._settle_times(run, row, run_s)
+        self._cross_check(run, row, wait_s, run_s, suspended_s)
         run.origin = origin
-        run.restarts = _count(row.get("restarts", ""))
+        if restarts := row.get("restarts"):
+            run.restarts = self._context.cell("Restarts", self._context.whole_number, restarts)
         run.reason = "" if row.get("reason", "") in _NOTHING else row["reason"]
-        run.about = _about(run, row, group)
-        if run.about["slots"] is None and not row.keys().isdisjoint(CPU_COLUMNS):
-            self._context.remark("has no usable number of CPUs, and counts as one slot", counting="record")
-        if len(ids) == 1:
-            run.id = ids[0]
-            return [run]
-        return [replace(run, id=id) for id in ids]
+        run.about = self._about(run, row, group)
+        return [run] if len(ids) == 1 else [replace(run, id=id) for id in ids]
 
-    def _settle_times(self, run: Run, row: Mapping[str, str]) -> None:
+    def _settle_times(self, run: Run, row: dict[str, str], run_s: float | None) -> None:
         ended = run.state in ENDS
-        if ended and ("start" not in row or "end" not in row):
-            run_s = length_s(row)
-            if run_s is not None and "end" not in row:
-                run.end = run.start and run.start + run_s
-            elif run_s is not None:
-                run.start = run.end and run.end - run_s
-            run.lost = "end" not in row and run.end is None
+        if ended and run.start is None and row.get("nodelist") and not _never_started(run, row):
+            row.pop("start", None)  # it had nodes, so it did start
+        if ended and run_s is not None and "end" not in row:
+            run.end = run.start and run.start + run_s
+        elif ended and run_s is not None and "start" not in row:
+            run.start = run.end and run.end - run_s
         # A live job's End, and a pending job's Start, are forecasts.
-        if not ended and run.state != "COMPLETING":
+        if not ended and run.state not in ("COMPLETING", "RESIZING"):
             run.end = None
         if run.state == "PENDING" or _never_started(run, row):
             run.start, run.end = None, run.end or (run.start if ended else None)
-            run.lost &= run.end is None
+        elif run.start is None and "start" not in row:
+            if not ended:
+                raise ValueError("the job is running, and its Start is not known")
+            run.end = None  # or its run would count as waiting
+        run.lost = ended and run.end is None
         # After a resize, Submit and Eligible are the time of the resize.
         if run.start and run.submit and run.start < run.submit - (0 if run.submit == run.eligible else _SKEW_S):
             self._context.remark("started before its Submit, as after a resize: no wait is shown", counting="record")
@@ -92,46 +102,61 @@ class RowReader:
         if run.end is not None and run.end < (run.start or run.first) - _SKEW_S:
             raise ValueError("the job ends before it begins; check --tz and the order of the columns")
 
+    def _cross_check(
+        self, run: Run, row: dict[str, str], wait_s: float | None, run_s: float | None, suspended_s: float
+    ) -> None:
+        check = self._context.cross_check
+        if run.start and run.eligible and run.eligible <= run.start:
+            check("Planned and Start less Eligible", wait_s, run.start - run.eligible)
+        if not (run.start and run.end and run.state in ENDS):
+            return
+        advice = "" if "suspended" in row else "If jobs were suspended, add the column Suspended"
+        check("Elapsed and End less Start", run_s, run.end - run.start, advice=advice)
+        if suspended_s > max(0, run.end - run.start):
+            self._context.warn("Suspended is longer than the run, and was left out", counting="record")
+        else:
+            run.suspended_s = max(0, suspended_s)
 
-def _never_started(run: Run, row: Mapping[str, str]) -> bool:
+    def _about(self, run: Run, row: dict[str, str], group: str) -> dict[str, Any]:
+        attrs: dict[str, Any] = {name: row[name] for name in _ATTRS if row.get(name, "") not in _NOTHING}
+        if "priority" in attrs:
+            attrs["priority"] = attrs["priority"].removesuffix(".0")
+        cpus, counts = resources(self._context, row)
+        if cpus is None and not row.keys().isdisjoint(CPU_COLUMNS):
+            self._context.remark("has no usable number of CPUs, and counts as one slot", counting="record")
+        minutes = self._times.length_s("TimelimitRaw", row.get("timelimitraw"))
+        if limit_s := 60 * minutes if minutes else self._times.length_s("Timelimit", row.get("timelimit")):
+            attrs["time_limit_s"] = str(round(limit_s))
+        # Slurm gives 0 for a job that was killed, and in some versions of --json for every job.
+        if run.state in ENDS and run.start and (code := re.fullmatch(r"([1-9]\d*):\d+", row.get("exitcode", ""))):
+            attrs["exit_code"] = code[1]
+        if run.suspended_s:
+            attrs["suspended_s"] = str(round(run.suspended_s))
+        if run.state == "CANCELLED" and (canceller := re.fullmatch(r"(?i)CANCELLED by (\d+)", row["state"])):
+            attrs["cancelled_by_uid"] = canceller[1]
+        pool = row.get("partition", "")
+        if "," in pool:
+            partitions = [name for name in re.split(r" *, *", pool) if name] or [""]
+            # Once the job has started, Slurm lists that partition first.
+            partitions = partitions[:1] if run.start else sorted(set(partitions))
+            pool = ",".join(partitions)
+        if one_pool := self._context.options["one_pool"]:
+            attrs["partition"], pool = pool, one_pool
+        elif "," in pool:
+            attrs["waits_in"], pool = pool, pool.partition(",")[0]
+        nodes = row.get("nodelist", "") if run.start is not None else ""
+        return {
+            "name": row.get("jobname", "")[:1024],
+            "pool": pool or None,
+            "group_id": group,
+            "host": None if nodes.endswith("+") else nodes if len(nodes) <= 4096 else f"{nodes[:4093]}...",
+            "slots": cpus,
+            "attrs": attrs | counts,
+        }
+
+
+def _never_started(run: Run, row: dict[str, str]) -> bool:
     """Slurm often gives a job that never had nodes a Start, which equals its End."""
     if nodes := row.get("nodelist"):
         return nodes.lower() in _NO_NODES or (nodes.startswith("None") and nodes.endswith("+"))
     return run.start == run.end and run.state in ("CANCELLED", "DEADLINE", "REVOKED")
-
-
-def _about(run: Run, row: Mapping[str, str], group: str) -> dict[str, Any]:
-    attrs = {name: row[name] for name in _ATTRS if row.get(name, "") not in _NOTHING}
-    if run.state in ENDS and run.start is not None:
-        # Slurm gives 0 for a job that was killed, and in some versions of --json for every job.
-        if code := re.fullmatch(r"([1-9]\d*):\d+", row.get("exitcode", "")):
-            attrs["exit_code"] = code[1]
-        if suspended_s := duration_s(row.get("suspended", "")):
-            attrs["suspended_s"] = str(suspended_s)
-    if canceller := re.fullmatch(r"(?i)CANCELLED by (\d+)", row.get("state", "")):
-        attrs["cancelled_by_uid"] = canceller[1]
-    nodes = row.get("nodelist", "") if run.start is not None else ""
-    return {
-        "name": row.get("jobname", "")[:1024],
-        "pool": row.get("partition"),
-        "group_id": group,
-        "host": None if nodes.endswith("+") else nodes if len(nodes) <= 4096 else f"{nodes[:4093]}...",
-        "slots": _cpus(row),
-        "attrs": attrs,
-    }
-
-
-def _cpus(row: Mapping[str, str]) -> int | None:
-    for column in CPU_COLUMNS:
-        text = row.get(column, "")
-        if column.endswith("tres"):
-            text = match[1] if (match := _CPUS_IN_TRES.search(text)) else ""
-        if cpus := _count(text):
-            return cpus
-    return None
-
-
-def _count(text: str) -> int | None:
-    """sacct writes 2048 as 2K, unless it is given --noconvert."""
-    match = _COUNT.fullmatch(text)
-    return round(float(match[1]) * (1024 if match[2] else 1)) if match else None

@@ -48,6 +48,10 @@ LIVE = {
     "COMPLETING": "COMPLETING",
     "STAGE_OUT": "COMPLETING",
 }
+# A job in one of these states is held, whatever its reason says.
+HELD = frozenset({"REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"})
+STEP = "step"
+"""The state of a run that stands for one of a job's steps."""
 # The pending reasons of a job that may not run yet. Under any other it waits for nodes.
 HOLDS = frozenset(
     {
@@ -56,6 +60,7 @@ HOLDS = frozenset(
         "JobHoldMaxRequeue",
         "JobArrayTaskLimit",
         "DependencyNeverSatisfied",
+        "ReservationDeleted",
         "job requeued in held state",
         "launch failed requeued held",
         "user env retrieval failed requeued held",
@@ -87,6 +92,7 @@ class Run:
     about: dict[str, Any] = field(default_factory=dict)
     """The descriptive fields of its events."""
     origin: str = ""
+    suspended_s: float = 0
 
     @property
     def first(self) -> float:
@@ -128,7 +134,8 @@ def ending(run: Run, *, seen_completing: bool = False) -> list[Mark]:
     state, outcome = ENDS[run.state]
     reason = None if run.state == "COMPLETED" else run.state
     if run.start is None:
-        return [Mark(state, run.end, reason=reason, outcome=outcome)]
+        # Approximate, so that the record of the cluster that did run the job replaces it.
+        return [Mark(state, run.end, run.state == "REVOKED", reason=reason, outcome=outcome)]
     if run.gone is None or (state == "completed" and not seen_completing):
         return [Mark(state, run.end, True, reason=reason, outcome=outcome)]
     return [
@@ -149,17 +156,33 @@ def recorded(run: Run, now: float) -> list[Mark]:
     if run.start is not None:
         marks.append(Mark("running", run.start, approximate=True))
     if run.lost and marks:
-        return [*marks, given_up(run.state, marks[-1].time)]
+        return [*marks, given_up(run.state, max(marks[-1].time, run.gone or 0))]
     return marks + ending(run)
 
 
-def to_events(context: Context, run: Run, attempt: int, marks: list[Mark]) -> list[Event | Reject]:
+def suspension(run: Run) -> list[Mark]:
+    """Accounting has only the total. A job runs at its start and nearly always at its end, so it goes in between.
+
+    All three are exact, since one exact `running` from a hook would set an approximate resumption aside.
+    """
+    assert run.start is not None
+    assert run.end is not None
+    half_s = (run.end - run.start - run.suspended_s) / 2
+    suspended = Mark("suspended", run.start + half_s, step="time unknown")
+    return [Mark("running", run.start), suspended, Mark("running", run.end - half_s)]
+
+
+def to_events(
+    context: Context, id: str, attempt: int, marks: list[Mark], about: dict[str, Any], origin: str
+) -> list[Event | Reject]:
     """Only the last event describes the job in full, since the fold takes the last value stated."""
-    record, events = Record(run.id, run.origin), []
+    record, pool, events = Record(id, origin), {"pool": about.get("pool")}, []
     for mark in marks:
-        fields = mark._asdict() | (run.about if mark is marks[-1] else {"pool": run.about.get("pool")})
-        fields["time"] = datetime.fromtimestamp(mark.time, UTC)
-        if fields.pop("time_unknown"):
+        state, time, approximate, step, reason, outcome, time_unknown = mark
+        fields = {"state": state, "time": datetime.fromtimestamp(time, UTC), "approximate": approximate}
+        if step or reason or outcome:
+            fields |= {"step": step, "reason": reason, "outcome": outcome}
+        if time_unknown:
             fields |= {**TIME_UNKNOWN, "source": "slurm"}
-        events.append(context.event(record, id=run.id, attempt=attempt, **fields))
+        events.append(context.event(record, id=id, attempt=attempt, **fields, **(about if mark is marks[-1] else pool)))
     return events

@@ -10,6 +10,7 @@ from lifecycle.events import Event
 
 from .. import Context, Record, Refused, Reject, Source
 from . import tables
+from .coverage import state_sharing
 from .nodes import changes, facts, merged, partition_sizes, read_nodes, shared_partitions
 
 COMMAND = "{ date +%s; sinfo --all --Node --format='%N|%R|%T|%c|%E'; } > nodes.txt"
@@ -28,19 +29,15 @@ def find_layout(head: str) -> tables.Layout | None:
 def read(source: Source, layout: tables.Layout, context: Context) -> Iterator[Event | Reject]:
     if "partition" not in layout.keys or {"cpus", "cpusaiot"}.isdisjoint(layout.keys):
         raise Refused(f"it does not give each node's partition and CPUs. Make the file with: {COMMAND}")
-    cluster = context.options["cluster"] or ""
+    cluster, one_pool = context.options["cluster"] or "", context.options["one_pool"]
     context.cluster(cluster)
     said: dict[str, object] = {}
     for time, lines in _snapshots(source, layout, context):
-        nodes = merged(context.convert(lines, lambda line: read_nodes(tables.split(line.value, layout))))
+        nodes = merged(context.convert(lines, lambda line: read_nodes(tables.split(line.value, layout), one_pool)))
         shared = shared_partitions(nodes)
         current = facts(nodes, shared, partition_sizes(nodes, shared, None), cluster)
         yield from (context.event(lines[0], **fields) for fields in changes(said, current, time.timestamp()))
-        if shared:
-            context.remark(
-                f"The partitions {', '.join(sorted(shared))} share nodes. CPUs that one of them uses count as idle in "
-                "the others, so `idle` is too high there. `lifecycle watch slurm` gets this right."
-            )
+        state_sharing(context, [node.pools for node in nodes])
     context.remark("Each node is taken to stay as sinfo last showed it. Before the first snapshot it is unknown.")
 
 

@@ -11,8 +11,8 @@ from itertools import groupby
 from operator import attrgetter
 
 from .. import LifecycleError
-from .rows import STEP
-from .runs import Run
+from .records import one_per_run
+from .runs import STEP, Run
 
 _as_tuple = attrgetter(*(field.name for field in fields(Run)))
 
@@ -33,11 +33,11 @@ class Spool:
             self._database.executemany("INSERT INTO runs VALUES (?, ?)", packed)
 
     def jobs(self) -> Iterator[list[Run]]:
-        """The runs of each job, oldest first."""
+        """The runs of each job id, oldest first."""
         rows = self._database.execute("SELECT run FROM runs ORDER BY id, rowid")
         for _, records in groupby((Run(*marshal.loads(row[0])) for row in rows), attrgetter("id")):
             found = list(records)
-            runs = sorted((run for run in found if run.state != STEP), key=attrgetter("first"))
+            runs = one_per_run([run for run in found if run.state != STEP])
             for step in found:
                 if step.state == STEP and not any(_take(run, step) for run in reversed(runs)):
                     self.lone_steps += 1

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from .. import Record, Refused, column_key, split_cells
+from .. import Context, Record, Refused, column_key, split_cells
 from .ids import looks_like_job_id
 from .rows import state_of
 
@@ -118,36 +118,47 @@ def _fits(cells: list[str], width: int) -> bool:
     return len(cells) == width or (len(cells) > width and not "".join(cells[width:]).strip())
 
 
-def row_lines(lines: Iterable[Record[str]], layout: Layout) -> Iterator[Record[str]]:
-    """The text of each row below the header. Titles above it, empty rows and repeats of it are skipped."""
+def row_lines(lines: Iterable[Record[str]], layout: Layout, context: Context) -> Iterator[Record[str]]:
+    """The text of each row below the header, and of each repeat of the header. Titles and empty rows are skipped."""
     lines = iter(lines)
     if layout.header:
         next((line for line in lines if line.value.strip() == layout.header), None)
-    blank = f"- \t{layout.delimiter}"
-    body = (line for line in lines if line.value.strip(blank) and line.value.strip() != layout.header)
-    return _joined(body, layout) if layout.delimiter else body
+    body = (line for line in lines if line.value.strip(f"- \t{layout.delimiter}"))
+    if not layout.delimiter or _FREE_TEXT.isdisjoint(layout.keys):
+        return body
+    return _joined(body, layout, context)
 
 
-def _joined(lines: Iterator[Record[str]], layout: Layout) -> Iterator[Record[str]]:
-    """Mends the rows that a line break in free text, such as `sbatch --wrap` in SubmitLine, has cut in pieces."""
+def _joined(lines: Iterator[Record[str]], layout: Layout, context: Context) -> Iterator[Record[str]]:
+    """Mends the rows that a line break in free text, such as a name or `sbatch --wrap`, has cut in pieces."""
     keys, delimiter = layout.keys, layout.delimiter
+    whole = len(keys) - 1
     pieces: list[Record[str]] = []
     marks = 0
+
+    def goes_on(text: str, count: int) -> bool:
+        if keys[min(marks, whole)] not in _FREE_TEXT or len(pieces) > _MAX_LINES_IN_ROW or text.startswith("sacct:"):
+            return False
+        if count >= whole:
+            return marks == 0 and text.strip() != layout.header
+        # After a whole row, a line that begins with a job's id is the next row, cut short.
+        return marks < whole or not (count and looks_like_job_id(text.partition(delimiter)[0].strip('" ')))
+
+    def rows() -> list[Record[str]]:
+        if len(pieces) < 2 or marks < whole:
+            return pieces
+        context.remark("goes on over several lines, as a name with a line break does", counting="record")
+        text, raw = "\n".join(piece.value for piece in pieces), b"\n".join(piece.data for piece in pieces)
+        return [Record(text, pieces[0].place, pieces[0].number, raw)]
+
     for line in lines:
         count = line.value.count(delimiter)
-        if pieces and (count >= len(keys) - 1 or keys[marks] not in _FREE_TEXT or len(pieces) > _MAX_LINES_IN_ROW):
-            yield from pieces
+        if not goes_on(line.value, count):
+            yield from rows()
             pieces, marks = [], 0
-        if not pieces and count >= len(keys) - 1:
-            yield line
-            continue
         pieces.append(line)
         marks += count
-        if marks >= len(keys) - 1:
-            text = "\n".join(piece.value for piece in pieces)
-            yield Record(text, line.place, pieces[0].number, b"\n".join(piece.data for piece in pieces))
-            pieces, marks = [], 0
-    yield from pieces
+    yield from rows()
 
 
 def split(line: str, layout: Layout) -> dict[str, str]:

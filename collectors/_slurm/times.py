@@ -3,63 +3,72 @@
 from __future__ import annotations
 
 import itertools
-import re
-from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
 from .. import Context
 
-_COLUMNS = ("submit", "eligible", "start", "end")
+_COLUMNS = {"submit": "Submit", "eligible": "Eligible", "start": "Start", "end": "End"}
 _EARLY = datetime(1971, 1, 1, tzinfo=UTC)
 _LATE = datetime(2100, 1, 1, tzinfo=UTC)
-_DURATION = re.compile(r"(?:(\d{1,6})-)?(?:(\d{1,6}):)?(\d{1,2}):(\d\d)(?:\.\d+)?", re.ASCII)
+_NO_LENGTH = frozenset({"invalid", "unlimited", "partition_limit", "not_set"})
 _DAY_S = 86400
 
 Times = tuple[float | None, ...]
 
 
-def duration_s(text: str) -> int | None:
-    """`[D-][HH:]MM:SS`, or seconds. None for anything else, such as INVALID."""
-    if match := _DURATION.fullmatch(text):
-        days, hours, minutes, seconds = (int(part or 0) for part in match.groups())
-        return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
-    return int(text) if text.isascii() and text.isdigit() and len(text) < 11 else None
-
-
-def length_s(row: Mapping[str, str]) -> int | None:
-    """From Start to End. Slurm's Elapsed leaves out the time suspended."""
-    elapsed_s = duration_s(row.get("elapsedraw") or row.get("elapsed") or "")
-    return None if elapsed_s is None else elapsed_s + (duration_s(row.get("suspended", "")) or 0)
-
-
 class RecordTimes:
     def __init__(self, context: Context) -> None:
         self._context = context
+        self._read_length = lru_cache(maxsize=4096)(self._length)
         self._clocks_go_back = lru_cache(maxsize=4096)(self._go_back_near)
 
-    def read(self, row: Mapping[str, str]) -> Times:
-        """Submit, Eligible, Start and End, in seconds since 1970. Raises ValueError."""
-        read = {text: self._read(text, _EARLY) for text in dict.fromkeys(row.get(name, "") for name in _COLUMNS)}
-        times = tuple(read[row.get(name, "")] for name in _COLUMNS)
-        if any(time is not None and self._clocks_go_back(int(time // _DAY_S)) for time in read.values()):
-            return self._best_reading(row, times)
-        return times
+    def length_s(self, column: str, text: str | None) -> float | None:
+        """Slurm's `[D-][HH:]MM:SS`, or seconds."""
+        return self._context.cell(column, self._read_length, text) if text else None
 
-    def _read(self, text: str, near: datetime) -> float | None:
+    def _length(self, text: str) -> float | None:
+        if text.lower() in _NO_LENGTH:
+            return None
+        return self._context.seconds(f"0:{text}" if text.count(":") == 1 else text)
+
+    def read(self, row: dict[str, str], wait_s: float | None, run_s: float | None) -> Times:
+        """Submit, Eligible, Start and End, in seconds since 1970. A cell that is no time is taken out of the row.
+
+        `wait_s` and `run_s` are the lengths that the record states from Eligible to Start, and from Start to End.
+        """
+        times: list[float | None] = []
+        previous: str | None = None
+        time: float | None = None
+        for key, column in _COLUMNS.items():
+            text = row.get(key)
+            if text != previous:
+                previous, time = text, self._context.cell(column, self._seconds, text, _EARLY) if text else 0
+            if time is None and text:
+                del row[key]
+            times.append(time or None)
+        if any(map(self._clocks_go_back, {time // _DAY_S for time in times if time})):
+            return self._best_reading(row, times, wait_s, run_s)
+        return tuple(times)
+
+    def _seconds(self, text: str, near: datetime) -> float:
+        """0 if it is unknown."""
+        if len(text) == 10 and text[0] == "1" and text.isascii() and text.isdigit():
+            return float(text)
         if text.endswith("+"):
             raise ValueError(f"the time {text!r:.60} is cut short; run sacct with --parsable2")
-        time = self._context.time(text, near=near) if text else None
-        return None if time is None else time.timestamp()
+        time = self._context.time(text, near=near)
+        return time.timestamp() if time else 0
 
-    def _go_back_near(self, day: int) -> bool:
+    def _go_back_near(self, day: float) -> bool:
         before, after = (datetime.fromtimestamp((day + n) * _DAY_S, self._context.tz).utcoffset() for n in (-1, 2))
         return (after or timedelta()) < (before or timedelta())
 
-    def _best_reading(self, row: Mapping[str, str], early: Times) -> Times:
-        late = [self._read(row.get(name, ""), _LATE) for name in _COLUMNS]
+    def _best_reading(
+        self, row: dict[str, str], early: list[float | None], wait_s: float | None, run_s: float | None
+    ) -> Times:
+        late = [self._seconds(row.get(key, ""), _LATE) or None for key in _COLUMNS]
         readings = list(itertools.product(*(dict.fromkeys(pair) for pair in zip(early, late, strict=True))))
-        run_s, wait_s = length_s(row), duration_s(row.get("planned") or row.get("reserved") or "")
 
         def faults(times: Times) -> int:
             known = [time for time in times if time is not None]

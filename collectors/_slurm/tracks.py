@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from .runs import BLOCKING, ENDS, HOLDS, Mark, Run, ending, given_up, waiting
+from .runs import BLOCKING, ENDS, HOLDS, Mark, Run, ending, given_up, suspension, waiting
 
 # How long a job may be COMPLETING, with no word from accounting on whether it was killed, until it counts as finishing.
 _OUTCOME_PATIENCE_S = 30
@@ -33,6 +33,8 @@ class Track:
     """It has been seen COMPLETING."""
     closing: list[str] = field(default_factory=list)
     """The changes from End on that have been given. Accounting may add to them after the job has gone."""
+    use: int = 1
+    """2 or more if other jobs had its id before."""
 
     def advance(self, phase: str, now: float) -> list[Mark]:
         """`phase` is how squeue shows it, as a value of LIVE; empty once it is gone."""
@@ -62,6 +64,8 @@ class Track:
             else:
                 self.running_since = start
                 yield Mark("running", start, approximate=start == run.start)
+            if run.suspended_s and not self.seen:  # only accounting knows of it
+                yield from suspension(run)
         if self.state == "assigned" and phase != "CONFIGURING" and self._has_left_configuring(phase):
             # Exact, so that the Start of a later import does not erase the time before it.
             self.running_since = max(self.changed, min(math.floor(self.seen), run.end or math.inf))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import time
 from collections import Counter
@@ -11,11 +12,12 @@ from typing import Any
 
 from lifecycle.events import Event
 
-from .. import AttemptNumbers, Context, KnownAttempt, Record, Reject, SourceDown
-from .attempts import number
+from .. import Context, KnownAttempt, Record, Reject, SourceDown
+from .attempts import about, sort_into_jobs, stored_id
 from .commands import Rows, Slurm
+from .coverage import state_sharing
 from .nodes import Node, changes, facts, merged, partition_sizes, read_nodes, shared_partitions
-from .rows import RowReader
+from .rows import RowReader, known_state
 from .runs import ENDS, Run, to_events
 from .spool import with_steps
 from .tracks import Track
@@ -43,7 +45,8 @@ def poll(context: Context, state: dict[str, Any]) -> Iterator[Event | Reject]:
     asked = time.time()
     accounted = state.setdefault("accounted", asked)
     until = accounted + _CATCH_UP_S if asked - accounted > _CATCH_UP_S else None
-    if has_accounting and jobs.try_accounting(lambda: slurm.ended_between(accounted - _OVERLAP_S, until)):
+    answered = has_accounting and jobs.try_accounting(lambda: slurm.ended_between(accounted - _OVERLAP_S, until))
+    if answered:
         state["accounted"] = until or asked
     now = time.time()
     jobs.take_queue(slurm.queue(), now)
@@ -54,6 +57,19 @@ def poll(context: Context, state: dict[str, Any]) -> Iterator[Event | Reject]:
     state["runs"] = [asdict(track) for track in jobs.tracks.values()]
     sees_all_jobs = not context.options["user"] and "jobs" not in settings.get("PrivateData", "").split(",")
     yield from _node_events(context, state.setdefault("said", {}), node_rows, jobs, sees_all_jobs, now)
+    if not sees_all_jobs:
+        context.remark("Other users' jobs are hidden (--user or PrivateData), so no idle time is shown.")
+    elif answered and until is None:
+        context.covers(since=context.last_poll)
+    elif not has_accounting and now - state.get("polled", now) < _listed_for_s(settings):
+        context.covers()
+    state["polled"] = now
+
+
+def _listed_for_s(settings: dict[str, str]) -> float:
+    """How long the queue still lists a job that has ended."""
+    age = re.match(r"\d+", settings.get("MinJobAge", ""))
+    return (int(age[0]) or math.inf) if age else 0
 
 
 class _Jobs:
@@ -75,10 +91,17 @@ class _Jobs:
         except SourceDown as error:
             self._context.remark(f"Carrying on without accounting until it answers: {error}")
             return False
-        by_start = {(track.run.id, track.run.start): key for key, track in self.tracks.items()}
+        by_id: dict[str, list[Key]] = {}
+        for key in self.tracks:
+            by_id.setdefault(key[0], []).append(key)
         for run in with_steps(self._context.convert(rows, self._runs)):
-            # The record of a resized job no longer has the Submit time.
-            key = _key(run) if run.submit else by_start.get((run.id, run.start), _key(run))
+            # The record of a resized job has the time of the resize as its Submit, and may have it as its Start.
+            key = _key(run)
+            if key not in self.tracks and run.start and run.submit in (None, run.start):
+                key = next((k for k in by_id.get(run.id, ()) if _runs_at(self.tracks[k].run, run.start)), key)
+                if key != _key(run):
+                    earlier = self.tracks[key].run
+                    run.submit, run.eligible, run.start = earlier.submit, earlier.eligible, earlier.start
             if run.state in ENDS and (key in self.tracks or not only_tracked):
                 self._recorded[key] = run
         return True
@@ -95,9 +118,10 @@ class _Jobs:
 
     def _queued_runs(self, record: Record[dict[str, str]]) -> list[tuple[Run, str]]:
         row = record.value
-        if state := row.get("state"):
-            row["state"] = {"REQUEUED": "PENDING", "RESIZING": "RUNNING"}.get(state, state)
-        if state in ENDS:
+        # The queue's times may be forecasts, so nothing can be told from them without the state.
+        state = known_state(row.get("state", ""))
+        row["state"] = {"REQUEUED": "PENDING", "RESIZING": "RUNNING"}.get(state, state)
+        if row["state"] in ENDS:
             row["nodelist"] = row.get("nodelist") or "None assigned"
         return [(run, row["dependency"]) for run in self._runs(record)]
 
@@ -122,29 +146,37 @@ class _Jobs:
             phase = _update(track, listed, record)
             if listed is None and track.run.state not in ENDS and newest.get(key[0], 0) > key[1]:
                 track.run.state = "REQUEUED"
-            yield from to_events(self._context, track.run, track.attempt, track.advance(phase, now))
+            marks, id = track.advance(phase, now), stored_id(key[0], track.use)
+            yield from to_events(self._context, id, track.attempt, marks, about(track.run, track.use), track.run.origin)
             track.run.about.pop("needs", None)
             if listed is None and record is None:
                 del self.tracks[key]
 
     def _start_tracks(self) -> None:
-        fresh = {key: run for key, run in (self._recorded | self.listed).items() if key not in self.tracks}
-        stored = self._context.stored(id for id, _ in fresh)
-        numbers = {id: AttemptNumbers(self._context, stored.get(id, ())) for id, _ in fresh}
         tasks: dict[str, list[str]] = {}
         for run in self.listed.values():
             tasks.setdefault(run.about["group_id"], []).append(run.id)
+        fresh: dict[str, list[Run]] = {}
+        for key, run in sorted((self._recorded | self.listed).items()):
+            if key not in self.tracks:
+                run.about["needs"] = _needs(run.id, self._dependencies.get(key, ""), tasks)
+                fresh.setdefault(run.id, []).append(run)
         # The store may lag behind, or be out of reach beyond Kafka.
+        remembered: dict[str, list[KnownAttempt]] = {}
         for (id, first), track in self.tracks.items():
-            if id in numbers and all(attempt.number != track.attempt for attempt in numbers[id].known):
-                numbers[id].known.append(KnownAttempt(track.attempt, first, track.run.end, "", track.run.submit))
-        for key, run in sorted(fresh.items()):
-            run.about["needs"] = _needs(run.id, self._dependencies.get(key, ""), tasks)
-            self.tracks[key] = Track(number(self._context, run, numbers[run.id]).number, run)
+            attempt = KnownAttempt(track.attempt, first, track.run.end, submitted_s=track.run.submit)
+            remembered.setdefault(stored_id(id, track.use), []).append(attempt)
+        for job in sort_into_jobs(self._context, fresh, remembered=remembered):
+            for run, attempt in job.runs:
+                self.tracks[_key(run)] = Track(attempt.number, run, use=job.use)
 
 
 def _key(run: Run) -> Key:
     return run.id, run.first
+
+
+def _runs_at(run: Run, time: float) -> bool:
+    return run.start is not None and run.start <= time < (run.end or math.inf)
 
 
 def _update(track: Track, listed: Run | None, record: Run | None) -> str:
@@ -162,6 +194,8 @@ def _update(track: Track, listed: Run | None, record: Run | None) -> str:
         run.state = old.state
     run.gone = max(run.gone or 0, old.gone or 0) or None
     run.about["needs"] = old.about.get("needs")
+    if old.start and old.about["slots"]:  # a job that shrinks keeps its size, or its past would seem idle
+        run.about["slots"] = max(old.about["slots"], run.about["slots"] or 0)
     track.run = run
     return phase
 
@@ -182,11 +216,11 @@ def _needs(id: str, dependency: str, tasks: dict[str, list[str]]) -> list[str] |
 def _node_events(
     context: Context, said: dict[str, Any], rows: Rows, jobs: _Jobs, sees_all_jobs: bool, now: float
 ) -> Iterator[Event | Reject]:
-    readable = list(context.convert(rows, lambda row: [read_nodes(row.value)]))
+    readable = list(context.convert(rows, lambda row: [read_nodes(row.value, context.options["one_pool"])]))
     nodes = merged(node for listed in readable for node in listed)
-    partitions = {partition for node in nodes for partition in node.partitions}
+    state_sharing(context, [node.pools for node in nodes])
     # The CPUs of jobs that we cannot see are as good as another partition's.
-    shared = shared_partitions(nodes) if sees_all_jobs else partitions
+    shared = shared_partitions(nodes) if sees_all_jobs else {pool for node in nodes for pool in node.pools}
     sizes = partition_sizes(nodes, shared, _busy_cpus(jobs.listed.values(), nodes))
     current = facts(nodes, shared, sizes, jobs.cluster)
     for key in () if len(readable) < len(rows) else said.keys() - current.keys():

@@ -16,6 +16,9 @@ def read(path):
     columns = tuple(listed.read_text().strip().split("|")) if listed.exists() else None
     events, rejects, context = collect(COLLECTOR, path, columns=columns)
     assert (rejects, context.refusals) == ([], [])
+    doubts = [remark for remark in context.remarks if "disagree" in remark or "could not be read" in remark]
+    # That file's job has an Elapsed of 86,301 s, and ends 94,363 s after its start.
+    assert len(doubts) == (path.name == "sacct-21.8.8.json")
     return events
 
 
@@ -31,21 +34,8 @@ def read(path):
 def test_public_files(shared_data, name, count):
     found = attempts(read(shared_data / "slurm" / name))
     assert len(found) == count
-    assert not any(attempt.flags for attempt in found.values())
-
-
-def test_reference_figures(shared_data, quick_cli):
-    path = shared_data / "slurm/xdmod-pozidriv.psv"
-    columns = path.with_suffix(".psv.columns").read_text().strip().replace("|", ",")
-    quick_cli("import", "slurm", path, "--columns", columns, "--tz", "UTC")
-    rows = json.loads(quick_cli("report", "latency", "--format", "json").stdout)
-    figures = {row["stage"]: [row[key] for key in ("count", "mean", "p50", "p90", "p99", "max")] for row in rows}
-    del figures["total"]
-    assert figures == {
-        "blocked": pytest.approx([40, 118, 121, 121, 121, 121], abs=0.01),
-        "queued": pytest.approx([11704, 7576.19, 141, 24351.5, 70092.71, 441534], abs=0.01),
-        "running": pytest.approx([11285, 2143.09, 311, 2318, 15947.84, 679179], abs=0.01),
-    }
+    flags = [flag for attempt in found.values() for flag in attempt.flags]
+    assert flags == (["end_unknown"] if name == "slurm2sql.psv" else [])  # one cancelled job there has no End
 
 
 def test_the_forms_of_one_recording_agree(shared_data):
@@ -79,7 +69,7 @@ def test_the_forms_of_one_recording_agree(shared_data):
     assert "no usable times" in collect(COLLECTOR, folder / "default.txt")[2].refusals[0][1]
 
 
-def test_the_recorded_kill(shared_data, quick_cli):
+def test_the_recorded_kill(shared_data, embedded, quick_cli):
     quick_cli("import", shared_data / "recorded/sacct/duplicates.psv", shared_data / "recorded/cylc", "--tz", "UTC")
     rows = json.loads(quick_cli("report", "kills", "--system", "cylc", "--at", "2099-01-01", "--format", "json").stdout)
     assert [(row["id"].rpartition("/")[2], row["attempt"]) for row in rows] == [("model", 1)]

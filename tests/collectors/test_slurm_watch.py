@@ -155,13 +155,15 @@ def test_a_requeue_first_seen_half_way_keeps_its_number(slurm):
     }
 
 
-def test_a_resized_job_is_one_attempt(slurm):
-    resized = job("COMPLETED", submit=20, eligible=20, **STARTED, end=40)
+@pytest.mark.parametrize("start", [10, 20])
+def test_a_resized_job_is_one_attempt(slurm, start):
+    resized = job("COMPLETED", submit=20, eligible=20, start=start, nodelist="c1", end=40, ncpus="1")
     slurm.poll(15, job("RUNNING", **STARTED))
     slurm.poll(45, job("COMPLETING", **STARTED, end=40), resized)
     slurm.poll(50, (), resized)
     slurm.poll(55, (), resized)
     assert stages(slurm.events) == {("7", 1): [("queued", 10), ("running", 30), ("finishing", 5)]}
+    assert attempts(slurm.events)["7", 1].slots == 2
 
 
 @pytest.mark.parametrize(("private", "pool", "size"), [("none", "cpu", 8), ("jobs,usage", "", 5)])
@@ -183,6 +185,74 @@ def test_a_node_that_is_resumed_just_after_it_was_first_seen_is_running(slurm):
     slurm.poll(0, nodes=[NODE | {"state": "drained"}])
     slurm.poll(30)
     assert attempts(slurm.events, "worker")["c1", 1].state == "running"
+
+
+@pytest.mark.parametrize(
+    ("state", "reason"),
+    [
+        ("REQUEUE_HOLD", "job requeued in held state"),
+        ("REQUEUE_HOLD", "Prolog failed"),
+        ("SPECIAL_EXIT", "None"),
+        ("RESV_DEL_HOLD", "Reservation course was deleted"),
+    ],
+)
+@pytest.mark.parametrize("seen_before", [False, True])
+def test_a_held_state_is_blocked_whatever_its_reason(slurm, state, reason, seen_before):
+    if seen_before:
+        slurm.poll(5, job("PENDING", reason="Priority"))
+    slurm.poll(15, job(state, reason=reason))
+    assert attempts(slurm.events)["7", 1].state == "blocked"
+    slurm.poll(25, job("PENDING", reason="Priority", eligible=20))
+    waits = stages(slurm.events)["7", 1]
+    assert sum(seconds for stage, seconds in waits if stage == "blocked") == (5 if seen_before else 20)
+    assert waits[-1] == ("queued", None)
+
+
+def test_polls_are_covered_only_while_no_job_can_be_missed(slurm):
+    def is_covered(at, **answers):
+        slurm.context.periods.clear()
+        slurm.poll(at, **answers)
+        return bool(slurm.context.periods)
+
+    assert [is_covered(0), is_covered(30, accounts=None), is_covered(60)] == [True, False, True]
+    assert [is_covered(at) for at in (50_000, 50_030)] == [False, True]  # not until it has caught up
+    slurm.settings = "AccountingStorageType = (null)\nMinJobAge = 300 sec\n"
+    assert [is_covered(at) for at in (50_060, 51_000, 51_030)] == [True, False, True]
+    slurm.context = COLLECTOR.context(user=("ada",))
+    assert not is_covered(51_060)
+
+
+def test_several_partitions_and_one_pool(slurm):
+    nodes = [NODE, NODE | {"partition": "high"}]
+    slurm.poll(5, job("PENDING", partition="high,cpu"), nodes=nodes)
+    waiting = attempts(slurm.events)["7", 1]
+    assert (waiting.pool, waiting.attrs["waits_in"]) == ("cpu", "cpu,high")
+    assert slurm.context.shared == {"cpu": {"high"}, "high": {"cpu"}}
+    slurm.poll(15, job("RUNNING", **STARTED, partition="high"), nodes=nodes)
+    assert attempts(slurm.events)["7", 1].pool == "high"
+
+    slurm.events, slurm.state, slurm.context = [], {}, COLLECTOR.context(one_pool="tern")
+    slurm.poll(15, job("RUNNING", **STARTED, partition="high"), nodes=nodes)
+    running, node = attempts(slurm.events)["7", 1], attempts(slurm.events, "worker")["c1", 1]
+    assert (running.pool, running.attrs["partition"], node.pool, node.slots) == ("tern", "high", "tern", 8)
+    assert slurm.context.shared == {}
+
+
+def test_a_suspension_that_only_accounting_saw(slurm):
+    slurm.poll(200, (), job("COMPLETED", **STARTED, end=110, suspended="00:01:00"))
+    assert stages(slurm.events)["7", 1] == [("queued", 10), ("running", 20), ("suspended", 60), ("running", 20)]
+
+
+def test_an_id_that_another_job_had_is_no_retry(slurm):
+    slurm.poll(30, (), job("COMPLETED", **STARTED, end=20))
+    slurm.context.history = slurm.events
+    slurm.poll(9000)
+    slurm.poll(10_000, job("PENDING", submit=9990, eligible=9990))
+    slurm.poll(10_030, job("RUNNING", submit=9990, eligible=9990, start=10_010))
+    assert {key: (job.state, job.flags) for key, job in attempts(slurm.events).items()} == {
+        ("7", 1): ("completed", []),
+        ("7~2", 1): ("running", ["reused_id"]),
+    }
 
 
 def test_without_slurm_the_command_says_so(quick_cli, tmp_path):

@@ -10,7 +10,7 @@ import pytest
 
 from lifecycle._base.settings import load_settings
 from lifecycle._store import open_store
-from lifecycle.collectors._slurm import COLLECTOR, importing, sinfo
+from lifecycle.collectors._slurm import COLLECTOR, forms, sinfo
 from lifecycle.events import Event
 from lifecycle.fold import fold
 from tests.conftest import ROOT
@@ -96,7 +96,7 @@ def test_a_job_is_followed_through_every_phase_and_a_requeue(slurm, watch):
     assert (second.attempt, stages(second), second.outcome, second.flags) == (2, ["blocked"], "cancellation", [])
 
     # Accounting knows less than the watcher saw, and importing it takes nothing away.
-    slurm.run("bash", "-c", importing.COMMAND)
+    slurm.run("bash", "-c", forms.COMMAND)
     watch.events += COLLECTOR.collect(slurm.folder / "jobs.txt", context=watch.context)
     assert [(a.stages, a.end_time) for a in watch.attempts(job)] == [(a.stages, a.end_time) for a in (first, second)]
 
@@ -131,7 +131,7 @@ def test_a_drained_node_and_another_partitions_cpus_are_not_idle(slurm, watch, c
 
     cli("watch", "slurm", "--once", "--cluster", "testbed", "--user", "root")
     pools = {row["pool"]: (row["busy"], row["idle"]) for row in ask("report", "capacity") if row["pool"]}
-    assert pools == {"batch": (0, 1), "debug": (1, 1)}
+    assert pools == {"batch": (0, None), "debug": (1, None)}
 
     slurm.run("scontrol", "update", "NodeName=n2", "State=DRAIN", "Reason=next")
     watch.until("n2", "stopping")
@@ -144,6 +144,61 @@ def test_a_drained_node_and_another_partitions_cpus_are_not_idle(slurm, watch, c
     slurm.run("scontrol", "update", "NodeName=n1", "State=RESUME")
     watch.until("n1", "running")
     assert stages(watch.attempts("n1")[0]) == ["running", "down", "running"]
+
+
+def test_held_states_and_several_partitions(slurm, watch):
+    special, held = slurm.submit("sleep 600", "--ntasks=2"), slurm.submit("sleep 600", "--ntasks=2")
+    for job in (special, held):
+        until(lambda job=job: slurm.ended("Prolog", job), "the job is launched")
+    either = slurm.submit("sleep 600", "--partition=debug,batch", "--time=5")
+    watch.until(either, "queued")
+    (waiting,) = watch.attempts(either)
+    assert waiting.attrs.items() >= {"waits_in": "batch,debug", "time_limit_s": "300", "nodes": "1"}.items()
+
+    slurm.run("scontrol", "requeuehold", "State=SpecialExit", special)
+    slurm.run("scontrol", "requeuehold", held)
+    slurm.run("scontrol", "create", "reservation=course", "StartTime=now+1hour", "Duration=5", "Users=root", "Nodes=n1")
+    reserved = slurm.submit("true", "--reservation=course")
+    slurm.run("scontrol", "delete", "reservation=course")
+    for job, state in {special: "SPECIAL_EXIT", held: "REQUEUE_HOLD", reserved: "RESV_DEL_HOLD"}.items():
+        slurm.await_state(job, state)
+        watch.poll()
+        assert stages(watch.attempts(job)[-1]) == ["blocked"]
+    watch.until(either, "running")
+    assert (
+        watch.attempts(either)[0].pool == slurm.run("squeue", "--noheader", f"--jobs={either}", "--format=%P").strip()
+    )
+
+
+def test_the_recipe_gives_true_figures_for_a_suspension_and_a_resize(slurm, watch):
+    job = slurm.submit("sleep 600", "--nodes=2", "--ntasks=4", "--no-kill")
+    watch.until(job, "running")
+    time.sleep(3)
+    slurm.run("scontrol", "update", f"JobId={job}", "NumNodes=1")
+    time.sleep(3)
+    slurm.run("scancel", job)
+    paused = slurm.submit("sleep 600")
+    until(lambda: slurm.ended("Prolog", paused), "the job is launched")
+    for command in ("suspend", "resume"):
+        time.sleep(4)
+        slurm.run("scontrol", command, paused)
+    slurm.run("scancel", paused)
+    sacct = ("sacct", "-X", f"--jobs={job},{paused}", "--format=State")
+    until(lambda: slurm.run(*sacct).count("CANCELLED") == 2, "accounting has both")
+    watch.until(job, "killed")
+    assert [(attempt.slots, attempt.flags) for attempt in watch.attempts(job)] == [(4, [])]
+
+    slurm.run("bash", "-c", forms.COMMAND)
+    context = COLLECTOR.context()
+    events = list(COLLECTOR.collect(slurm.folder / "jobs.txt", context=context))
+    assert not [remark for remark in context.remarks if "disagree" in remark or "could not be read" in remark]
+    (resized,), (suspended,) = (fold(event for event in events if event.id == id) for id in (job, paused))
+    assert (resized.attrs["resized"], resized.slots in (2, 3, 4), stages(resized)[:2]) == (
+        "4,2",
+        True,
+        ["queued", "running"],
+    )
+    assert sum(stage.seconds for stage in suspended.stages if stage.stage == "suspended") == pytest.approx(4, abs=2)
 
 
 def test_every_form_that_slurm_writes_gives_the_same_jobs(slurm):

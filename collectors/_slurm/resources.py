@@ -1,0 +1,60 @@
+"""What a job was given, or else what it asked for: CPUs, GPUs, nodes and memory."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+
+from .. import Context
+
+CPU_COLUMNS = ("alloccpus", "ncpus", "alloctres", "reqcpus", "reqtres")
+_IN_TRES = re.compile(r"(?:^|,)(cpu|node|mem|gres/gpu)(:[^=,]*)?=(\d{1,15}(?:\.\d+)?)([KMGTP]?)(?=,|$)", re.ASCII)
+_REQUESTED_MEMORY = re.compile(r"(\d{1,15}(?:\.\d+)?)([KMGTP]?)([cn]?)", re.ASCII)
+
+
+def resources(context: Context, row: Mapping[str, str]) -> tuple[int | None, dict[str, str]]:
+    """The number of CPUs, and the attributes `gpus`, `nodes` and `memory_mb` where they are known."""
+
+    def count(key: str, column: str) -> int | None:
+        return context.cell(column, _count, context, row[key]) if row.get(key) else None
+
+    given, asked = _tres(row.get("alloctres", "")), _tres(row.get("reqtres", ""))
+    cpus = count("alloccpus", "AllocCPUS") or count("ncpus", "NCPUS") or given.get("cpu")
+    cpus = cpus or count("reqcpus", "ReqCPUS") or asked.get("cpu")
+    tres = asked | given
+    nodes = given.get("node") or count("allocnodes", "AllocNodes") or count("nnodes", "NNodes")
+    nodes = nodes or asked.get("node") or count("reqnodes", "ReqNodes")
+    memory_mb = tres.get("mem")
+    if not memory_mb and (stated := _REQUESTED_MEMORY.fullmatch(row.get("reqmem", ""))):
+        # Before 21.08, c and n say whether it is for each CPU or for each node.
+        memory_mb = _megabytes(stated[1], stated[2]) * ({"c": cpus, "n": nodes, "": 1}[stated[3]] or 0)
+    attrs = {"gpus": tres.get("gres/gpu"), "nodes": nodes, "memory_mb": memory_mb}
+    return cpus, {name: str(value) for name, value in attrs.items() if value}
+
+
+def _count(context: Context, text: str) -> int | None:
+    """sacct writes 2048 as 2K, unless it is given --noconvert. Of a range of nodes, the least counts."""
+    if text.isascii() and text.isdigit():
+        return int(text)
+    if text.endswith("K"):
+        return round((context.number(text[:-1]) or 0) * 1024)
+    return context.whole_number(text.partition("-")[0] or text)
+
+
+def _megabytes(number: str, unit: str) -> int:
+    return round(float(number) * 2.0 ** (10 * "KMGTP".index(unit or "M") - 10))
+
+
+@lru_cache(maxsize=4096)
+def _tres(text: str) -> dict[str, int]:
+    """From `cpu=8,mem=16G,gres/gpu:a100=2`. GPUs are added up over their types unless their total is there too."""
+    totals: dict[str, int] = {}
+    by_type: dict[str, int] = {}
+    for name, kind, number, unit in _IN_TRES.findall(text):
+        value = _megabytes(number, unit) if name == "mem" else round(float(number) * (1024 if unit else 1))
+        if kind:
+            by_type[name] = by_type.get(name, 0) + value
+        else:
+            totals[name] = value
+    return by_type | totals
