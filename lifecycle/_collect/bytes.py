@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import codecs
 import io
-import json
 import re
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import IO, Any
 
 from .records import Refused
@@ -20,27 +19,21 @@ MAX_LINE_BYTES = 16 * 2**20
 MAX_PACKING_RATIO = 500
 FREE_UNPACKED_BYTES = 256 * 2**20
 PIPE_KEPT_BYTES = 4 * 2**20
-WORD = re.compile(rb"[\w\x80-\xff]+")
-STRAY_BYTES = "lifecycle.windows-1252"
-
-
-def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    byte = error.object[error.start]
-    return bytes([byte]).decode("cp1252", "ignore") or chr(byte), error.start + 1
-
-
-codecs.register_error(STRAY_BYTES, _as_windows_1252)
+_BEYOND_ASCII = re.compile(rb"([\x80-\xff]+)")
+_ENCODINGS = ["utf_8", "cp1252", "latin_1"]  # the last has the five bytes that Windows-1252 leaves out
 
 
 def decode(data: bytes) -> str:
-    """UTF-8, with any other byte read as Windows-1252: one job's name in another locale spoils no other's."""
-    return data.decode(errors=STRAY_BYTES)
+    """UTF-8 or Windows-1252, word by word: in a scheduler's records each user's text comes in that user's locale."""
+    return "".join(part.decode() if part.isascii() else _decode_letters(part) for part in _BEYOND_ASCII.split(data))
 
 
-def find_encoding(start: bytes) -> str:
-    """Which form of Unicode, by the mark or the first letter. A log truncated while open begins with zeros."""
-    return json.detect_encoding(start if any(start[:4]) else b"").removesuffix("-sig")
+@lru_cache(maxsize=2**15)
+def _decode_letters(letters: bytes) -> str:
+    from charset_normalizer import from_bytes
+
+    # With no sample to weigh (chunk_size=0), the first encoding that fits is taken, so UTF-8 never loses to a guess.
+    return str(from_bytes(letters, chunk_size=0, steps=1, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best())
 
 
 class ChunkFile(io.RawIOBase):

@@ -6,6 +6,7 @@ import codecs
 import contextlib
 import hashlib
 import io
+import json
 import os
 import re
 import sys
@@ -22,6 +23,7 @@ from . import tables as _tables
 from .records import Record, Refused
 
 _HEAD_BYTES = 2**16
+_WORD = re.compile(rb"[\w\x80-\xff]+")
 
 
 class Source:
@@ -43,7 +45,7 @@ class Source:
         self.rejects: list[Reject] = []
         self._data = data
         self._given_encoding = encoding and codecs.lookup(encoding).name.removesuffix("-sig")
-        self._stray_word = ""  # the first with bytes that were read as Windows-1252
+        self._odd_word = ""
         # Absolute, so that a reject is the same one from whichever folder its import is repeated.
         self._place = str(self.path or self.name)
         self._line_number = 0
@@ -186,10 +188,15 @@ class Source:
         self._line_number = 0
 
     def _decoded(self, raw: bytes) -> str:
+        """Keeps the first word that was not UTF-8, or that has a byte which fits no letter, for the summary."""
         text = _bytes.decode(raw)
-        if not self._stray_word and text.encode() != raw:
-            words = (_bytes.decode(word) for word in _bytes.WORD.findall(raw) if _bytes.decode(word).encode() != word)
-            self._stray_word = next(words)[:40]
+        if self._odd_word:
+            return text
+        if self._encoding != "utf-8" and "\ufffd" in text:
+            self._odd_word = next(word for word in _WORD.findall(raw) if "\ufffd".encode() in word).decode()[:40]
+        elif text.encode() != raw.replace(codecs.BOM_UTF8, b""):
+            words = ((_bytes.decode(word), word) for word in _WORD.findall(raw))
+            self._odd_word = next((read[:40] for read, word in words if read.encode() != word), "")
         return text
 
     def _text(self) -> io.TextIOWrapper:
@@ -204,14 +211,15 @@ class Source:
 
     @cached_property
     def _encoding(self) -> str:
-        found = _bytes.find_encoding(self._start)
-        # A file in UTF-16 shows it, and its byte order too.
-        return found if found != "utf-8" or self._given_encoding in (None, "utf-16", "utf-32") else self._given_encoding
+        """UTF-16 and UTF-32 show in the first bytes, with their byte order. A log truncated while open has zeros."""
+        shown = json.detect_encoding(self._start if any(self._start[:4]) else b"").removesuffix("-sig")
+        return shown if shown != "utf-8" or self._given_encoding in (None, "utf-16", "utf-32") else self._given_encoding
 
-    @property
+    @cached_property
     def _start_text(self) -> str:
-        errors = _bytes.STRAY_BYTES if self._encoding == "utf-8" else "replace"
-        return self._start.decode(self._encoding, errors).removeprefix("\ufeff")
+        is_utf8 = self._encoding == "utf-8"
+        text = _bytes.decode(self._start) if is_utf8 else self._start.decode(self._encoding, "replace")
+        return text.removeprefix("\ufeff")
 
     @cached_property
     def _start(self) -> bytes:

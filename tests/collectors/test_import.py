@@ -138,6 +138,7 @@ def test_the_summary_names_any_other_encoding(quick_cli):
     assert "Encoding     UTF-16\n" in said("utf-16")
     assert "Windows-1252, as in 'ñáîðêà'. If that looks wrong, name the encoding, as in --encoding" in said("cp1251")
     assert "Encoding     CP1251\n" in said("cp1251", "--encoding", "windows-1251")
+    assert "some bytes are not ASCII, and were lost, as in '\ufffd" in said("cp1251", "--encoding", "ascii")
 
 
 @pytest.mark.parametrize(

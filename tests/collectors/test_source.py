@@ -60,6 +60,11 @@ def test_one_name_in_another_encoding_spoils_no_other_wherever_it_stands():
     assert lines[1].data == b"caf\xe9"
 
 
+@pytest.mark.parametrize("word", ["é", "Ã©", "\u200b\x85", "🙂🙂", "±§¤¤¤", "构建", "\ufffd"])
+def test_utf8_is_never_taken_for_anything_else(word):
+    assert numbered(text_source(f"a{word}b".encode() + b",\x93caf\xe9\x94,\x81")) == [(1, f"a{word}b,“café”,\x81")]
+
+
 @pytest.mark.parametrize("encoding", ["cp1251", "koi8-r", "utf-8-sig", "utf-16", "utf-16-be"])
 def test_a_named_encoding(encoding):
     source = Source("input", data='{"name": "сборка"}\n'.encode(encoding), encoding=encoding)
