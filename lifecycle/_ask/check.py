@@ -1,32 +1,37 @@
-"""Thresholds on the reports, for cron, CI and the overview page."""
+"""The alarms: thresholds on the reports, for cron, CI and the pages alike."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from lifecycle._base.errors import NotFound, UsageError
+from lifecycle._base.filters import NO_START, Filters
 from lifecycle._base.message import Question, Value
 from lifecycle._base.sql import named_queries
 from lifecycle._base.text import clock, count, duration
 from lifecycle._store import Store
 
-from .lookup import Ambiguous, find_pool, listed, newest_events, quoted
-from .reports import Filters, run_report
+from .coverage import Moment, Records, bind, systems
+from .lookup import Ambiguous, find_pool, find_system
+from .reports import run_report
 from .why.causes import split
-from .why.spans import EPOCH, load_spans
+from .why.spans import load_spans
 
 _SQL = named_queries("lifecycle.queries", "internal/check.sql")
-_Rows = list[dict[str, Any]]
+_Row = dict[str, Any]
+# The queue's own figure is a sample, so it miscounts only when it is off by more than this many, and by over half.
+_MISCOUNT = 20
 
 
 @dataclass(frozen=True)
 class Thresholds:
     pending: int = 100
     pending_for_s: float = 1800
+    starved_for_s: float = 86400
     stuck_for_s: float = 1800
     orphaned_for_s: float = 1800
     idle_for_s: float = 600
@@ -46,10 +51,8 @@ class Finding:
     question: Question
 
     @property
-    def command(self) -> str:
-        from lifecycle._present.wording import command_line
-
-        return command_line(self.question)
+    def title(self) -> str:
+        return _CHECKS[self.check][0] if self.check in _CHECKS else "No data"
 
 
 @dataclass
@@ -58,54 +61,103 @@ class _Run:
     limits: Thresholds
     system: str
     pool: str
-    at: datetime
-    asked_at: datetime | None
+    moment: Moment
+    at: datetime | None
     """None for now."""
+    records: dict[str, Records]
 
-    def rows(self, report: str, since: datetime | None = None, **options: Any) -> _Rows:
+    def rows(self, report: str, since: datetime | None = None, **options: Any) -> list[_Row]:
         filters = Filters(self.system, self.pool, since=since)
-        return run_report(self.store, report, filters, now=self.at, **options).rows
+        return run_report(self.store, report, filters, now=self.moment.now, **options).rows
 
     @functools.cached_property
-    def pending(self) -> _Rows:
-        return [row for row in self.rows("pending") if row["pending"]]
+    def queues(self) -> list[_Row]:
+        return self.rows("pending")
 
-    def ago(self, seconds: float) -> datetime:
-        return self.at - timedelta(seconds=min(seconds, (self.at - EPOCH).total_seconds()))
+    def waited_over(self, seconds: float) -> list[_Row]:
+        """The queues whose oldest pending job has waited longer than this."""
+        return [row for row in self.queues if row["pending"] and row["oldest"] > seconds]
 
-    def finding(self, check: str, place: tuple[str, str], problem: str, report: str, **params: Value) -> Finding:
-        system, pool = place
-        question = Question("report", report, params | {"at": self.asked_at, "system": system, "pool": pool})
+    def latest(self, system: str, seconds: float) -> tuple[datetime, datetime]:
+        """The period of this length that ends at the system's horizon."""
+        horizon = self.records[system].horizon
+        return _before(horizon, seconds), horizon
+
+    def found(self, check: str, row: _Row, problem: str, report: str, **params: Value) -> Finding:
+        """About the row's system and pool."""
+        system, pool = row["system"], row["pool"]
+        if self.records[system].ended and check != "overlap":
+            problem += f", when the records end at {clock(self.records[system].horizon)}"
+        question = Question("report", report, params | {"at": self.at, "system": system, "pool": pool})
         return Finding(check, system, pool, problem, question)
 
 
+def _queue(row: _Row) -> str:
+    return f"{count(row['pending'], 'job')} pending, the oldest for {duration(row['oldest'])}"
+
+
 def _pending(run: _Run) -> Iterator[Finding]:
-    for row in run.pending:
-        if row["pending"] > run.limits.pending and row["oldest"] > run.limits.pending_for_s:
-            problem = f"{count(row['pending'], 'job')} pending, the oldest for {duration(row['oldest'])}"
-            place = (row["system"], row["pool"])
-            yield run.finding("pending", place, problem, "pending", by="group_id")
+    for row in run.waited_over(run.limits.pending_for_s):
+        if row["pending"] > run.limits.pending:
+            yield run.found("pending", row, _queue(row), "pending", by="group_id")
+
+
+def _starved(run: _Run) -> Iterator[Finding]:
+    """However short the queue: it has waited very long, or for a while in which none of the pool's jobs ran."""
+    limits = run.limits
+    for (system,), rows in _grouped(run.waited_over(min(limits.pending_for_s, limits.starved_for_s)), "system").items():
+        since, _ = run.latest(system, limits.pending_for_s)
+        query = bind(run.store, run.moment, _SQL["working_pools"], {"system": system, "since": since})
+        working = {row["pool"] for row in run.store.query(*query).rows}
+        for row in rows:
+            if row["pool"] not in working and row["oldest"] > limits.pending_for_s:
+                problem = f"{_queue(row)}, and none seen running for {duration(limits.pending_for_s)} or more"
+                yield run.found("starved", row, problem, "pending", by="group_id")
+            elif row["oldest"] > limits.starved_for_s:
+                yield run.found("starved", row, _queue(row), "pending", by="group_id")
+
+
+def _miscount(run: _Run) -> Iterator[Finding]:
+    for row in run.queues:
+        reported, pending = row["reported"], row["pending"]
+        if reported is None or abs(reported - pending) <= max(_MISCOUNT, reported / 2, pending / 2):
+            continue
+        # Where the records are not all there is, it is our count that may be too low.
+        if reported < pending or not run.records[row["system"]].gaps(row["pool"], *run.latest(row["system"], 1)):
+            problem = f"the queue says {reported:,.0f} pending; the real count is {pending:,}"
+            yield run.found("miscount", row, problem, "pending")
+
+
+def _clogged(run: _Run) -> Iterator[Finding]:
+    waiting = {(row["system"], row["pool"]) for row in run.waited_over(run.limits.pending_for_s)}
+    for row in run.rows("capacity") if waiting else ():
+        booting, stopping, cap = row["booting"] or 0, row["stopping"] or 0, row["max_slots"]
+        if (row["system"], row["pool"]) in waiting and cap and booting + stopping > cap / 2:
+            problem = (
+                f"jobs wait while slots are not ready: {booting:,.0f} booting, {stopping:,.0f} stopping and "
+                f"{row['busy']:,.0f} busy, of at most {cap:,.0f}"
+            )
+            yield run.found("clogged", row, problem, "capacity")
 
 
 def _stuck(run: _Run) -> Iterator[Finding]:
-    # Waiting in the queue is for the check `pending` to judge, which also asks how many wait.
+    # Waiting in the queue is for the checks `pending` and `starved` to judge.
     rows = [row for row in run.rows("stuck", longer_than_s=run.limits.stuck_for_s) if row["stage"] != "queued"]
-    for (system, pool, kind, stage), group in _grouped(rows, "system", "pool", "kind", "stage").items():
-        worst = max(group, key=lambda row: row["age"])
-        problem = f"{count(len(group), kind)} stuck in {stage}, the longest {worst['id']} for {duration(worst['age'])}"
+    for (_, _, kind, stage), group in _grouped(rows, "system", "pool", "kind", "stage").items():
+        problem = f"{count(len(group), kind)} stuck in {stage}, {_longest(group, 'age')}"
         limit = timedelta(seconds=run.limits.stuck_for_s)
-        yield run.finding("stuck", (system, pool), problem, "stuck", stage=stage, longer_than=limit)
+        yield run.found("stuck", group[0], problem, "stuck", stage=stage, longer_than=limit)
 
 
 def _orphans(run: _Run) -> Iterator[Finding]:
     limit_s = run.limits.orphaned_for_s
-    rows = [row for row in run.rows("orphans", longer_than_s=limit_s) if row["age"] > limit_s]
-    for (system,), group in _grouped(rows, "system").items():
-        worst = max(group, key=lambda row: row["age"])
-        problem = (
-            f"{count(len(group), 'resource')} with no worker, the longest {worst['id']} for {duration(worst['age'])}"
-        )
-        yield run.finding("orphans", (system, run.pool), problem, "orphans", longer_than=timedelta(seconds=limit_s))
+    for (system,), listed in _grouped(run.rows("orphans", longer_than_s=limit_s), "system").items():
+        if group := [row for row in listed if row["age"] > limit_s]:
+            # The report also lists those whose worker has only just stopped.
+            newer = f" ({len(listed):,} with those of the last {duration(limit_s)})" if listed != group else ""
+            problem = f"{count(len(group), 'resource')} with no worker{newer}, {_longest(group, 'age')}"
+            place = {"system": system, "pool": run.pool}
+            yield run.found("orphans", place, problem, "orphans", longer_than=timedelta(seconds=limit_s))
 
 
 def _idle(run: _Run) -> Iterator[Finding]:
@@ -114,11 +166,9 @@ def _idle(run: _Run) -> Iterator[Finding]:
     A large pool always has a few workers between two jobs, which is why the cause must also have a share.
     """
     limits = run.limits
-    since = run.ago(max(limits.idle_for_s, 1))
-    for row in run.pending:
-        if row["oldest"] <= limits.idle_for_s:
-            continue
-        spans = load_spans(run.store, row["system"], row["pool"], since, run.at)
+    for row in run.waited_over(limits.idle_for_s):
+        since, until = run.latest(row["system"], max(limits.idle_for_s, 1))
+        spans = load_spans(run.store, row["system"], row["pool"], since, until)
         parts = split(spans, spans.waits)
         causes = parts.causes()
         causes.pop("expired", None)
@@ -127,43 +177,37 @@ def _idle(run: _Run) -> Iterator[Finding]:
                 f"{count(int(parts.slots['idle'][-1]), 'slot')} idle beside {count(row['pending'], 'pending job')}, "
                 f"and some have been for the last {duration(limits.idle_for_s)}"
             )
-            yield run.finding("idle", (row["system"], row["pool"]), problem, "capacity")
+            yield run.found("idle", row, problem, "capacity")
 
 
 def _overlap(run: _Run) -> Iterator[Finding]:
-    since = run.ago(run.limits.overlap_within_s)
+    since = _before(run.moment.now, run.limits.overlap_within_s)
     rows = [row for row in run.rows("kills", since) if row["overlap"]]
     for (system,), group in _grouped(rows, "system").items():
-        worst = max(group, key=lambda row: row["overlap"])
-        problem = (
-            f"{count(len(group), 'killed attempt')} still there when a retry ran, "
-            f"the longest {worst['id']} for {duration(worst['overlap'])}"
-        )
-        yield run.finding("overlap", (system, run.pool), problem, "kills", since=since.replace(microsecond=0))
+        problem = f"{count(len(group), 'killed attempt')} still there when a retry ran, {_longest(group, 'overlap')}"
+        place = {"system": system, "pool": run.pool}
+        yield run.found("overlap", place, problem, "kills", since=since.replace(microsecond=0))
 
 
 def _silence(run: _Run) -> Iterator[Finding]:
-    since = run.ago(run.limits.silent_for_s)
-    for row in run.store.query(_SQL["last_heard"], {"system": run.system, "at": run.at}).rows:
-        heard = row["heard"]
-        if heard and heard < since and row["goes_on"]:
-            heard = run.store.value(_SQL["last_heard_exactly"], {"system": row["system"], "at": run.at})
-        if heard is None:
-            problem = f"all its events are stamped after {clock(run.at)}"
-        elif heard < since:
-            problem = f"no event for {duration((run.at - heard).total_seconds())}, since {clock(heard)}"
-        else:
-            continue
-        yield Finding("silence", row["system"], "", problem, Question("status"))
+    for system, records in sorted(run.records.items()):
+        silent_s = (run.moment.now - records.as_of).total_seconds()
+        if silent_s > run.limits.silent_for_s:
+            problem = f"nothing heard for {duration(silent_s)}, since {clock(records.as_of)}"
+            yield Finding("silence", system, "", problem, Question("status"))
 
 
-_CHECKS: dict[str, Callable[[_Run], Iterator[Finding]]] = {
-    "pending": _pending,
-    "stuck": _stuck,
-    "orphans": _orphans,
-    "idle": _idle,
-    "overlap": _overlap,
-    "silence": _silence,
+# Each check's title and function.
+_CHECKS: dict[str, tuple[str, Callable[[_Run], Iterator[Finding]]]] = {
+    "pending": ("Backlog", _pending),
+    "starved": ("Starved queue", _starved),
+    "miscount": ("Queue miscounts", _miscount),
+    "clogged": ("Full, not working", _clogged),
+    "stuck": ("Stuck", _stuck),
+    "orphans": ("Leaked resources", _orphans),
+    "idle": ("Idle workers", _idle),
+    "overlap": ("Killed, not gone", _overlap),
+    "silence": ("Silence", _silence),
 }
 CHECKS = tuple(_CHECKS)
 
@@ -176,34 +220,43 @@ def run_checks(
     pool: str | None = None,
     checks: Collection[str] = CHECKS,
     at: datetime | None = None,
+    now: datetime | None = None,
 ) -> list[Finding]:
     """What trips now, or at `at`. With nothing to look at that is the finding `no_data`, so none means healthy."""
     if not checks:
         raise UsageError("every check is turned off")
-    if missing := _missing(store, system, pool):
+    moment = Moment.of(at, now)
+    records = {name: one for name, one in systems(store, moment).items() if name == (system or name)}
+    if missing := _missing(store, system, pool) or ("" if records else f"no events up to {clock(moment.now)}"):
         return [Finding("no_data", system or "", pool or "", missing, Question("status"))]
-    run = _Run(store, thresholds or Thresholds(), system or "", pool or "", at or datetime.now(UTC), at)
-    return [finding for name, check in _CHECKS.items() if name in checks for finding in check(run)]
+    run = _Run(store, thresholds or Thresholds(), system or "", pool or "", moment, at and moment.now, records)
+    return [finding for name, (_, check) in _CHECKS.items() if name in checks for finding in check(run)]
 
 
 def _missing(store: Store, system: str | None, pool: str | None) -> str:
-    systems = list(newest_events(store))
-    if not systems:
-        return "the store holds no events"
-    if system and system not in systems:
-        return f"there is no system {quoted(system)}. The systems are: {listed(systems)}"
     try:
+        if system:
+            find_system(store, system)
         if pool:
             find_pool(store, pool, system)
     except NotFound as error:
         return str(error)
     except Ambiguous:
-        return ""
+        pass
     return ""
 
 
-def _grouped(rows: _Rows, *columns: str) -> dict[tuple[str, ...], _Rows]:
-    groups: dict[tuple[str, ...], _Rows] = {}
+def _before(time: datetime, seconds: float) -> datetime:
+    return time - timedelta(seconds=min(seconds, (time - NO_START).total_seconds()))
+
+
+def _longest(rows: list[_Row], column: str) -> str:
+    worst = max(rows, key=lambda row: row[column])
+    return f"the longest {worst['id']} for {duration(worst[column])}"
+
+
+def _grouped(rows: list[_Row], *columns: str) -> dict[tuple[str, ...], list[_Row]]:
+    groups: dict[tuple[str, ...], list[_Row]] = {}
     for row in rows:
         groups.setdefault(tuple(row[column] for column in columns), []).append(row)
     return dict(sorted(groups.items()))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Sequence
-from datetime import datetime
 from typing import get_args
 
 from lifecycle._base.errors import NotFound, UsageError
@@ -13,7 +12,7 @@ from lifecycle._base.sql import named_queries
 from lifecycle._base.table import Table
 from lifecycle._base.text import printable
 from lifecycle._store import Entity, Store
-from lifecycle.events import Event, Kind
+from lifecycle.events import Kind
 from lifecycle.fold import Attempt
 
 KINDS: tuple[str, ...] = get_args(Kind)
@@ -57,13 +56,13 @@ def not_found(store: Store, id: str, system: str | None, kind: str | None) -> st
     """Says what was looked for, and what there is instead."""
     missing = f"{'no ' + kind if kind else 'nothing'} has the id {quoted(id)}"
     missing += f" in the system {quoted(system)}" if system else ""
-    systems = newest_events(store)
+    systems = _systems(store)
     if not systems:
         return f"{missing}: {_EMPTY}"
     if elsewhere := _exact(store, id, None, None):
         return f"{missing}. There is: {listed([describe(entity) for entity in elsewhere])}"
     if system and system not in systems:
-        return f"{missing}. The systems are: {listed(list(systems))}"
+        return f"{missing}. The systems are: {listed(systems)}"
     near = list(dict.fromkeys(entity[2] for entity in _near(store, id, system, kind, _SUGGESTIONS)))
     return f"{missing}. Did you mean: {listed(near)}?" if near else f"{missing}, or one like it"
 
@@ -91,7 +90,7 @@ def find_pool(store: Store, pool: str, system: str | None = None) -> str:
         raise NotFound(f"{missing}. Did you mean: {listed(near)}?")
     if names:
         raise NotFound(f"{missing}. The pools are: {listed(names)}")
-    known = list(newest_events(store))
+    known = _systems(store)
     raise NotFound(f"{missing}, nor any other. The systems are: {listed(known)}" if known else f"{missing}: {_EMPTY}")
 
 
@@ -106,14 +105,10 @@ def find_attempt(entity: Entity, attempts: Sequence[Attempt], number: int | None
     raise NotFound(f"{describe(entity)} has no attempt {number}. Its attempts are: {numbers}")
 
 
-def events_of(store: Store, entity: Entity) -> list[Event]:
-    """The entity's distinct events, by time."""
-    return dict(store.histories([entity])).get(entity, [])
-
-
-def newest_events(store: Store) -> dict[str, datetime]:
-    """The time of each system's newest event."""
-    return {row["system"]: row["newest_event"] for row in store.query(_SQL["systems"]).rows}
+def find_system(store: Store, system: str) -> None:
+    """Raises NotFound unless the system has an event."""
+    if system not in (known := _systems(store)):
+        raise NotFound(f"there is no system {quoted(system)}. The systems are: {listed(known) or 'none yet'}")
 
 
 def choose(fault: str, param: str) -> Message:
@@ -132,6 +127,10 @@ def quoted(text: str) -> str:
 def listed(texts: Sequence[str], most: int = 10, between: str = ", ") -> str:
     more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return printable(between.join(texts[:most])) + more
+
+
+def _systems(store: Store) -> list[str]:
+    return [row["system"] for row in store.query(_SQL["systems"]).rows]
 
 
 def _kinds(kind: str | None) -> list[str]:

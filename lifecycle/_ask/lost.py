@@ -4,21 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
-from lifecycle._base.errors import LifecycleError, NotFound
-from lifecycle._base.message import Caveat, Question
+from lifecycle._base.errors import LifecycleError
 from lifecycle._base.settings import Settings
 from lifecycle._base.sql import named_queries
 from lifecycle._base.table import Table
-from lifecycle._base.text import count
+from lifecycle._base.text import clock, count
 from lifecycle._base.vocabulary import LOST_SOURCE
 from lifecycle._pipeline.sink import open_sink
 from lifecycle._store import Entity, Store, text_set
 from lifecycle.events import Event
-from lifecycle.fold import Attempt, fold
+from lifecycle.fold import Attempt
 
-from .lookup import describe, find_pool, listed, newest_events, quoted
+from .coverage import Moment, bind, systems
+from .history import histories
+from .lookup import find_pool, find_system
 
 _SQL = named_queries("lifecycle.queries", "internal/lost.sql")
 # A resource that outlives its worker in silence is an orphan, and closing it would hide the leak.
@@ -32,7 +33,7 @@ _CENTURIES_S = 200 * 365 * 86400
 @dataclass
 class Lost:
     ends: list[Event]
-    """One for each row of `table`. Each is known to close its attempt."""
+    """One for each row of `table`."""
     table: Table
 
 
@@ -44,34 +45,30 @@ def find_lost(
     kind: str | None = None,
     now: datetime | None = None,
 ) -> Lost:
-    """The open attempts that were last seen more than `older_than_s` ago. Raises NotFound for a system or pool."""
-    now = now or datetime.now(UTC)
-    cutoff = now - timedelta(seconds=min(older_than_s, _CENTURIES_S))
-    if system and system not in (systems := newest_events(store)):
-        raise NotFound(f"there is no system {quoted(system)}. The systems are: {listed(list(systems)) or 'none yet'}")
+    """The open attempts last seen more than `older_than_s` before their system's horizon. Raises NotFound."""
+    moment = Moment.of(None, now)
+    if system:
+        find_system(store, system)
     if pool:
         system = find_pool(store, pool, system)
 
     columns = ["system", "kind", "id", "attempt", "pool", "stage", "last_seen", "silent"]
     lost = Lost([], Table(columns, [], {"silent": "seconds"}))
-    beyond_help = []
-    params = {"system": system or "", "pool": pool or "", "cutoff": cutoff}
-    silent = [found for one in ([kind] if kind else _DEFAULT_KINDS) for found in _silent(store, one, params, cutoff)]
-    for attempt, end, closes in sorted(silent, key=lambda found: (found[1].time, found[1])):
-        if closes:
-            values = (end.system, end.kind, end.id, end.attempt, attempt.pool, attempt.stages[-1].stage, end.time)
-            lost.table.rows.append(dict(zip(columns, (*values, (now - end.time).total_seconds()), strict=True)))
-            lost.ends.append(end)
-        else:
-            beyond_help.append(describe((end.system, end.kind, end.id)))
-    if beyond_help:
-        lost.table.notes.append(
-            Caveat(
-                f"Left open, because they had stopped once and come back: {listed(beyond_help)}. End each with ",
-                Question("emit", "stopped", {"kind": "KIND"}),
-                " and its id.",
+    known = {name: records for name, records in systems(store, moment).items() if name == (system or name)}
+    silent: list[tuple[Attempt, Event]] = []
+    for name, records in known.items():
+        cutoff = records.horizon - timedelta(seconds=min(older_than_s, _CENTURIES_S))
+        for one in [kind] if kind else _DEFAULT_KINDS:
+            silent += _silent(store, moment, (name, one, pool or ""), cutoff)
+        if records.ended:
+            lost.table.notes.append(
+                f"The records of {name} end at {clock(records.horizon)}: silence counts up to then."
             )
-        )
+    for attempt, end in sorted(silent, key=lambda found: (found[1].time, found[1])):
+        values = (end.system, end.kind, end.id, end.attempt, attempt.pool, attempt.stages[-1].stage, end.time)
+        silent_s = (known[end.system].horizon - end.time).total_seconds()
+        lost.table.rows.append(dict(zip(columns, (*values, silent_s), strict=True)))
+        lost.ends.append(end)
     return lost
 
 
@@ -88,32 +85,32 @@ def close_lost(settings: Settings, lost: Lost) -> None:
 
 
 def _silent(
-    store: Store, kind: str, params: dict[str, object], cutoff: datetime
-) -> Iterator[tuple[Attempt, Event, bool]]:
-    """Each open attempt that was last seen before the cutoff, its end, and whether the fold takes that end."""
-    rows = store.query(_SQL["open_attempts"], params | {"kind": kind}).rows
+    store: Store, moment: Moment, place: tuple[str, str, str], cutoff: datetime
+) -> Iterator[tuple[Attempt, Event]]:
+    """Each open attempt of a system, kind and pool that was last seen before the cutoff, with an end for it."""
+    system, kind, pool = place
+    params = {"system": system, "kind": kind, "pool": pool, "cutoff": cutoff}
+    rows = store.query(*bind(store, moment, _SQL["open_attempts"], params)).rows
     numbers: dict[Entity, set[int]] = {}
     for row in rows:
-        numbers.setdefault((row["system"], kind, row["id"]), set()).add(row["attempt"])
+        numbers.setdefault((system, kind, row["id"]), set()).add(row["attempt"])
     last_work: dict[Entity, datetime] = {}
     if kind == "worker" and rows:
-        worked = store.query(_SQL["last_work"].replace("$hosts", text_set({row["id"] for row in rows})), params).rows
-        last_work = {(row["system"], kind, row["host"]): row["last_seen"] for row in worked}
+        sql, bound = bind(store, moment, _SQL["last_work"], params)
+        worked = store.query(sql.replace("$hosts", text_set({row["id"] for row in rows})), bound).rows
+        last_work = {(system, kind, row["host"]): row["last_seen"] for row in worked}
 
     entities = list(numbers)
     for start in range(0, len(entities), _BATCH):
-        for entity, events in store.histories(entities[start : start + _BATCH]):
-            attempts = fold(events)
-            for attempt in attempts:
-                if attempt.end_time is not None or attempt.attempt not in numbers[entity]:
+        for history in histories(store, entities[start : start + _BATCH], moment):
+            for attempt in history.attempts:
+                if attempt.end_time is not None or attempt.attempt not in numbers[history.entity]:
                     continue
-                own = [event for event in events if event.attempt == attempt.attempt]
-                last_seen = own[-1].time
-                if attempt is attempts[-1]:
-                    last_seen = max(last_seen, last_work.get(entity, last_seen))
+                last_seen = max(event.time for event in history.events if event.attempt == attempt.attempt)
+                if attempt is history.attempts[-1]:
+                    last_seen = max(last_seen, last_work.get(history.entity, last_seen))
                 if last_seen < cutoff:
-                    end = _end(attempt, last_seen)
-                    yield attempt, end, fold([*own, end])[0].end_time is not None
+                    yield attempt, _end(attempt, last_seen)
 
 
 def _end(attempt: Attempt, time: datetime) -> Event:

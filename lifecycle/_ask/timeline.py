@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from lifecycle._base.table import Table
 from lifecycle._store import Entity, Store
 from lifecycle.events import Event
-from lifecycle.fold import Attempt, fold
+from lifecycle.fold import Attempt
 from lifecycle.ids import trace_id
 
-from .lookup import events_of, find_entity
+from .coverage import Moment, Records, systems
+from .history import History, Limit, carriers_of, history_of, limit_of
+from .lookup import find_entity
 
 _ATTEMPT_FIELDS = (  # noqa: SIM905
     "system kind id attempt name pool group_id host slots state outcome reason start_time end_time seconds approximate "
@@ -24,13 +25,21 @@ _EVENT_COLUMNS = ["time", "attempt", "state", "step", "note", "value", "outcome"
 
 
 @dataclass
-class Timeline:
-    entity: Entity
-    events: list[Event]
-    attempts: list[Attempt]
+class Timeline(History):
     carriers: dict[int, list[Attempt]]
-    """See `find_carriers`."""
+    """See `carriers_of`."""
+    others: dict[Entity, History]
+    """The histories of the carriers."""
+    records: dict[str, Records]
     now: datetime
+    notes: list[str]
+
+    def limit(self, attempt: Attempt) -> Limit:
+        """How far one of its attempts, or a carrier, is measured."""
+        return limit_of(attempt, self.records[attempt.system])
+
+    def history(self, attempt: Attempt) -> History:
+        return self.others.get((attempt.system, attempt.kind, attempt.id), self)
 
     @property
     def trace_id(self) -> str:
@@ -45,11 +54,11 @@ class Timeline:
 
     @property
     def axis(self) -> tuple[datetime, datetime]:
-        """The times between which all of it lies. What is still open reaches to now."""
+        """The times between which all of it lies."""
         attempts = [*self.attempts, *(carrier for carriers in self.carriers.values() for carrier in carriers)]
         times = [note.time for note in self.loose_notes]
         for attempt in attempts:
-            times += [attempt.start_time, attempt.end_time or max(self.now, attempt.stages[-1].start_time)]
+            times += [attempt.start_time, self.limit(attempt).time]
             times += [note.time for note in attempt.notes]
         return min(times, default=self.now), max(times, default=self.now)
 
@@ -83,27 +92,24 @@ class Timeline:
 
 
 def load_timeline(
-    store: Store, id: str, system: str | None = None, kind: str | None = None, now: datetime | None = None
+    store: Store,
+    id: str,
+    system: str | None = None,
+    kind: str | None = None,
+    now: datetime | None = None,
+    *,
+    at: datetime | None = None,
 ) -> Timeline:
-    """Raises NotFound or Ambiguous."""
-    entity = find_entity(store, id, system, kind)
-    events = events_of(store, entity)
-    attempts = fold(events)
-    return Timeline(entity, events, attempts, find_carriers(store, attempts), now or datetime.now(UTC))
-
-
-def find_carriers(store: Store, attempts: Sequence[Attempt]) -> dict[int, list[Attempt]]:
-    """For the number of each attempt that has `runs_as`, the attempts of that job which carry it, if any are known.
-
-    A `runs_as` with no attempt number means all of them, since the other scheduler may have requeued its job.
-    """
-    named = {attempt.attempt: attempt.runs_as for attempt in attempts if attempt.runs_as}
-    histories = store.histories((job.system, "job", job.id) for job in named.values())
-    folded = {entity: fold(events) for entity, events in histories}
-    return {
-        number: [one for one in folded.get((job.system, "job", job.id), []) if job.attempt in (None, one.attempt)]
-        for number, job in named.items()
-    }
+    """As it is now, or as it was at `at`. Raises NotFound or Ambiguous."""
+    moment = Moment.of(at, now)
+    history = history_of(store, find_entity(store, id, system, kind), moment)
+    if at and history.later and not history.events:
+        raise history.not_yet()
+    carriers, others = carriers_of(store, history.attempts, moment)
+    notes = [note for one in (history, *others.values()) for note in one.caveats(one.attempts, moment)]
+    return Timeline(
+        **vars(history), carriers=carriers, others=others, records=systems(store, moment), now=moment.now, notes=notes
+    )
 
 
 def stage_rows(attempt: Attempt) -> list[dict[str, Any]]:

@@ -9,13 +9,15 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from lifecycle._base.errors import LifecycleError, Unavailable
+from lifecycle._base.message import Caveat
 from lifecycle._base.settings import Settings
 from lifecycle._base.text import clock, duration, printable
 from lifecycle._store import Store, connect, fold_log
-from lifecycle.fold import Attempt, fold
+from lifecycle.fold import Attempt
 
-from .lookup import describe, events_of, known_entity, listed, quoted
-from .timeline import find_carriers
+from .coverage import Moment, systems
+from .history import carriers_of, history_of, name_of
+from .lookup import describe, known_entity, listed, quoted
 
 _POLL_S = 1.0
 # How long one statement may take, so that a frozen store cannot outlast the timeout by much.
@@ -30,7 +32,9 @@ class Presence:
     gone: datetime | None = None
     """The latest end, once all have come."""
     doubts: list[str] = field(default_factory=list)
-    """One sentence for each end that is only approximate."""
+    """One sentence for each end that is only approximate, or that later events contradict."""
+    notes: list[str] = field(default_factory=list)
+    """Why an end that is awaited may not come."""
 
 
 def presence(store: Store, id: str, system: str | None = None, attempts: range | None = None) -> Presence:
@@ -38,10 +42,12 @@ def presence(store: Store, id: str, system: str | None = None, attempts: range |
     entity = known_entity(store, id, system, "job")
     if entity is None:
         return Presence([f"the first event of a job {quoted(id)}" + (f" in {quoted(system)}" if system else "")])
-    events = events_of(store, entity)
-    wanted = attempts if attempts is not None else sorted({event.attempt for event in events})
-    known = {attempt.attempt: attempt for attempt in fold(events) if attempt.attempt in wanted}
-    carriers = find_carriers(store, list(known.values()))
+    moment = Moment.of()
+    history = history_of(store, entity, moment)
+    wanted = attempts if attempts is not None else sorted({event.attempt for event in history.events})
+    known = {attempt.attempt: attempt for attempt in history.attempts if attempt.attempt in wanted}
+    carriers, jobs = carriers_of(store, list(known.values()), moment)
+    jobs[entity] = history
 
     found = Presence()
     if len(known) < len(wanted) or not known:
@@ -49,10 +55,10 @@ def presence(store: Store, id: str, system: str | None = None, attempts: range |
         found.waiting_for.append(f"attempt {number} of {describe(entity)}, of which no state is known yet")
     watched: list[tuple[str, Attempt]] = []
     for number, attempt in known.items():
-        watched.append((_name(attempt), attempt))
+        watched.append((name_of(attempt), attempt))
         if attempt.runs_as:
             carries = f", which carries attempt {number}"
-            watched += [(f"{_name(carrier)}{carries},", carrier) for carrier in carriers[number]]
+            watched += [(f"{name_of(carrier)}{carries},", carrier) for carrier in carriers[number]]
             if not carriers[number]:
                 job = describe((attempt.runs_as.system, "job", attempt.runs_as.id))
                 which = f"attempt {attempt.runs_as.attempt} of " if attempt.runs_as.attempt else ""
@@ -63,10 +69,24 @@ def presence(store: Store, id: str, system: str | None = None, attempts: range |
             step = f" ({printable(stage.step)})" if stage.step else ""
             found.waiting_for.append(f"{name.removesuffix(',')}: {stage.stage}{step} since {clock(stage.start_time)}")
         elif attempt.approximate:
-            cause = "close-lost gave it up" if "lost" in attempt.flags else "it was gone then or later"
-            found.doubts.append(f"The end of {name} at {clock(attempt.end_time)} is only approximate: {cause}.")
+            untimed = jobs[attempt.system, "job", attempt.id].untimed_end(attempt)
+            cause = untimed or "it was gone then or later"
+            found.doubts.append(Caveat(f"The end of {name} at {clock(attempt.end_time)} is only approximate: {cause}."))
+    left_out = [
+        note
+        for job in jobs.values()
+        for note in job.caveats([one for _, one in watched if (one.system, "job", one.id) == job.entity], moment)
+    ]
     if not found.waiting_for:
         found.gone = max(attempt.end_time for _, attempt in watched if attempt.end_time)
+        found.doubts += left_out
+        return found
+    awaited_systems = {attempt.system for _, attempt in watched if attempt.end_time is None}
+    found.notes = left_out + [
+        f"The records of {name} end at {clock(records.horizon)}. Its end can only come from a new import or a watcher."
+        for name, records in systems(store, moment).items()
+        if name in awaited_systems and records.ended
+    ]
     return found
 
 
@@ -97,6 +117,8 @@ def wait_until_gone(
             if not found.waiting_for:
                 return found
             awaited = listed(found.waiting_for, 5, "; and for ")
+            if found.notes:
+                awaited = printable(" ".join([f"{awaited}.", *found.notes]))
             left_s = deadline - time.monotonic()
             if left_s <= 0:
                 raise LifecycleError(f"timed out after {duration(timeout_s or 0)}, still waiting for {awaited}")
@@ -104,7 +126,3 @@ def wait_until_gone(
                 tell(f"Waiting for {awaited}")
                 told = awaited
             time.sleep(min(_POLL_S, left_s))
-
-
-def _name(attempt: Attempt) -> str:
-    return f"attempt {attempt.attempt} of {describe((attempt.system, attempt.kind, attempt.id))}"

@@ -36,7 +36,8 @@ def _duration_option(flag: str, text: str) -> Callable[[F], F]:
     default=_DEFAULTS.pending,
     help=f"pending: a pool has more pending jobs than this; by default {_DEFAULTS.pending}",
 )
-@_duration_option("--pending-for", "pending: and the oldest has waited longer than this")
+@_duration_option("--pending-for", "pending, starved, clogged: a wait is long once it passes this")
+@_duration_option("--starved-for", "starved: a job has waited longer than this, even while others run")
 @_duration_option("--stuck-for", "stuck: something has been starting or stopping for longer than this")
 @_duration_option("--orphaned-for", "orphans: a resource has had no worker for longer than this")
 @_duration_option("--idle-for", "idle: jobs have waited beside idle slots for this long")

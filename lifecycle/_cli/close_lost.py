@@ -6,6 +6,7 @@ import click
 
 from lifecycle._ask.lost import close_lost, find_lost
 from lifecycle._base.text import count, duration
+from lifecycle._base.vocabulary import KINDS_WITH_ATTEMPTS
 from lifecycle._present.output import print_table
 from lifecycle._store import open_store
 
@@ -14,11 +15,11 @@ from .options import DURATION_S, current_settings, format_option, say, settings_
 
 @click.command("close-lost")
 @click.option(
-    "--older-than", "older_than_s", type=DURATION_S, required=True, help="Last seen longer ago than this, such as 7d"
+    "--older-than", "older_than_s", type=DURATION_S, required=True, help="Silent for longer than this, such as 7d"
 )
 @click.option("--system", metavar="NAME", help="Only this system")
 @click.option("--pool", metavar="NAME", help="Only this pool")
-@click.option("--kind", type=click.Choice(["job", "worker", "resource", "loop"]), help="By default all but resources")
+@click.option("--kind", type=click.Choice(KINDS_WITH_ATTEMPTS), help="By default all but resources")
 @click.option("--yes", is_flag=True, help="Close them. Without it they are only listed")
 @format_option
 @settings_options
@@ -36,7 +37,7 @@ def close_lost_command(
     print_table(lost.table, format_)
     attempts = count(len(lost.ends), "attempt")
     if not lost.ends:
-        say(f"Found nothing to close that was last seen more than {duration(older_than_s)} ago.")
+        say(f"Found nothing to close that has been silent for more than {duration(older_than_s)}.")
     elif yes:
         close_lost(settings, lost)
         say(f"Sent the ends of {attempts} to Kafka, for the consumer." if settings.kafka else f"Closed {attempts}.")

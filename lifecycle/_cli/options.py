@@ -80,6 +80,7 @@ format_option = click.option(
     default="table",
     help="A table for people (the default), or seconds and UTC times for programs",
 )
+at_option = click.option("--at", type=TIME, help="Answer as it was then: a time, or 2h for two hours ago")
 
 
 def say(message: str) -> None:

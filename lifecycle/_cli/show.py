@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from datetime import datetime
+
 import click
 
 from lifecycle._ask.lookup import KINDS
 from lifecycle._ask.timeline import load_timeline
-from lifecycle._present.output import print_table, to_json
+from lifecycle._present.output import print_notes, print_table, to_json
 from lifecycle._present.timeline import print_lines, timeline_lines
 from lifecycle._store import open_store
 
-from .options import current_settings, format_option, settings_options
+from .options import at_option, current_settings, format_option, settings_options
 
 
 @click.command("show")
@@ -18,16 +20,22 @@ from .options import current_settings, format_option, settings_options
 @click.option("--system", metavar="NAME", help="Needed where several systems have the id")
 @click.option("--kind", type=click.Choice(KINDS), help="By default a job, else whatever has the id")
 @click.option("--events", is_flag=True, help="List the stored events instead")
+@at_option
 @format_option
 @settings_options
-def show_command(id_: str, system: str | None, kind: str | None, events: bool, format_: str) -> None:
+def show_command(
+    id_: str, system: str | None, kind: str | None, events: bool, at: datetime | None, format_: str
+) -> None:
     """Show the timeline of one job, worker, resource, loop pass or pool.
 
     All its attempts share one time axis, in UTC, with the jobs that they run as. JSON has an object per attempt; CSV
     and Markdown have a row per stage.
     """
     with open_store(current_settings()) as store:
-        timeline = load_timeline(store, id_, system, kind)
+        timeline = load_timeline(store, id_, system, kind, at=at)
+    if events and not at:
+        timeline.events += timeline.later
+        timeline.notes = []
     if format_ == "table" and not events:
         print_lines(timeline_lines(timeline))
     elif events or not timeline.attempts:
@@ -39,3 +47,4 @@ def show_command(id_: str, system: str | None, kind: str | None, events: bool, f
         click.echo(to_json(timeline.as_json()))
     else:
         print_table(timeline.stage_table(), format_)
+    print_notes(timeline.notes)

@@ -7,6 +7,7 @@ import click
 from lifecycle._ask.wait import wait_until_gone
 from lifecycle._base.errors import UsageError
 from lifecycle._base.text import clock
+from lifecycle._present.output import print_notes
 
 from .options import DURATION_S, current_settings, say, settings_options
 
@@ -42,5 +43,4 @@ def wait_command(
     assert found.gone is not None
     which = f"Attempt {attempt} of " if attempt else f"Every attempt before {before} of " if before else ""
     say(f"{which}{id_} {'is reported as ended at' if found.doubts else 'is gone since'} {clock(found.gone)}.")
-    for doubt in found.doubts:
-        say(doubt)
+    print_notes(found.doubts)

@@ -8,11 +8,11 @@ import click
 
 from lifecycle._ask.why import Wait, explain_job, explain_pool
 from lifecycle._base.errors import UsageError
-from lifecycle._present.output import render, to_json
+from lifecycle._present.output import print_notes, render, to_json
 from lifecycle._present.why import as_json, as_text, cause_table, sentence
 from lifecycle._store import open_store
 
-from .options import TIME, current_settings, format_option, say, settings_options
+from .options import TIME, at_option, current_settings, format_option, say, settings_options
 
 
 @click.command("why")
@@ -20,8 +20,9 @@ from .options import TIME, current_settings, format_option, say, settings_option
 @click.option("--attempt", type=click.IntRange(min=1), metavar="N", help="By default the last")
 @click.option("--pool", metavar="NAME", help="Instead of one job, all that waited in this pool")
 @click.option("--since", type=TIME, help="With --pool: a time, or how long ago, such as 7d")
-@click.option("--until", type=TIME, help="With --pool: by default now")
+@click.option("--until", type=TIME, help="With --pool: by default now, or where the records end")
 @click.option("--system", metavar="NAME", help="Needed where several systems have the id or the pool")
+@at_option
 @format_option
 @settings_options
 def why_command(
@@ -31,6 +32,7 @@ def why_command(
     since: datetime | None,
     until: datetime | None,
     system: str | None,
+    at: datetime | None,
     format_: str,
 ) -> None:
     """Explain why a job waited, or still waits, and who was served meanwhile.
@@ -46,9 +48,9 @@ def why_command(
         raise UsageError("--attempt goes with a job's ID")
     with open_store(current_settings()) as store:
         wait: Wait = (
-            explain_job(store, id_ or "", system, attempt)
+            explain_job(store, id_ or "", system, attempt, at=at)
             if pool is None
-            else explain_pool(store, pool, system, since, until)
+            else explain_pool(store, pool, system, since, until, at=at)
         )
     if format_ == "json":
         click.echo(to_json(as_json(wait)))
@@ -57,3 +59,5 @@ def why_command(
         say(sentence(wait))
     else:
         click.echo(as_text(wait, format_), nl=False)
+    if format_ != "markdown":
+        print_notes(wait.caveats)

@@ -16,14 +16,14 @@ from rich.text import Text
 from lifecycle._ask.lookup import describe, listed
 from lifecycle._ask.timeline import Timeline
 from lifecycle._base.text import clock, count, duration, printable
-from lifecycle._base.vocabulary import FLAGS
+from lifecycle._base.vocabulary import END_UNKNOWN_FLAGS, FLAGS, TIME_UNKNOWN_NOTE
 from lifecycle.events import Event
 from lifecycle.fold import Attempt
 
 from .colours import STAGE_COLOURS
 from .output import for_people
+from .wording import measured_until
 
-_FLAGS = FLAGS
 _MOST_NOTES = 30
 # The least and the most.
 _LABEL_CELLS = (14, 44)
@@ -97,10 +97,10 @@ def _facts(attempt: Attempt, trace_id: str) -> list[tuple[str, str]]:
 def _parts(timeline: Timeline) -> Iterator[Text | _Row]:
     for attempt in timeline.attempts:
         yield Text()
-        yield Text(f"attempt {attempt.attempt}: {_summary(attempt, timeline.now)}", "bold")
+        yield Text(f"attempt {attempt.attempt}: {_summary(timeline, attempt)}", "bold")
         if attempt.pool != timeline.attempts[-1].pool:
             yield Text(f"  in the pool {printable(attempt.pool) or '(none)'}")
-        yield from _rows(attempt, timeline.now, "  ")
+        yield from _rows(timeline, attempt, "  ")
         if attempt.runs_as:
             job = describe((attempt.runs_as.system, "job", attempt.runs_as.id))
             carriers = timeline.carriers[attempt.attempt]
@@ -108,17 +108,19 @@ def _parts(timeline: Timeline) -> Iterator[Text | _Row]:
                 number = f", attempt {attempt.runs_as.attempt}" if attempt.runs_as.attempt else ""
                 yield Text(f"  runs as {job}{number}, of which nothing is known yet")
             for carrier in carriers:
-                yield Text(f"  runs as {job}, attempt {carrier.attempt}: {_summary(carrier, timeline.now)}")
-                yield from _rows(carrier, timeline.now, "    ")
+                yield Text(f"  runs as {job}, attempt {carrier.attempt}: {_summary(timeline, carrier)}")
+                yield from _rows(timeline, carrier, "    ")
     if notes := timeline.loose_notes:
         yield Text()
         yield from (_note_row(note, "  ") for note in notes[-_MOST_NOTES:])
         yield from _left_out(notes, "  ")
 
 
-def _summary(attempt: Attempt, now: datetime) -> str:
+def _summary(timeline: Timeline, attempt: Attempt) -> str:
     if attempt.seconds is None:
-        text = f"still {attempt.stages[-1].stage} after {duration(max(0, (now - attempt.start_time).total_seconds()))}"
+        limit = timeline.limit(attempt)
+        length = duration((limit.time - attempt.start_time).total_seconds())
+        text = f"still {attempt.stages[-1].stage} after {length}{measured_until(limit.by, limit.time)}"
     else:
         text = attempt.state + (f" ({attempt.outcome})" if attempt.outcome else "")
         if attempt.stages:
@@ -127,22 +129,29 @@ def _summary(attempt: Attempt, now: datetime) -> str:
     return printable(text + (f": {attempt.reason}" if attempt.reason else ""))
 
 
-def _rows(attempt: Attempt, now: datetime, indent: str) -> Iterator[Text | _Row]:
+def _rows(timeline: Timeline, attempt: Attempt, indent: str) -> Iterator[Text | _Row]:
     rows = []
+    limit, untimed = timeline.limit(attempt), timeline.history(attempt).untimed_end(attempt)
     for stage in attempt.stages:
-        end_time = stage.end_time or max(now, stage.start_time)
+        end_time = stage.end_time or limit.time
         is_open = stage.end_time is None
-        length = duration((end_time - stage.start_time).total_seconds()) + (" so far" if is_open else "")
+        length = duration((end_time - stage.start_time).total_seconds())
+        if is_open:
+            length += " so far"
+        elif untimed and stage is attempt.stages[-1]:
+            length += " or more"
         label = indent + stage.stage + (f": {printable(stage.step)}" if stage.step else "")
         rows.append(_Row(label, stage.start_time, end_time, length, stage.stage, is_open))
-    rows += [_note_row(note, indent) for note in attempt.notes[-_MOST_NOTES:]]
+    notes = [note for note in attempt.notes if not (note.state and note.note == TIME_UNKNOWN_NOTE)]
+    rows += [_note_row(note, indent) for note in notes[-_MOST_NOTES:]]
     if attempt.end_time:
         label = indent + attempt.state + (", then or later" if attempt.approximate else "")
         rows.append(_Row(label, attempt.end_time, attempt.end_time))
     yield from sorted(rows, key=lambda row: row.start_time)
-    yield from _left_out(attempt.notes, indent)
+    yield from _left_out(notes, indent)
     for flag in attempt.flags:
-        yield Text(f"{indent}flag {flag}" + (f": {FLAGS[flag]}" if flag in FLAGS else ""))
+        meaning = untimed if flag in END_UNKNOWN_FLAGS else FLAGS[flag]
+        yield Text(printable(f"{indent}flag {flag}: {meaning}"))
 
 
 def _left_out(notes: list[Event], indent: str) -> Iterator[Text]:

@@ -13,11 +13,13 @@ from lifecycle._base.table import Table
 from lifecycle._base.text import clock, count, duration, printable
 
 from .output import escape_markdown, for_people, render
+from .wording import measured_until, with_flags
 
 # A cause with at least this part of the largest one's time is named beside it.
 _CLOSE = 0.5
 _QUIET = timedelta(minutes=10)
 _MOST_ROWS = 10
+LONGEST = "Longest waits, in full"
 _OF_MANY = CAUSES | {"idle": "workers were free and did not take them", "expired": "they were past their deadline"}
 
 
@@ -29,6 +31,11 @@ def sentence(wait: Wait) -> str:
     assert isinstance(wait, PoolWait)
     period = f" from {clock(wait.since)}" if wait.since else ""
     period += f" up to {clock(wait.until)}" if wait.until else ""
+    if wait.queued is None:
+        return printable(f"The records show nothing of the pool {wait.pool} of {wait.system}{period}.")
+    period += ", when the records end" if wait.records_end else ""
+    if not wait.queued and wait.uncovered:
+        return printable(f"No wait is on record {where} of {wait.system}{period}.")
     if not wait.queued:
         return printable(f"No job waited {where} of {wait.system}{period}.")
     waited = f"{count(wait.jobs, 'job')} waited {duration(wait.queued)} in all {where}{period}"
@@ -51,8 +58,10 @@ def as_text(wait: Wait, format_: str = "table") -> str:
     blocks = [prose(sentence(wait)), render(cause_table(wait), format_) if wait.causes else ""]
     blocks.append(gap.join(prose(line) for line in facts(wait)))
     blocks += [prose(f"{title}:") + gap + render(table, format_) for title, table in sections(wait)]
-    if any(len(table.rows) == _MOST_ROWS for _, table in sections(wait)):
+    if max(len(wait.ahead), len(wait.notes)) > _MOST_ROWS:
         blocks.append(prose("--format json has every row."))
+    if format_ == "markdown":
+        blocks += [f"**Warning:** {prose(printable(with_flags(note)))}" for note in wait.caveats]
     return "\n".join(block for block in blocks if block)
 
 
@@ -75,7 +84,7 @@ def facts(wait: Wait) -> list[str]:
         lines.append(f"Slots {when}, on average: {slots['wanted']} wanted; {states}.{own}")
     if isinstance(wait, JobWait):
         lines += _job_facts(wait)
-    if wait.waiting and wait.until and wait.as_of and wait.until - wait.as_of > _QUIET:
+    if wait.waiting and not wait.records_end and wait.until and wait.as_of and wait.until - wait.as_of > _QUIET:
         lines.append(
             f"The newest event of {wait.system} is from {clock(wait.as_of)}. "
             f"The {duration((wait.until - wait.as_of).total_seconds())} after it count as if nothing had changed."
@@ -89,6 +98,8 @@ def sections(wait: Wait) -> list[tuple[str, Table]]:
     if isinstance(wait, JobWait) and wait.stages:
         steps = ["step"] if any(row["step"] for row in wait.stages) else []
         found.append(("Stages", Table(["stage", *steps, "start_time", "seconds"], wait.stages, {"seconds": "seconds"})))
+    if isinstance(wait, PoolWait) and wait.longest:
+        found.append((LONGEST, Table(list(wait.longest[0]), wait.longest, {"waited": "seconds"})))
     if wait.ahead:
         rows = [row | {"group_id": row["group_id"] or None} for row in wait.ahead]
         found.append(_cut("Started in the pool meanwhile", rows, "group"))
@@ -119,15 +130,21 @@ def _job_waited(wait: JobWait, where: str) -> str:
         return f"{job} was first seen after any wait, so whether it waited is unknown"
     on = f" by {wait.blocked_by['id']}" if wait.blocked_by else ""
     blocked = f"blocked{on} for {duration(wait.blocked)}"
-    stage = wait.stages[-1]["stage"] if wait.waiting else None
-    if not wait.queued and stage == "blocked":
-        return f"{job} has been {blocked}, and is not queued yet"
+    open_stage = wait.stages[-1]["stage"] if wait.waiting or wait.expired else None
+    by = "deadline" if wait.expired else "records" if wait.records_end else "now"
+    cut = measured_until(by, wait.until) if wait.until else ""
+    if not wait.queued and open_stage == "blocked":
+        return f"{job} had been {blocked}{cut}" if cut else f"{job} has been {blocked}, and is not queued yet"
     if not wait.queued and wait.approximate:
         return f"{job} was {wait.stages[-1]['stage']} when it was last seen, so how long it waited is unknown"
-    if not wait.queued:
+    if not wait.queued and not open_stage:
         return f"{job} was {blocked}, and did not wait {where}" if wait.blocked else f"{job} did not wait {where}"
-    verb = "has waited" if stage == "queued" else "waited at least" if wait.approximate else "waited"
-    waited = f"{verb} {duration(wait.queued)} {where}"
+    verb = "waited at least" if wait.approximate else "waited"
+    if open_stage == "queued":
+        verb = "had waited" if cut else "has waited"
+    waited = f"{verb} {duration(wait.queued or 0)} {where}"
+    if cut:
+        waited += cut if open_stage == "queued" else f", and was blocked again{cut}"
     return f"{job} was {blocked}, then {waited}" if wait.blocked else f"{job} {waited}"
 
 
@@ -149,19 +166,23 @@ def _because(wait: Wait) -> str:
 
 def _job_facts(wait: JobWait) -> list[str]:
     lines = []
-    if wait.stages and not wait.waiting and wait.stages[-1]["stage"] in ("blocked", "queued"):
+    if wait.stages and not (wait.waiting or wait.expired) and wait.stages[-1]["stage"] in ("blocked", "queued"):
         lines.append(f"No start was seen: it went from {wait.stages[-1]['stage']} to {wait.state}.")
+    for pool, causes in wait.other_pools.items():
+        shares = ", ".join(f"{cause} {seconds / (wait.queued or 1):.0%}" for cause, seconds in causes.items())
+        lines.append(f"It also waited for the pool {pool}, where the causes were: {shares}.")
     if wait.reasons:
         lines.append(f"The scheduler's own reason: {listed(wait.reasons, between='; then ')}")
     if need := wait.blocked_by:
         which = need["id"] + (f" ({need['name']})" if need["name"] else "")
         if need["end_time"]:
+            when = clock(need["end_time"]) + (" or later" if need["approximate"] else "")
             outcome = f", with {need['outcome']}" if need["outcome"] else ""
-            lines.append(f"The dependency that ended last: {which}, at {clock(need['end_time'])}{outcome}.")
+            lines.append(f"The dependency that ended last: {which}, at {when}{outcome}.")
         else:
             lines.append(f"A dependency that has not ended: {which}, still {need['state']}.")
     if wait.missing_needs:
         lines.append(f"Dependencies of which nothing is known: {listed(wait.missing_needs)}.")
     if wait.circular_needs:
-        lines.append(f"Its dependencies are circular: {' needs '.join(wait.circular_needs)}.")
+        lines.append(f"Its dependencies are circular: {listed(wait.circular_needs, 100, ' needs ')}.")
     return lines

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import shlex
+from datetime import datetime
 
 from lifecycle._base.message import Message, Param, Question
+from lifecycle._base.text import clock
 
 
 def flag(name: str) -> str:
@@ -22,6 +24,12 @@ def command_line(question: Question) -> str:
 
 def with_flags(message: str) -> str:
     return Message(message).spelled(_flag_and_value, lambda question: f"`{command_line(question)}`")
+
+
+def measured_until(by: str, time: datetime) -> str:
+    """What to add to the length of an open stage where that is not measured up to now."""
+    phrases = {"records": " when the records end, at {}", "deadline": " when its deadline passed, at {}"}
+    return phrases.get(by, "").format(clock(time))
 
 
 def _flag_and_value(param: Param) -> str:

@@ -1,10 +1,10 @@
--- name: last_heard
--- Each system's newest event up to an instant. In the hour that holds the instant this can be too early, never too late.
-SELECT system, maxIfOrNull(if(newest <= at, newest, first), first <= at) AS heard, max(newest) > at AS goes_on
-FROM (SELECT system, first, newest, {at:DateTime64(6, 'UTC')} AS at FROM _activity)
-WHERE {system:String} = '' OR system = {system:String}
-GROUP BY system, at
-ORDER BY system;
-
--- name: last_heard_exactly
-SELECT max(time) FROM _events WHERE system = {system:String} AND time <= {at:DateTime64(6, 'UTC')};
+-- name: working_pools
+-- The pools in which a job held slots at any time from since on. One that is killed while it waits holds none.
+SELECT DISTINCT pool FROM _selected(
+    kinds = ['job'], system = {system:String}, pool = '', waiting = false, name = '', group_id = '',
+    attr_keys = [], attr_values = [], since = {since:String}, until = {at:String}, at = {at:String}
+)
+WHERE started AND arrayExists(
+    (stage, left_at) -> stage NOT IN ('blocked', 'queued', 'suspended') AND ifNull(left_at >= {since:String}, true),
+    stage_names, arrayPopFront(arrayPushBack(stage_starts, end_time))
+);

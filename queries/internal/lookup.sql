@@ -29,13 +29,14 @@ ORDER BY attempt DESC
 LIMIT 1 BY system, kind, id;
 
 -- name: systems
-SELECT system, max(newest) AS newest_event FROM _activity GROUP BY system ORDER BY system;
+SELECT DISTINCT system FROM _activity ORDER BY system;
 
 -- name: pools
 SELECT DISTINCT system, pool FROM (
-    SELECT DISTINCT system, toString(pool) AS pool FROM _attempts FINAL WHERE kind IN ('job', 'worker')
+    SELECT system, arrayJoin(arrayPushBack(if(waits_in = '', [], splitByChar(',', waits_in)), own)) AS pool
+    FROM (SELECT DISTINCT system, toString(pool) AS own, waits_in FROM _attempts FINAL WHERE kind IN ('job', 'worker'))
     UNION ALL
-    SELECT DISTINCT system, id AS pool FROM _events WHERE kind = 'pool'
+    SELECT DISTINCT system, id AS pool FROM _events WHERE kind = 'pool' AND id != '*'
 )
 WHERE {system:String} = '' OR system = {system:String}
 ORDER BY system, pool;

@@ -29,6 +29,11 @@ class Planned:
     def expired(self, second):
         return self.deadline_s is not None and second >= self.deadline_s
 
+    def waits(self, second):
+        """A wait whose end was never seen is over at its deadline."""
+        has_no_end = all(state == "queued" for start, state, _ in self.states if start > second)
+        return self.state(second) == "queued" and not (has_no_end and self.expired(second))
+
     def queued_since(self, second):
         while self.state(second - 1) == "queued":
             second -= 1
@@ -85,7 +90,7 @@ class Pool:
         for second in range(since_s, until_s):
             sizes, pending = self.capacity(second), self.pending(second)
             for job in jobs:
-                if job.state(second) == "queued":
+                if job.waits(second):
                     total.update(_instant(job, second, sizes, pending))
         return dict(total)
 
@@ -94,7 +99,7 @@ class Pool:
             job.group_id
             for job in self.jobs
             for second, state, _ in job.states
-            if state in HOLDING and job.state(second - 1) == "queued" and waiting.state(second) == "queued"
+            if state in HOLDING and job.state(second - 1) == "queued" and waiting.waits(second)
         )
 
 

@@ -12,6 +12,8 @@ AT = ("--at", at(NOW_S).isoformat())
 ALIVE = event(NOW_S - 5, "heartbeat", kind="pool", note="alive")
 TROUBLE = {
     "pending": [one for n in range(101) for one in job(f"j{n}", NOW_S - 1801, pool="deep")],
+    "miscount": [event(NOW_S - 9, "empty", kind="pool", note="reported_pending", value=21)],
+    "clogged": [*cap(0, 1, "deep"), *worker("leaving", pool="deep", stopping=NOW_S - 60)],
     "stuck": worker("slow", pool="cloud", requested=NOW_S - 1801),
     "orphans": [
         *worker("left", pool="cloud", running=0, stopped=NOW_S - 1801),
@@ -37,8 +39,11 @@ def test_each_trips_by_default_and_not_at_its_threshold(store):
     )
     assert tripped(store) == list(CHECKS)
     loose = {"stuck_for_s": 1802, "orphaned_for_s": 1801, "idle_for_s": 601, "overlap_within_s": 6799}
-    assert tripped(store, pending=101, silent_for_s=3601, **loose) == []
-    assert tripped(store, pending_for_s=1801, silent_for_s=3601, **loose) == []
+    store.ingest([event(NOW_S - 8, "empty", kind="pool", note="reported_pending", value=20)])
+    assert tripped(store, pending=101, silent_for_s=3601, **loose) == ["starved", "clogged"]
+    loose |= {"pending_for_s": 1801, "silent_for_s": 3601}
+    assert tripped(store, starved_for_s=1801, **loose) == []
+    assert tripped(store, starved_for_s=1800, **loose) == ["starved"]
 
 
 def test_the_command_says_what_tripped_and_what_tells_more(embedded, quick_cli):
@@ -47,12 +52,15 @@ def test_the_command_says_what_tripped_and_what_tells_more(embedded, quick_cli):
     findings = json.loads(quick_cli("check", *AT, "--skip", "silence", "--format", "json", status=1).stdout)
     assert [finding["problem"] for finding in findings] == [
         "101 jobs pending, the oldest for 30m 1s",
+        "101 jobs pending, the oldest for 30m 1s, and none seen running for 30m or more",
+        "the queue says 21 pending; the real count is 0",
+        "jobs wait while slots are not ready: 0 booting, 1 stopping and 0 busy, of at most 1",
         "1 worker stuck in booting, the longest slow for 30m 1s",
         "1 resource with no worker, the longest nic for 30m 1s",
         "1 slot idle beside 1 pending job, and some have been for the last 10m",
         "1 killed attempt still there when a retry ran, the longest retried for 4m",
     ]
-    for finding, shown in zip(findings, ("101", "slow", "nic", "gpu", "retried"), strict=True):
+    for finding, shown in zip(findings, ("101", "101", "21", "deep", "slow", "nic", "gpu", "retried"), strict=True):
         assert shown in quick_cli(*shlex.split(finding["command"])[1:]).stdout
 
     text = quick_cli("check", *AT, "--only", "stuck", "--only", "idle", "--pool", "cloud", status=1).stdout
@@ -67,6 +75,7 @@ def test_ordinary_waiting_trips_nothing(store):
         ALIVE,
         *cap(0, 4, "wide"), *job("small", 0, 0, pool="wide"), *job("large", 10, pool="wide", slots=4),
         *worker("fresh", running=NOW_S - 100, pool="late"), *job("patient", 0, pool="late"),
+        *job("before", 0, 0, NOW_S - 1000, pool="late"),
         *cap(0, 100, "big"), *job("most", 0, 0, pool="big", slots=99),
         *(one for n in range(50) for one in job(f"q{n}", 0, pool="big")),
         *(one for n in range(200) for one in job(f"x{n}", 0, pool="past", deadline=at(60))),
@@ -80,7 +89,7 @@ def test_an_event_from_the_future_hides_no_silence(store):
     assert tripped(store, 1500, silent_for_s=600) == []
     assert tripped(store, 2000, silent_for_s=600) == ["silence"]
     assert tripped(store, 7000) == ["silence"]
-    assert tripped(store, -1) == ["silence"]
+    assert tripped(store, -1) == ["no_data"]
 
 
 @pytest.mark.parametrize(

@@ -101,9 +101,20 @@ def test_it_closes_every_muddled_history_and_keeps_its_stages(store):
         ]
 
 
-def test_a_worker_that_came_back_is_closed_or_named(embedded):
-    embedded.ingest([*worker("again", running=0, stopped=100), *worker("again", running=500)])
-    lost = close(embedded)
-    is_closed = ends(embedded)["again"][0] is not None
-    assert (len(lost.ends) == 1) == is_closed
-    assert ("worker again of ci" in "".join(lost.table.notes)) != is_closed
+def test_it_closes_workers_that_came_back_however_muddled(embedded):
+    rng = random.Random(7)
+    histories = {"again": [*worker("again", running=0, stopped=100), *worker("again", running=500)]}
+    for id in map(str, range(300)):
+        states = rng.choices(["requested", "running", "stopping", "stopped"], k=6)
+        histories[id] = [
+            event(rng.randrange(0, 300, 20), id, state, kind="worker", approximate=rng.random() < 0.2)
+            for state in states
+        ]
+    embedded.ingest(one for events in histories.values() for one in events)
+    still_open = {id for id, (end, _, _) in ends(embedded).items() if end is None}
+    assert len(still_open) > 100
+
+    assert {end.id for end in close(embedded).ends} == still_open
+    after = ends(embedded)
+    assert after["again"] == (at(500), "", True)
+    assert {id for id, (_, _, lost) in after.items() if lost} == still_open

@@ -81,12 +81,19 @@ def test_every_kind_shows(embedded, quick_cli):
     embedded.ingest([
         *worker("vm", requested=0, stopped=60, running=190), event(0, "nic", "running", kind="resource", parent="vm"),
         event(0, "pass", "running", kind="loop"), event(0, "linux", kind="pool", note="max_slots", value=600),
-        event(0, "only-end", "completed"), event(0, "only-note", note="hello"), event(2e9, "future", "queued"),
+        event(0, "only-end", "completed"), event(0, "only-note", note="hello"),
     ])  # fmt: skip
     shown = {"vm": "down", "nic": "vm", "pass": "running", "linux": "600", "only-end": "completed"}
-    for id, word in (shown | {"only-note": "hello", "future": "queued"}).items():
+    for id, word in (shown | {"only-note": "hello"}).items():
         assert word in quick_cli("show", id).stdout
         assert word in quick_cli("show", id, "--format", "json").stdout
+
+
+def test_an_entity_with_only_future_events_says_so(embedded, quick_cli):
+    embedded.ingest([event(2e9, "future", "queued")])
+    assert "stamped in the future" in quick_cli("show", "future").stderr
+    for format_ in ("table", "json"):
+        assert "queued" in quick_cli("show", "future", "--events", "--format", format_).stdout
 
 
 def test_a_flood_of_notes_is_cut_and_says_so(embedded, quick_cli):

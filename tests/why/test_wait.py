@@ -64,6 +64,7 @@ def test_an_approximate_end_and_a_shared_id_are_told(embedded, quick_cli):
     assert "not both" in quick_cli("wait", "1", "--attempt", 1, "--before", 2, status=2).stderr
 
 
+@pytest.mark.slow
 def test_it_follows_the_local_log_until_the_carrier_has_left():
     command = [sys.executable, "-m", "lifecycle", "wait", "model", "--timeout", "5m"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as waiting:
@@ -85,6 +86,7 @@ def test_it_follows_the_local_log_until_the_carrier_has_left():
             waiting.kill()
 
 
+@pytest.mark.servers
 def test_it_outlasts_an_outage_of_the_store(tmp_path, monkeypatch):
     """The server is down at the start and again half way, and each message moves the story on."""
     server = ClickHouse(tmp_path / "clickhouse")

@@ -114,9 +114,9 @@ def test_a_small_job_behind_a_large_one_is_too_few_and_one_ahead_of_it_is_idle(s
 
 
 def test_open_attempts_count_up_to_now_and_say_how_old_the_news_is(store):
-    store.ingest([*job("j", 0, 10, 20), *job("j", 100, attempt=2, deadline=at(4000)), *worker("w", requested=0)])
+    store.ingest([*job("j", 0, 10, 20), *job("j", 100, attempt=2, deadline=at(6000)), *worker("w", requested=0)])
     wait = explain_job(store, "j", now=at(5000))
-    assert (wait.attempt, wait.waiting, wait.causes) == (2, True, {"booting": 3900, "expired": 1000})
+    assert (wait.attempt, wait.waiting, wait.causes) == (2, True, {"booting": 4900})
     assert sentence(wait).startswith("Attempt 2 of job j has waited 1h 22m")
     assert "The newest event of ci is from 2026-03-02 00:01:40Z" in facts(wait)[-1]
     assert explain_job(store, "j", attempt=1).causes == {"booting": 10}
@@ -159,6 +159,10 @@ def test_circular_dependencies_are_named(store):
     assert "Its dependencies are circular: a needs b needs c needs a." in facts(wait)
     assert explain_job(store, "self").circular_needs == ["self", "self"]
     assert explain_job(store, "outside").circular_needs == []
+    for length in (60, 3000):
+        ring = [f"{length}-{n}" for n in range(length)]
+        store.ingest(event(0, id, "blocked", needs=[ring[(n + 1) % length]]) for n, id in enumerate(ring))
+        assert explain_job(store, ring[0]).circular_needs == [*ring, ring[0]]
 
 
 def test_hostile_text_stays_text(store, quick_cli):

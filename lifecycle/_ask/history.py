@@ -1,0 +1,139 @@
+"""One entity's attempts as they were at an instant, and how far their figures can be trusted."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from lifecycle._base.errors import NotFound
+from lifecycle._base.message import Caveat
+from lifecycle._base.text import clock, count
+from lifecycle._base.vocabulary import ENDS, LOST_SOURCE, TIME_UNKNOWN_NOTE
+from lifecycle._store import Entity, Store
+from lifecycle.events import Event
+from lifecycle.fold import _DESCRIPTIVE, Attempt, fold
+
+from .coverage import Moment, Records
+from .lookup import describe, listed
+
+WAITING = ("blocked", "queued")
+
+
+class Limit(NamedTuple):
+    """The time up to which an attempt's last stage is measured, and what sets it."""
+
+    time: datetime
+    by: Literal["end", "now", "records", "deadline"]
+
+
+@dataclass
+class History:
+    entity: Entity
+    events: list[Event]
+    """Those that had happened, by time."""
+    later: list[Event]
+    attempts: list[Attempt]
+
+    def attempt(self, number: int | None) -> Attempt:
+        """The attempt with this number, or the last. Raises NotFound."""
+        if not self.events and self.later:
+            raise self.not_yet()
+        if not self.attempts:
+            raise NotFound(f"{describe(self.entity)} has only notes so far, and no state")
+        for attempt in reversed(self.attempts):
+            if number in (None, attempt.attempt):
+                return attempt
+        numbers = listed([str(attempt.attempt) for attempt in self.attempts])
+        raise NotFound(f"{describe(self.entity)} has no attempt {number}. Its attempts are: {numbers}")
+
+    def not_yet(self) -> NotFound:
+        return NotFound(f"{describe(self.entity)} has no event before {clock(self.later[0].time)}")
+
+    def untimed_end(self, attempt: Attempt) -> str | None:
+        """Where the attempt is over and nobody knows since when, who said so."""
+        if "lost" in attempt.flags:
+            return f"no end was reported, and {LOST_SOURCE} gave it up"
+        if "end_unknown" not in attempt.flags:
+            return None
+        ends = [event for event in self._of(attempt) if event.state in ENDS and event.note == TIME_UNKNOWN_NOTE]
+        return f"{ends[-1].source or 'its source'} says that it ended, but not when"
+
+    def caveats(self, attempts: Sequence[Attempt], moment: Moment) -> list[str]:
+        """The events that an answer about these attempts leaves out."""
+        notes: list[str] = []
+        for attempt in attempts:
+            if "after_end" in attempt.flags and (ignored := self._states_after(attempt)):
+                notes.append(
+                    Caveat(
+                        f"Left out: {count(len(ignored), 'event')} after the end of {name_of(attempt)}, the last "
+                        f"`{ignored[-1].state}` at {clock(ignored[-1].time)}. If that is a retry, send its events with "
+                        "the next number in the field `attempt`."
+                    )
+                )
+        # An answer about a past instant knows nothing of what came after it.
+        if self.later and moment.cutoff > moment.now:
+            notes.append(
+                Caveat(
+                    f"Left out: {count(len(self.later), 'event')} of {describe(self.entity)} stamped in the future, "
+                    f"from {clock(self.later[0].time)} on. Check the sender's clock and time zone."
+                )
+            )
+        return notes
+
+    def _of(self, attempt: Attempt) -> list[Event]:
+        return [event for event in self.events if event.attempt == attempt.attempt]
+
+    def _states_after(self, attempt: Attempt) -> list[Event]:
+        end = attempt.end_time
+        states = [event for event in self._of(attempt) if end and event.state and event.time > end]
+        return states if any(event.state not in ENDS for event in states) else []
+
+
+def histories(store: Store, entities: Iterable[Entity], moment: Moment) -> Iterator[History]:
+    """Stages, states and times come from the events up to the moment. Descriptive fields stay the last stated."""
+    for entity, stored in store.histories(entities):
+        events = moment.happened(stored)
+        attempts, later = fold(events), stored[len(events) :]
+        if later:
+            last = {one.attempt: {name: getattr(one, name) for name in _DESCRIPTIVE} for one in fold(stored)}
+            attempts = [dataclasses.replace(one, **last.get(one.attempt, {})) for one in attempts]
+        yield History(entity, events, later, attempts)
+
+
+def history_of(store: Store, entity: Entity, moment: Moment) -> History:
+    return next(histories(store, [entity], moment), History(entity, [], [], []))
+
+
+def carriers_of(
+    store: Store, attempts: Sequence[Attempt], moment: Moment
+) -> tuple[dict[int, list[Attempt]], dict[Entity, History]]:
+    """For the number of each attempt that has `runs_as`, the known attempts that carry it; and those jobs' histories.
+
+    A `runs_as` with no attempt number means all of them, since the other scheduler may have requeued its job.
+    """
+    named = {attempt.attempt: attempt.runs_as for attempt in attempts if attempt.runs_as}
+    jobs = {
+        one.entity: one for one in histories(store, ((job.system, "job", job.id) for job in named.values()), moment)
+    }
+    carriers = {}
+    for number, job in named.items():
+        history = jobs.get((job.system, "job", job.id))
+        carriers[number] = [one for one in history.attempts if job.attempt in (None, one.attempt)] if history else []
+    return carriers, jobs
+
+
+def limit_of(attempt: Attempt, records: Records) -> Limit:
+    """An open stage is measured up to its system's horizon, and an open wait no further than its deadline."""
+    if attempt.end_time is not None:
+        return Limit(attempt.end_time, "end")
+    entered = attempt.stages[-1].start_time
+    if attempt.state in WAITING and attempt.deadline and attempt.deadline <= records.horizon:
+        return Limit(max(attempt.deadline, entered), "deadline")
+    return Limit(max(records.horizon, entered), "records" if records.ended else "now")
+
+
+def name_of(attempt: Attempt) -> str:
+    return f"attempt {attempt.attempt} of {describe((attempt.system, attempt.kind, attempt.id))}"
