@@ -1,30 +1,39 @@
 -- When was a pool backed up? One row for each spell in which its oldest queued job had waited past a threshold.
 --
 -- A job is late from the moment it has been queued for that long, until it leaves the queue or reaches its deadline.
--- A spell lasts while any job is late, and end is NULL while it goes on. The period selects spells and never cuts one.
--- `lifecycle report backlogs` adds main_cause, from the sweep that `lifecycle why` makes.
+-- A spell lasts while any job is late, and end is NULL if it lasts to the horizon. The period selects spells and never
+-- cuts one. `lifecycle report backlogs` adds main_cause, from the sweep that `lifecycle why` makes.
 --
 -- longer_than_s: the threshold.
 WITH
-    toUnixTimestamp64Micro({now:DateTime64(6, 'UTC')}) AS now_us,
+    (SELECT (groupArray(system), groupArray(horizon_us)) FROM _systems(at = {at:String}, now = {now:String})) AS horizons,
     waits AS (
-        SELECT
-            system, pool, id,
-            toUnixTimestamp64Micro(entered) AS entered_us,
-            toUnixTimestamp64Micro(first_entered) AS queued_us,
-            least(ifNull(toUnixTimestamp64Micro(left_at), now_us), ifNull(toUnixTimestamp64Micro(deadline), now_us), now_us) AS left_us,
-            greatest(entered_us, queued_us + toInt64(round({longer_than_s:Float64} * 1e6))) AS late_us
-        FROM _attempts_with_stages
-        ARRAY JOIN
-            stage_names AS stage, stage_starts AS entered, stage_ends AS left_at,
-            -- Steps in a row are one wait.
-            arrayFill(
-                (start, this, before) -> this != before, stage_starts, stage_names, arrayPopBack(arrayPushFront(stage_names, ''))
-            ) AS first_entered
-        WHERE kind = 'job' AND stage = 'queued' AND entered_us < left_us
-            AND ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR pool = {pool:String})
-            AND ({name:String} = '' OR name = {name:String}) AND ({group_id:String} = '' OR group_id = {group_id:String})
-            AND arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)}
+        SELECT *, greatest(entered_us, queued_us + toInt64(round({longer_than_s:Float64} * 1e6))) AS late_us
+        FROM (
+            SELECT
+                system, in_pool AS pool, id, toUnixTimestamp64Micro(entered) AS entered_us,
+                toUnixTimestamp64Micro(first_entered) AS queued_us,
+                least(
+                    ifNull(toUnixTimestamp64Micro(left_at), horizon_us), ifNull(toUnixTimestamp64Micro(deadline), horizon_us), horizon_us
+                ) AS left_us,
+                ifNull(toUnixTimestamp64Micro(left_at) > horizon_us, true)
+                    AND ifNull(toUnixTimestamp64Micro(deadline) > horizon_us, true) AS goes_on
+            FROM (
+                SELECT *, horizons.2[indexOf(horizons.1, system)] AS horizon_us FROM _selected(
+                    kinds = ['job'], waiting = true, since = '1970-01-01', until = '2200-01-01',
+                    system = {system:String}, pool = {pool:String}, name = {name:String}, group_id = {group_id:String},
+                    attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)}, at = {at:String}
+                )
+            )
+            ARRAY JOIN
+                stage_names AS stage, stage_starts AS entered, stage_ends AS left_at,
+                -- Steps in a row are one wait.
+                arrayFill((start, this, before) -> this != before, stage_starts, stage_names, arrayShiftRight(stage_names, 1))
+                    AS first_entered
+            ARRAY JOIN pools AS in_pool
+            WHERE stage = 'queued'
+        )
+        WHERE entered_us < left_us
     ),
     -- A late job opens a spell if all that were late before it have left.
     openings AS (
@@ -35,23 +44,24 @@ WITH
         -- The sums by stage rule most jobs out cheaply. Any version of a row may name a candidate.
         WHERE late_us < left_us AND id IN (
             SELECT id FROM _attempts
-            WHERE kind = 'job' AND has(sum_stages, 'queued')
-                AND (open_since_us != 0 OR sum_us[indexOf(sum_stages, 'queued')] >= round({longer_than_s:Float64} * 1e6))
+            WHERE kind = 'job' AND (open_since_us != 0 OR notEmpty(earlier.since) OR (
+                has(sum_stages, 'queued') AND sum_us[indexOf(sum_stages, 'queued')] >= round({longer_than_s:Float64} * 1e6)
+            ))
         )
     ),
     -- As one value, so that it is worked out once however often it is used.
     (
-        SELECT groupArray((system, pool, from_us, to_us, longest))
+        SELECT groupArray((system, pool, from_us, to_us, longest, is_open))
         FROM (
-            SELECT system, pool, min(late_us) AS from_us, max(left_us) AS to_us, max((left_us - queued_us, id)) AS longest
+            SELECT system, pool, min(late_us) AS from_us, max(left_us) AS to_us, max((left_us - queued_us, id)) AS longest,
+                max(goes_on) AS is_open
             FROM (SELECT *, sum(opens) OVER (PARTITION BY system, pool ORDER BY late_us) AS number FROM openings)
             GROUP BY system, pool, number
         )
-        WHERE from_us < toUnixTimestamp64Micro({until:DateTime64(6, 'UTC')})
-            AND to_us > toUnixTimestamp64Micro({since:DateTime64(6, 'UTC')})
+        WHERE fromUnixTimestamp64Micro(from_us, 'UTC') < {until:String} AND fromUnixTimestamp64Micro(to_us, 'UTC') > {since:String}
     ) AS found,
     spells AS (
-        SELECT spell.1 AS system, spell.2 AS pool, spell.3 AS from_us, spell.4 AS to_us, spell.5 AS longest
+        SELECT spell.1 AS system, spell.2 AS pool, spell.3 AS from_us, spell.4 AS to_us, spell.5 AS longest, spell.6 AS is_open
         FROM (SELECT arrayJoin(found) AS spell)
     ),
     -- Only the jobs that were pending in some spell are counted, which spares sorting all the others.
@@ -64,7 +74,7 @@ WITH
                     SELECT id FROM _attempts
                     WHERE kind = 'job' AND notEmpty(found)
                         AND there_until > fromUnixTimestamp64Micro(arrayMin(spell -> spell.3, found), 'UTC')
-                        AND start_time < fromUnixTimestamp64Micro(arrayMax(spell -> spell.4, found), 'UTC')
+                        AND (start_time < fromUnixTimestamp64Micro(arrayMax(spell -> spell.4, found), 'UTC') OR notEmpty(earlier.since))
                 )
             ) AS waits
             ASOF JOIN spells ON waits.system = spells.system AND waits.pool = spells.pool AND left_us > from_us
@@ -80,7 +90,7 @@ WITH
 SELECT
     counts.system AS system, counts.pool AS pool,
     fromUnixTimestamp64Micro(from_us, 'UTC') AS start,
-    fromUnixTimestamp64Micro(nullIf(to_us, now_us), 'UTC') AS end,
+    fromUnixTimestamp64Micro(if(is_open, NULL, to_us), 'UTC') AS end,
     (to_us - from_us) / 1e6 AS seconds,
     max(pending) AS peak_pending,
     longest.1 / 1e6 AS longest_wait,
@@ -88,5 +98,5 @@ SELECT
 FROM counts
 ASOF JOIN spells ON counts.system = spells.system AND counts.pool = spells.pool AND time_us >= from_us
 WHERE time_us < to_us
-GROUP BY system, pool, from_us, to_us, longest
+GROUP BY system, pool, from_us, to_us, longest, is_open
 ORDER BY start, system, pool

@@ -1,71 +1,77 @@
 -- How much capacity stood idle, and what did it cost? One row for each pool whose capacity is known.
 --
 -- idle_hours is in slot-hours, with idle as in capacity.sql. while_queued is the part of it with a job pending.
--- never_used counts the workers that ran in the period and are the host of no job, at any time before its end.
--- It is NULL where the pool has no workers, or had busy slots while none of its jobs names a known worker.
+-- Only covered time counts. With none they are unknown, unless the pool was seen full all along.
+-- never_used counts the workers that ran in the period, lived within covered time, and are the host of no job up to the
+-- period's end. It is NULL where the pool has no workers, or had busy slots while none of its jobs names a known worker.
 --
 -- price: of one slot for one hour, or NULL.
 WITH
-    periods AS (
-        SELECT * FROM _periods(
-            system = {system:String}, since = {since:DateTime64(6, 'UTC')}, until = {until:DateTime64(6, 'UTC')},
-            now = {now:DateTime64(6, 'UTC')}
-        )
-    ),
     pools AS (
         WITH (next_us - time_us) / 3.6e9 AS hours
         SELECT
-            system, pool, sum(idle * hours) AS idle_hours, sum(if(queued > 0, idle, 0) * hours) AS queued_hours,
-            sumIf(busy * hours, idle IS NOT NULL) AS busy_hours, max(has_workers) AS with_workers,
-            max(NOT has_workers AND max_slots IS NOT NULL) AS _assumed, max(held > busy) AS _capped
+            system, pool, ifNull(sum(idle * hours), if(max(free) = 0, 0, NULL)) AS idle_hours,
+            sumIf(ifNull(idle, 0) * hours, pending > 0) AS queued_hours, sumIf(busy * hours, idle IS NOT NULL) AS busy_hours,
+            max(has_workers) AS with_workers, max(held > 0) AS with_jobs, max(assumed) AS _assumed, max(held > busy) AS _capped,
+            max(shares_hosts AND free > 0) AS _shares_hosts
         FROM _pool_spells(
-            system = {system:String}, pool = {pool:String},
-            since = {since:DateTime64(6, 'UTC')}, until = {until:DateTime64(6, 'UTC')}, now = {now:DateTime64(6, 'UTC')}
+            counting = 'of_slots', since = {since:String}, until = {until:String}, at = {at:String}, now = {now:String},
+            system = {system:String}, pool = {pool:String}, name = '', group_id = '', attr_keys = [], attr_values = []
         )
         GROUP BY system, pool
-        HAVING idle_hours IS NOT NULL
+        HAVING count(free) > 0
     ),
     ran AS (
-        SELECT DISTINCT system, pool, id
-        FROM _attempts_during(
-            kind = 'worker', system = {system:String}, pool = {pool:String},
-            since = {since:DateTime64(6, 'UTC')}, until = {until:DateTime64(6, 'UTC')}
+        SELECT system, pool, id, min(arrayExists(
+            period -> period.1 IN ('*', pool) AND period.2 <= toUnixTimestamp64Micro(start_time)
+                AND period.3 >= least(ifNull(toUnixTimestamp64Micro(end_time), to_us), to_us),
+            covered
+        )) AS all_seen
+        FROM _selected(
+            kinds = ['worker'], waiting = false, since = {since:String}, until = {until:String},
+            system = {system:String}, pool = {pool:String}, name = '', group_id = '', attr_keys = [], attr_values = [], at = {at:String}
         ) AS workers
-        JOIN periods USING (system)
+        JOIN _periods(
+            system = {system:String}, since = {since:String}, until = {until:String}, at = {at:String}, now = {now:String}
+        ) AS periods USING (system)
         WHERE arrayExists(
             (stage, entered, left_at) -> stage = 'running' AND toUnixTimestamp64Micro(entered) < to_us
                 AND ifNull(toUnixTimestamp64Micro(left_at) > from_us, true),
             stage_names, stage_starts, stage_ends
         )
+        GROUP BY system, pool, id
     ),
     hosts AS (
-        SELECT DISTINCT system, host FROM _attempts_with_stages
-        WHERE kind = 'job' AND id IN (SELECT id FROM _attempts WHERE kind = 'job' AND host IN (SELECT id FROM ran))
+        SELECT DISTINCT system, host FROM _attempts_as_of(at = {at:String})
+        WHERE kind = 'job'
+            AND id IN (SELECT id FROM _attempts WHERE kind = 'job' AND host IN (
+                SELECT id FROM _attempts WHERE kind = 'worker' AND there_until >= {since:String}
+            ))
             AND ifNull(
-                arrayFirstOrNull((entered, stage) -> stage NOT IN ('blocked', 'queued'), stage_starts, stage_names),
-                end_time
-            ) < {until:DateTime64(6, 'UTC')}
+                arrayFirstOrNull((entered, stage) -> stage NOT IN ('blocked', 'queued'), stage_starts, stage_names), end_time
+            ) < {until:String}
     ),
     counted AS (
-        SELECT system, pool, count() AS workers_ran, countIf((system, id) NOT IN hosts) AS unused
-        FROM ran
+        SELECT system, pool, count() AS workers_ran, countIf(was_used) AS used, countIf(all_seen AND NOT was_used) AS unused
+        FROM (SELECT *, (system, id) IN hosts AS was_used FROM ran)
         GROUP BY system, pool
     )
 SELECT
     system, pool, round(pools.idle_hours, 6) AS idle_hours,
-    pools.idle_hours / nullIf(pools.idle_hours + busy_hours, 0) AS share, round(queued_hours, 6) AS while_queued,
+    pools.idle_hours / nullIf(pools.idle_hours + busy_hours, 0) AS share,
+    if(pools.idle_hours IS NULL, NULL, round(queued_hours, 6)) AS while_queued,
     if(with_workers, workers_ran, NULL) AS workers,
-    if(with_workers AND (unused < workers_ran OR busy_hours = 0), unused, NULL) AS never_used,
+    if(with_workers AND (used > 0 OR NOT with_jobs), unused, NULL) AS never_used,
     round(pools.idle_hours * {price:Nullable(Float64)}, 6) AS cost,
-    round(queued_hours * {price:Nullable(Float64)}, 6) AS cost_while_queued,
-    _assumed, _capped
+    if(cost IS NULL, NULL, round(queued_hours * {price:Nullable(Float64)}, 6)) AS cost_while_queued,
+    _assumed, _capped, _shares_hosts
 FROM pools
 LEFT JOIN counted USING (system, pool)
 WHERE ({name:String} = '' AND {group_id:String} = '' AND empty({attr_keys:Array(String)})) OR (system, pool) IN (
-    SELECT * FROM _pools_with(
-        name = {name:String}, group_id = {group_id:String},
-        attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)},
-        since = {since:DateTime64(6, 'UTC')}, until = {until:DateTime64(6, 'UTC')}
+    SELECT system, pool FROM _selected(
+        kinds = ['job', 'worker'], waiting = false, since = {since:String}, until = {until:String},
+        system = {system:String}, pool = {pool:String}, name = {name:String}, group_id = {group_id:String},
+        attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)}, at = {at:String}
     )
 )
 ORDER BY idle_hours DESC, system, pool

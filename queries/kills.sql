@@ -2,56 +2,62 @@
 --
 -- declared is the attempt's own end, and gone the later of that and the end of the job that it runs as (its carrier).
 -- lag runs from the first killing, else from declared, to gone. overlap runs from the retry's running to gone.
--- An attempt that is not gone has still_there in place of lag, and its overlap so far. One whose carrier the store does
--- not have has neither. A carrier named without an attempt is there until all of its attempts have ended.
+-- An attempt that is not gone has still_there in place of lag, and its overlap so far: up to the horizon of the system
+-- that still has it. One whose carrier the store does not have has neither. A carrier named without an attempt is there
+-- until all of its attempts have ended.
 --
--- at: nothing later than this is taken into account.
+-- id: one job, or empty for all.
 WITH
-    {at:DateTime64(6, 'UTC')} AS at,
+    (SELECT CAST(groupArray((system, horizon_us)) AS Map(String, Int64)) FROM _systems(at = {at:String}, now = {now:String})) AS horizons,
     -- Any version of a row can make its id a candidate, which needs no FINAL.
     candidates AS (
         SELECT id, runs_as.id AS carrier_id FROM _attempts
-        WHERE kind = 'job' AND (state = 'killed' OR has(stage_names, 'killing'))
-            AND (there_until >= {since:DateTime64(6, 'UTC')} OR runs_as.id != '')
-            AND ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR pool = {pool:String})
+        WHERE kind = 'job' AND ({id:String} = '' OR id = {id:String})
+            AND (state = 'killed' OR has(stage_names, 'killing') OR notEmpty(earlier.since))
+            AND (there_until >= {since:String} OR runs_as.id != '')
+            AND {system:String} IN ('', system) AND {pool:String} IN ('', pool)
     ),
     killed AS (
         SELECT
             system, id, attempt, pool, name, runs_as.system AS carrier_system, runs_as.id AS carrier_id,
             ifNull(runs_as.attempt, 0) AS carrier_attempt, approximate AS own_approximate,
             -- A kill that sent the attempt back to the queue is over.
-            arrayLastIndex(
-                (start, stage) -> stage IN ('blocked', 'queued') AND start <= at, stage_starts, stage_names
-            ) AS last_wait,
             arrayFirstOrNull(
-                (start, stage, position) -> stage = 'killing' AND start <= at AND position > last_wait,
+                (start, stage, position) -> stage = 'killing'
+                    AND position > arrayLastIndex(other -> other IN ('blocked', 'queued'), stage_names),
                 stage_starts, stage_names, arrayEnumerate(stage_names)
             ) AS requested,
-            if(end_time <= at, end_time, NULL) AS declared,
-            group_id, attrs, state,
-            groupArray((
-                arrayFirstOrNull((start, stage) -> stage = 'running' AND start <= at, stage_starts, stage_names), end_time
-            )) OVER (PARTITION BY system, id ORDER BY attempt ROWS BETWEEN 1 FOLLOWING AND 100 FOLLOWING) AS later,
+            end_time AS declared, group_id, attrs, state,
+            groupArray((arrayFirstOrNull((start, stage) -> stage = 'running', stage_starts, stage_names), end_time))
+                OVER (PARTITION BY system, id ORDER BY attempt ROWS BETWEEN 1 FOLLOWING AND 100 FOLLOWING) AS later,
             -- An import can give an earlier run a later number. One that was over before this attempt began is no retry.
             arrayReduce('min', arrayMap(
                 run -> if(run.2 <= start_time AND NOT has(flags, 'no_start'), NULL, run.1), later
             )) AS retried
-        FROM _attempts_with_stages
-        WHERE kind = 'job' AND id IN (SELECT id FROM candidates) AND ({system:String} = '' OR system = {system:String})
+        FROM _attempts_as_of(at = {at:String})
+        WHERE kind = 'job' AND id IN (SELECT id FROM candidates) AND {system:String} IN ('', system)
     ),
     carriers AS (
         SELECT
             system AS carrier_system, id AS carrier_id, arrayJoin([0, attempt]) AS carrier_attempt, true AS known,
-            if(countIf(end_time <= at) = count(), max(end_time), NULL) AS carrier_end,
+            if(count(end_time) = count(), max(end_time), NULL) AS carrier_end,
             argMax(approximate, end_time) AS carrier_approximate
-        FROM _attempts_with_stages
-        WHERE kind = 'job' AND id IN (SELECT carrier_id FROM candidates) AND start_time <= at
+        FROM _attempts_as_of(at = {at:String})
+        WHERE kind = 'job' AND id IN (SELECT carrier_id FROM candidates)
         GROUP BY carrier_system, carrier_id, carrier_attempt
     ),
-    ifNull(requested, declared) AS began,
-    declared IS NULL OR (known AND carrier_end IS NULL) AS is_there,
-    carrier_id != '' AND NOT known AND NOT is_there AS is_unknown,
-    multiIf(is_there, at, known, greatest(declared, carrier_end), declared) AS last_seen,
+    joined AS (
+        SELECT
+            *, ifNull(requested, declared) AS began, declared IS NULL OR (known AND carrier_end IS NULL) AS is_there,
+            carrier_id != '' AND NOT known AND declared IS NOT NULL AS is_unknown,
+            greatest(
+                ifNull(declared, fromUnixTimestamp64Micro(horizons[system], 'UTC')),
+                ifNull(carrier_end, fromUnixTimestamp64Micro(known * horizons[carrier_system], 'UTC'))
+            ) AS last_seen
+        FROM killed
+        LEFT JOIN carriers USING (carrier_system, carrier_id, carrier_attempt)
+        WHERE requested IS NOT NULL OR state = 'killed'
+    ),
     greatest(ifNull(dateDiff('microsecond', retried, last_seen), 0), 0) / 1e6 AS seen_overlap
 SELECT
     system, id, attempt, requested, declared,
@@ -61,14 +67,11 @@ SELECT
     toBool(gone IS NOT NULL AND (
         ifNull(carrier_approximate, false) OR (own_approximate AND ifNull(declared > carrier_end, true))
     )) AS approximate,
-    if(is_there, dateDiff('microsecond', began, at) / 1e6, NULL) AS still_there,
+    if(is_there, greatest(dateDiff('microsecond', began, last_seen), 0) / 1e6, NULL) AS still_there,
     carrier_system AS _carrier_system
-FROM killed
-LEFT JOIN carriers USING (carrier_system, carrier_id, carrier_attempt)
-WHERE (requested IS NOT NULL OR (state = 'killed' AND declared IS NOT NULL))
-    AND began < {until:DateTime64(6, 'UTC')} AND (is_there OR last_seen >= {since:DateTime64(6, 'UTC')})
-    AND ({pool:String} = '' OR pool = {pool:String})
-    AND ({name:String} = '' OR name = {name:String}) AND ({group_id:String} = '' OR group_id = {group_id:String})
+FROM joined
+WHERE began < {until:String} AND (is_there OR last_seen >= {since:String})
+    AND {pool:String} IN ('', pool) AND {name:String} IN ('', name) AND {group_id:String} IN ('', group_id)
     AND (empty({attr_keys:Array(String)})
         OR arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)})
 ORDER BY still_there DESC, overlap DESC, lag DESC, began DESC, system, id, attempt

@@ -11,7 +11,7 @@ WITH
     arrayConcat({attr_keys:Array(String)}, arrayMap(key -> substring(key, 7), by_attrs)) AS asked_keys,
     (
         SELECT groupUniqArrayArray(arrayFilter(key -> mapContains(attrs, key), asked_keys)) FROM attempts
-        WHERE kind = 'worker' AND notEmpty(asked_keys) AND ({system:String} = '' OR system = {system:String})
+        WHERE kind = 'worker' AND notEmpty(asked_keys) AND start_time <= {at:String} AND {system:String} IN ('', system)
     ) AS worker_keys,
     passes AS (
         SELECT
@@ -24,31 +24,28 @@ WITH
                 attrs[substring(key, 7)]
             ), {by:Array(String)}) AS part,
             end_time IS NULL AS is_open,
-            if(has(flags, 'lost') OR empty(stage_names), NULL, seconds) AS length,
+            if(sum_fates[-1] = 2 OR empty(stage_names), NULL, seconds) AS length,
             -- One line of passes is not cut by the hour or the outcome.
             arrayFilter((value, key) -> key NOT IN ('hour', 'day', 'outcome'), part, {by:Array(String)}) AS line,
             dateDiff('microsecond', lagInFrame(if(length IS NULL, NULL, end_time)) OVER (
                 PARTITION BY system, name, pool, line ORDER BY start_time, id, attempt ROWS 1 PRECEDING
             ), start_time) / 1e6 AS since_last
-        FROM _attempts_during(
-            kind = 'loop', system = {system:String}, pool = {pool:String},
-            since = {since:DateTime64(6, 'UTC')}, until = {until:DateTime64(6, 'UTC')}
+        FROM _selected(
+            kinds = ['loop'], waiting = false, since = {since:String}, until = {until:String},
+            system = {system:String}, pool = {pool:String}, name = {name:String}, group_id = {group_id:String},
+            attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)}, at = {at:String}
         )
-        WHERE start_time < {until:DateTime64(6, 'UTC')}
-            AND ({name:String} = '' OR name = {name:String}) AND ({group_id:String} = '' OR group_id = {group_id:String})
-            AND (empty({attr_keys:Array(String)})
-                OR arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)})
+        WHERE start_time < {until:String}
     ),
     changes AS (
         SELECT
             system, arrayJoin(arrayDistinct(['', toString(pool)])) AS scope,
             toString(arrayMap(key -> attrs[key], worker_keys)) AS traits,
             assumeNotNull(change.1) AS time, sum(change.2) AS more
-        FROM _attempts_with_stages
+        FROM _attempts_as_of(at = {at:String})
         ARRAY JOIN stage_names AS stage, stage_starts AS entered, stage_ends AS left_at
         ARRAY JOIN [(entered, 1), (left_at, -1)] AS change
-        WHERE kind = 'worker' AND stage != 'down' AND change.1 IS NOT NULL
-            AND ({system:String} = '' OR system = {system:String})
+        WHERE kind = 'worker' AND stage != 'down' AND change.1 IS NOT NULL AND {system:String} IN ('', system)
         GROUP BY system, scope, traits, time
     ),
     fleet AS (

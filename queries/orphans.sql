@@ -4,35 +4,32 @@
 -- counts only after longer_than_s. age is the seconds since the worker stopped, or since the resource came if that is
 -- later. A resource takes the pool, group_id and attrs that it does not state from its worker.
 WITH
-    {at:DateTime64(6, 'UTC')} AS instant,
     resources AS (
-        SELECT system, id, name, parent, pool, group_id, attrs, stage, came
-        FROM _attempts_at(kinds = ['resource'], system = {system:String}, pool = '', at = {at:DateTime64(6, 'UTC')})
+        SELECT system, id, name, parent, pool, group_id, attrs, stage, came, horizon_us
+        FROM _attempts_at(
+            kinds = ['resource'], system = {system:String}, pool = '', name = '', group_id = '', attr_keys = [],
+            attr_values = [], at = {at:String}, now = {now:String}
+        )
         ORDER BY attempt DESC
         LIMIT 1 BY system, id
     ),
     workers AS (
-        WITH
-            arrayLastIndex(entered -> entered <= instant, stage_starts) AS position,
-            multiIf(
-                end_time <= instant, end_time, stage_names[position] = 'down', stage_starts[position], NULL
-            ) AS stopped
         SELECT
-            system, id AS parent, true AS known, countIf(stopped IS NULL) > 0 AS alive, max(stopped) AS stopped_at,
+            system, id AS parent, true AS known, countIf(end_time IS NULL) > 0 AS alive, max(end_time) AS stopped_at,
             argMax(pool, attempt) AS worker_pool, argMax(group_id, attempt) AS worker_group,
             argMax(attrs, attempt) AS worker_attrs
-        FROM _attempts_with_stages
-        WHERE kind = 'worker' AND id IN (SELECT parent FROM resources) AND start_time <= instant
+        FROM _attempts_as_of(at = {at:String})
+        WHERE kind = 'worker' AND id IN (SELECT parent FROM _attempts WHERE kind = 'resource' AND there_until >= {at:String})
         GROUP BY system, id
     )
 SELECT
     system, id, name, parent, if(resources.pool = '', worker_pool, resources.pool) AS pool, stage,
     if(known, 'stopped', 'unknown') AS worker,
-    dateDiff('microsecond', greatest(came, ifNull(stopped_at, came)), instant) / 1e6 AS age
+    greatest(horizon_us - toUnixTimestamp64Micro(greatest(came, ifNull(stopped_at, came))), 0) / 1e6 AS age
 FROM resources
 LEFT JOIN workers USING (system, parent)
 WHERE if(known, NOT alive, age > {longer_than_s:Float64})
-    AND ({pool:String} = '' OR pool = {pool:String}) AND ({name:String} = '' OR name = {name:String})
-    AND ({group_id:String} = '' OR if(group_id = '', worker_group, group_id) = {group_id:String})
+    AND {pool:String} IN ('', pool) AND {name:String} IN ('', name)
+    AND {group_id:String} IN ('', if(group_id = '', worker_group, group_id))
     AND arrayMap(key -> mapUpdate(worker_attrs, attrs)[key], {attr_keys:Array(String)}) = {attr_values:Array(String)}
 ORDER BY age DESC, system, id

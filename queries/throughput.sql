@@ -7,30 +7,26 @@ WITH
     {every_s:Int64} * 1000000 AS every_us,
     345600000000 AS monday_us,
     moments AS (
-        SELECT system, assumeNotNull(toUnixTimestamp64Micro(moment.1)) AS time_us, moment.2 AS what, outcome
-        FROM _attempts_during(
-            kind = 'job', system = {system:String}, pool = {pool:String},
-            since = {since:DateTime64(6, 'UTC')}, until = {until:DateTime64(6, 'UTC')}
+        SELECT system, assumeNotNull(toUnixTimestamp64Micro(moment.1)) AS time_us, moment.2 AS what, outcome,
+            what = 'ended' AND sum_fates[-1] = 2 AS untimed
+        FROM _selected(
+            kinds = ['job'], waiting = false, since = {since:String}, until = {until:String},
+            system = {system:String}, pool = {pool:String}, name = {name:String}, group_id = {group_id:String},
+            attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)}, at = {at:String}
         )
         ARRAY JOIN [
             (arrayFirstOrNull((entered, stage) -> stage = 'queued', stage_starts, stage_names), 'queued'),
             (arrayFirstOrNull((entered, stage) -> stage = 'running', stage_starts, stage_names), 'started'),
             (end_time, 'ended')
         ] AS moment
-        WHERE moment.1 >= {since:DateTime64(6, 'UTC')} AND moment.1 < {until:DateTime64(6, 'UTC')}
-            AND ({name:String} = '' OR name = {name:String}) AND ({group_id:String} = '' OR group_id = {group_id:String})
-            AND (empty({attr_keys:Array(String)})
-                OR arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)})
+        WHERE moment.1 >= {since:String} AND moment.1 < {until:String}
         UNION ALL
         -- A bucket in which nothing happened has its row too.
-        SELECT system, arrayJoin(range(from_us - (from_us - monday_us) % every_us, to_us, every_us)), '', ''
-        FROM _periods(
-            system = {system:String}, since = {since:DateTime64(6, 'UTC')}, until = {until:DateTime64(6, 'UTC')},
-            now = {now:DateTime64(6, 'UTC')}
-        )
+        SELECT system, arrayJoin(range(from_us - (from_us - monday_us) % every_us, to_us, every_us)), '', '', false
+        FROM _periods(system = {system:String}, since = {since:String}, until = {until:String}, at = {at:String}, now = {now:String})
     ),
     counts AS (
-        SELECT system, time_us - (time_us - monday_us) % every_us AS bucket_us, what, outcome, count() AS attempts
+        SELECT system, time_us - (time_us - monday_us) % every_us AS bucket_us, what, outcome, untimed, count() AS attempts
         FROM moments
         GROUP BY ALL
         QUALIFY max(what) OVER (PARTITION BY system) != ''
@@ -46,7 +42,8 @@ SELECT
     sumIf(attempts, what = 'ended' AND outcome = 'timeout') AS timeout,
     sumIf(attempts, what = 'ended' AND outcome = 'cancellation') AS cancellation,
     sumIf(attempts, what = 'ended' AND outcome = 'skip') AS skip,
-    sumIf(attempts, what = 'ended' AND outcome = '') AS unknown
+    sumIf(attempts, what = 'ended' AND outcome = '') AS unknown,
+    sumIf(attempts, untimed) AS _end_unknown, groupUniqArray(system) AS _systems
 FROM counts
 GROUP BY bucket_us
 ORDER BY bucket_us

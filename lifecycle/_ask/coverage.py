@@ -50,6 +50,10 @@ class Moment:
         now = now or datetime.now(UTC)
         return cls(at, at) if at and at <= now else cls(now, now + MAX_SKEW)
 
+    @property
+    def is_past(self) -> bool:
+        return self.cutoff == self.now
+
     def happened(self, events: Iterable[Event]) -> list[Event]:
         return [event for event in events if event.time <= self.cutoff]
 
@@ -76,10 +80,15 @@ class Records:
 
         An empty pool is the whole system. That is also covered where each pool is that has periods of its own.
         """
+        return merged(gap for periods in self._periods(pool) for gap in _outside(periods, since, until))
+
+    def covers_horizon(self, pool: str) -> bool:
+        """Whether all of the pool's jobs are known at the last instant."""
+        return all(any(start <= self.horizon <= end for start, end in periods) for periods in self._periods(pool))
+
+    def _periods(self, pool: str) -> list[list[Period]]:
         pools = [pool] if pool else self.covered.keys() - {WHOLE_SYSTEM} or [WHOLE_SYSTEM]
-        whole = self.covered.get(WHOLE_SYSTEM, [])
-        missing = [gap for name in pools for gap in _outside([*whole, *self.covered.get(name, [])], since, until)]
-        return _outside(_outside(missing, since, until), since, until)
+        return [[*self.covered.get(WHOLE_SYSTEM, []), *self.covered.get(name, [])] for name in pools]
 
 
 def systems(store: Store, moment: Moment) -> dict[str, Records]:
@@ -93,6 +102,11 @@ def systems(store: Store, moment: Moment) -> dict[str, Records]:
         ended = horizon < moment.now - _POLL_OVERDUE
         found[system] = Records(system, first_event, as_of, horizon, ended, period_end, covered)
     return found
+
+
+def any_later(store: Store, moment: Moment) -> bool:
+    """Whether the store has an event that had not happened by then."""
+    return _snapshot(store, moment).any_later
 
 
 def bind(store: Store, moment: Moment, sql: str, params: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -115,6 +129,21 @@ def shared_hosts(store: Store, moment: Moment, system: str, since: datetime, unt
     """The pools for which no idle slots are claimed in a period, each with those that have one of its hosts too."""
     params = {"system": system, "since": since, "until": until}
     return {row["pool"]: row["others"] for row in store.query(*bind(store, moment, _SQL["shared_hosts"], params)).rows}
+
+
+def merged(periods: Iterable[Period]) -> list[Period]:
+    """The same time, as periods in order that do not touch."""
+    found: list[Period] = []
+    for start, end in sorted(periods):
+        if found and start <= found[-1][1]:
+            found[-1] = found[-1][0], max(found[-1][1], end)
+        else:
+            found.append((start, end))
+    return found
+
+
+def seconds_in(periods: Iterable[Period]) -> float:
+    return sum((end - start for start, end in periods), timedelta()).total_seconds()
 
 
 def _outside(periods: list[Period], since: datetime, until: datetime) -> list[Period]:

@@ -3,21 +3,32 @@
 from __future__ import annotations
 
 import difflib
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import click
 
+from lifecycle._ask.coverage import Moment
 from lifecycle._ask.reports import REPORTS, Filters, Report, parse_options, report_sql, run_report
+from lifecycle._ask.reports.options import AT
 from lifecycle._ask.reports.own import own_sql, run_own
+from lifecycle._base.table import Table
 from lifecycle._present.output import print_table
 from lifecycle._present.wording import flag
 
 from .filters import filter_options
-from .options import PAIR, current_settings, format_option, say, settings_options
+from .options import PAIR, TIME, current_settings, format_option, say, settings_options
 
 _QUESTIONS = [*((name, report.question) for name, report in REPORTS.items()), ("FILE.sql", "A question of your own")]
 _show_sql_option = click.option("--show-sql", is_flag=True, help="Print the query, ready to run, instead of its answer")
+
+
+def _print(answer: Table | str, format_: str) -> None:
+    if isinstance(answer, str):
+        click.echo(answer, nl=False)
+    else:
+        print_table(answer, format_)
 
 
 def _built_in(report: Report) -> click.Command:
@@ -32,10 +43,7 @@ def _built_in(report: Report) -> click.Command:
         options = parse_options(report, texts)
         with open_store(current_settings()) as store:
             answer = (report_sql if show_sql else run_report)(store, report.name, filters, **options)
-        if isinstance(answer, str):
-            click.echo(answer, nl=False)
-        else:
-            print_table(answer, format_)
+        _print(answer, format_)
 
     for option in reversed(report.options):
         kind: dict[str, Any] = {"is_flag": True} if option.flag else {"metavar": option.metavar, "multiple": True}
@@ -48,20 +56,20 @@ def _own(path: Path) -> click.Command:
     @click.option(
         "--param", "params", type=PAIR, multiple=True, help="The value of a parameter {KEY:Type} of the query"
     )
+    @click.option("--at", type=TIME, help=AT.help)
     @filter_options
     @format_option
     @_show_sql_option
     @settings_options
-    def command(params: tuple[tuple[str, str], ...], filters: Filters, format_: str, show_sql: bool) -> None:
+    def command(
+        params: tuple[tuple[str, str], ...], at: datetime | None, filters: Filters, format_: str, show_sql: bool
+    ) -> None:
         """Run your own SELECT, read-only. The filters narrow the views that it reads."""
         from lifecycle._store import open_store
 
-        if show_sql:
-            click.echo(own_sql(path, filters, dict(params)), nl=False)
-            return
         with open_store(current_settings()) as store:
-            table = run_own(store, path, filters, dict(params))
-        print_table(table, format_)
+            answer = (own_sql if show_sql else run_own)(store, path, filters, dict(params), Moment.of(at))
+        _print(answer, format_)
 
     return command
 

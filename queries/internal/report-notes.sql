@@ -1,18 +1,47 @@
--- What the store holds, for messages. Only newest and periods run when an answer has rows.
+-- What the store holds, for the notes of reports. Only any_after_end runs for every answer.
 
--- name: newest
-SELECT system, min(first) AS first_event, max(newest) AS newest_event
-FROM _activity
-WHERE {system:String} = '' OR system = {system:String}
-GROUP BY system
-ORDER BY system;
+-- name: first_events
+SELECT system, min(first) AS first FROM _activity GROUP BY system ORDER BY system;
 
--- name: periods
-SELECT system, from_us, to_us
-FROM _periods(
-    system = {system:String}, since = {since:DateTime64(6, 'UTC')}, until = {until:DateTime64(6, 'UTC')},
-    now = {now:DateTime64(6, 'UTC')}
-);
+-- name: future_events
+SELECT count() AS events FROM _events FINAL WHERE time > {at:String} AND {system:String} IN ('', system);
+
+-- name: any_after_end
+-- Without FINAL, so that it stops at the first row.
+SELECT count() FROM (SELECT 1 FROM _attempts WHERE has(flags, 'after_end') LIMIT 1);
+
+-- name: after_end
+-- The changes of state that were stamped after the end of a selected attempt.
+WITH ended AS (
+    SELECT system, kind, id, attempt, end_time
+    FROM _selected(
+        kinds = {kinds:Array(String)}, waiting = true, since = '1970-01-01', until = {until:String},
+        system = {system:String}, pool = {pool:String}, name = {name:String}, group_id = {group_id:String},
+        attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)}, at = {at:String}
+    )
+    WHERE id IN (SELECT id FROM _attempts WHERE has(flags, 'after_end')) AND has(flags, 'after_end')
+)
+SELECT count() AS events, uniqExact(system, kind, id, attempt) AS attempts, min(id) AS example
+FROM (
+    SELECT system, kind, id, attempt, time FROM events
+    WHERE id IN (SELECT id FROM _attempts WHERE has(flags, 'after_end'))
+        AND state != '' AND time BETWEEN {since:String} AND {at:String}
+) AS later
+JOIN ended USING (system, kind, id, attempt)
+WHERE time > end_time;
+
+-- name: longest
+-- The attempt that spent exactly so long in one of these stages, the earlier in the list the better.
+SELECT system, id, indexOf(arrayZip({stages:Array(String)}, {lengths_us:Array(Int64)}), (stage, toInt64(length_us))) AS place
+FROM _begun(
+    kind = {kind:String}, started = {started:Bool}, since = {since:String}, until = {until:String},
+    system = {system:String}, pool = {pool:String}, name = {name:String}, group_id = {group_id:String},
+    attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)}, at = {at:String}
+)
+ARRAY JOIN CAST(sum_stages AS Array(String)) AS stage, sum_us AS length_us, sum_fates AS fate
+WHERE fate = 0 AND place > 0
+ORDER BY place, system, id
+LIMIT 1;
 
 -- name: values
 -- The commonest values of one filter, after the one that was asked for if it exists.
@@ -58,6 +87,6 @@ LIMIT 500;
 -- name: changes
 SELECT time, system, id AS pool, reason FROM events
 WHERE kind = 'pool' AND note = 'change'
-    AND time >= {since:DateTime64(6, 'UTC')} AND time < {until:DateTime64(6, 'UTC')}
+    AND time >= {since:DateTime64(6, 'UTC')} AND time < {until:DateTime64(6, 'UTC')} AND time <= {at:String}
     AND ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR id = {pool:String})
 ORDER BY time DESC, system, pool, reason;

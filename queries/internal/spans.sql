@@ -19,9 +19,7 @@ AND ({kind:String} = '' OR kind = {kind:String})
 AND ({pool:String} = '' OR pool = {pool:String})
 AND ({name:String} = '' OR name = {name:String})
 AND ({group_id:String} = '' OR group_id = {group_id:String})
-AND (empty({attr_keys:Array(String)}) OR arrayAll(
-    (key, value) -> mapContains(attrs, key) AND attrs[key] = value, {attr_keys:Array(String)}, {attr_values:Array(String)}
-));
+AND (empty({attr_keys:Array(String)}) OR arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)});
 
 -- name: past_last_page
 (kind > {after_kind:String} OR (kind = {after_kind:String} AND id > {after_id:String}));

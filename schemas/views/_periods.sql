@@ -1,15 +1,15 @@
--- The part of a period that each system's events speak for, in microseconds. It begins no earlier than the first of
--- them. An until in the year 2200 states no end: then it is now, or the newest event of a system silent for a day.
+-- The period, cut to each system's first event and its horizon, in microseconds. An until in the year 2200 states no
+-- end. One microsecond from now asks for an instant: the microsecond that begins at the horizon.
 CREATE OR REPLACE VIEW _periods AS
+WITH
+    toDateTime64({since:String}, 6, 'UTC') AS since,
+    toDateTime64({until:String}, 6, 'UTC') AS until,
+    since >= {now:String} AND dateDiff('microsecond', since, until) <= 1 AS instant
 SELECT
-    system,
-    toUnixTimestamp64Micro(greatest(min(first), {since:DateTime64(6, 'UTC')})) AS from_us,
-    toUnixTimestamp64Micro(multiIf(
-        {until:DateTime64(6, 'UTC')} < '2200-01-01', {until:DateTime64(6, 'UTC')},
-        max(newest) < {now:DateTime64(6, 'UTC')} - INTERVAL 1 DAY, max(newest),
-        {now:DateTime64(6, 'UTC')}
-    )) AS to_us
-FROM _activity
-WHERE {system:String} = '' OR system = {system:String}
-GROUP BY system
-HAVING from_us < to_us;
+    system, covered,
+    if(instant, horizon_us, greatest(first_us, toUnixTimestamp64Micro(since))) AS from_us,
+    multiIf(
+        instant, horizon_us + 1, until < '2200-01-01', least(toUnixTimestamp64Micro(until), horizon_us), end_us
+    ) AS to_us
+FROM _systems(at = {at:String}, now = {now:String})
+WHERE {system:String} IN ('', system) AND from_us < to_us;

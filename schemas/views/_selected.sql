@@ -26,7 +26,7 @@ WHERE kind IN {kinds:Array(String)}
         WHERE kind IN {kinds:Array(String)} AND there_until >= since
             AND (until >= '2200-01-01' OR start_time <= until OR notEmpty(earlier.since))
             AND ({system:String} = '' OR system = {system:String})
-            AND ({pool:String} = '' OR pool = {pool:String} OR ({waiting:Bool} AND position(',' || attrs['waits_in'] || ',', listed) > 0))
+            AND ({pool:String} = '' OR pool = {pool:String} OR ({waiting:Bool} AND position(',' || waits_in || ',', listed) > 0))
             AND ({group_id:String} = '' OR group_id = {group_id:String})
     ))
     AND (since < '1971-01-01' OR ifNull(end_time >= since, true)) AND (until >= '2200-01-01' OR start_time <= until)

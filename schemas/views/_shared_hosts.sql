@@ -1,14 +1,22 @@
 -- The pools that share a host with others, so that their free slots may be taken by another pool's jobs. The evidence
 -- is a host with jobs or workers in two pools, or a note shares_hosts, from a week before the period to a week after.
+-- A period that begins after a system's horizon asks about that horizon.
 CREATE OR REPLACE VIEW _shared_hosts AS
 WITH
-    toDateTime64({since:String}, 6, 'UTC') - INTERVAL 7 DAY AS since,
+    (
+        SELECT CAST(groupArray((
+            system, least(toUnixTimestamp64Micro(toDateTime64({since:String}, 6, 'UTC')), horizon_us) - 7 * 86400000000
+        )) AS Map(String, Int64))
+        FROM _systems(at = {at:String}, now = {at:String})
+        WHERE {system:String} IN ('', system)
+    ) AS since_us,
     least(toDateTime64({until:String}, 6, 'UTC') + INTERVAL 7 DAY, toDateTime64({at:String}, 6, 'UTC')) AS until,
     -- Any version of a row may raise a suspicion. As a rule there is none, and nothing more is read.
     (
         SELECT groupArray(machine) FROM (
             SELECT if(kind = 'worker', id, host) AS machine FROM _attempts
-            WHERE (kind = 'worker' OR (kind = 'job' AND host != '')) AND pool != '' AND there_until >= since
+            WHERE (kind = 'worker' OR (kind = 'job' AND host != '')) AND pool != ''
+                AND there_until >= fromUnixTimestamp64Micro(arrayMin(mapValues(since_us)), 'UTC')
                 AND ({system:String} = '' OR system = {system:String})
             GROUP BY system, machine
             HAVING min(pool) != max(pool)
@@ -19,7 +27,7 @@ FROM (
     SELECT system, groupUniqArray(toString(pool)) AS sharing
     FROM _attempts_as_of(at = {at:String})
     WHERE notEmpty(suspects) AND pool != '' AND ({system:String} = '' OR system = {system:String})
-        AND ifNull(end_time >= since, true) AND start_time <= until
+        AND ifNull(toUnixTimestamp64Micro(end_time) >= since_us[system], true) AND start_time <= until
         -- A job that still waits has no host yet, whichever it gets later.
         AND (kind = 'worker' OR (kind = 'job' AND host != '' AND NOT hasAll(['blocked', 'queued', 'killing'], stage_names)))
     GROUP BY system, if(kind = 'worker', id, host)
@@ -27,7 +35,7 @@ FROM (
     SELECT system, arrayPushFront(splitByChar(',', JSONExtractString(line, 'attrs', 'with')), pool)
     FROM _pool_notes
     WHERE line LIKE '%"note":"shares_hosts"%' AND note = 'shares_hosts' AND time <= until
-        AND (until_us = 0 OR until_us >= toUnixTimestamp64Micro(since)) AND ({system:String} = '' OR system = {system:String})
+        AND (until_us = 0 OR until_us >= since_us[system]) AND ({system:String} = '' OR system = {system:String})
 )
 ARRAY JOIN sharing AS pool
 WHERE length(sharing) > 1

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
+from lifecycle._ask.coverage import Moment
 from lifecycle._base.errors import NotFound
 from lifecycle._base.filters import Filters
 from lifecycle._base.option import Option
 from lifecycle._base.table import Table
+from lifecycle._base.text import clock
 
-from . import backlogs, capacity, compare, critical_path, kills, latency, overviews, pending, stuck
+from . import backlogs, capacity, compare, critical_path, kills, latency, overviews, pending, stuck, throughput
 from .model import Report, Request
-from .options import FILTER_KEYS, parse_filters, parse_options
+from .options import AT, FILTER_KEYS, parse_filters, parse_options
 from .run import answer, filled_sql, new_request
 
 if TYPE_CHECKING:
@@ -33,11 +36,11 @@ __all__ = [
 ]
 
 REPORTS = {
-    report.name: report
+    report.name: replace(report, options=(AT, *report.options))
     for report in (
         latency.REPORT,
         overviews.SLOWEST,
-        overviews.THROUGHPUT,
+        throughput.REPORT,
         pending.REPORT,
         backlogs.REPORT,
         capacity.CAPACITY,
@@ -61,18 +64,35 @@ def find_report(name: str) -> Report:
 
 
 def run_report(
-    store: Store, name: str, filters: Filters | None = None, *, now: datetime | None = None, **options: Any
+    store: Store,
+    name: str,
+    filters: Filters | None = None,
+    *,
+    at: datetime | None = None,
+    now: datetime | None = None,
+    moment: Moment | None = None,
+    **options: Any,
 ) -> Table:
     """The answer, with its units and notes. `options` go by each one's `keyword`, parsed; None is the default.
 
-    Raises NotFound for an unknown report, and UsageError for options that do not fit.
+    Several reports may share a `moment`, which stands in for `at` and `now`. Raises NotFound for an unknown report,
+    and UsageError for options that do not fit.
     """
     report = find_report(name)
-    return answer(report, new_request(store, report, filters or Filters(), now, options))
+    request = new_request(store, report, filters or Filters(), moment or Moment.of(at, now), options)
+    if at and at > request.moment.cutoff and not moment:
+        request.notes.append(f"{clock(at)} is still to come, so this is as things are now.")
+    return answer(report, request)
 
 
 def report_sql(
-    store: Store, name: str, filters: Filters | None = None, *, now: datetime | None = None, **options: Any
+    store: Store,
+    name: str,
+    filters: Filters | None = None,
+    *,
+    at: datetime | None = None,
+    now: datetime | None = None,
+    **options: Any,
 ) -> str:
     """The query that `run_report` would run, with its values filled in."""
-    return filled_sql(new_request(store, find_report(name), filters or Filters(), now, options))
+    return filled_sql(new_request(store, find_report(name), filters or Filters(), Moment.of(at, now), options))

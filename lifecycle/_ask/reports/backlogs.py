@@ -9,7 +9,7 @@ from lifecycle._base.message import Message, Param
 from lifecycle._base.table import Table
 from lifecycle._base.text import count, duration
 
-from . import options
+from . import options, timing
 from .model import Report, Request, seconds
 
 
@@ -28,13 +28,17 @@ def _finish(request: Request, table: Table) -> None:
     for row in table.rows:
         pools.setdefault((row["system"], row["pool"]), []).append(row)
     for (system, pool), rows in pools.items():
+        horizon = request.records[system].horizon
         # What caused a backlog began when its first late job was queued.
-        periods = [(row["start"] - timedelta(seconds=threshold_s), row["end"] or request.now) for row in rows]
+        periods = [(row["start"] - timedelta(seconds=threshold_s), row["end"] or horizon) for row in rows]
         for row, (cause, share) in zip(rows, main_causes(request.store, system, pool, periods), strict=True):
             row.update(main_cause=cause, cause_share=share)
     table.columns += ["main_cause", "cause_share"]
     if going := sum(row["end"] is None for row in table.rows):
         table.notes.append(f"Not over yet: {count(going, 'backlog')}, with the figures so far.")
+    timing.note_horizon(request, (row["system"] for row in table.rows if row["end"] is None))
+    selected = [(system, request.filters.pool) for system in request.records]
+    timing.note_period(request, pools or selected, "Backlogs may be missing or too small there.")
 
 
 REPORT = Report(

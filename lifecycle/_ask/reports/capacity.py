@@ -7,12 +7,12 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
-from lifecycle._base.message import Caveat, Param
+from lifecycle._base.message import Caveat, Param, Question
 from lifecycle._base.option import Option
 from lifecycle._base.table import Table
 
 from . import options, timing
-from .explain import listing, note_silence
+from .explain import listing
 from .model import Report, Request
 
 
@@ -32,6 +32,15 @@ def _note_pools(table: Table, chosen: Callable[[dict[str, Any]], Any], text: str
 
 
 def _note_limits(request: Request, table: Table) -> None:
+    if sharing := sorted({row["pool"] for row in table.rows if row["_shares_hosts"]}):
+        table.notes.append(
+            Caveat(
+                f"No idle slots are claimed for {listing(sharing)}: another pool's jobs run on the same hosts. To count "
+                "a Slurm cluster as one pool, import it into an empty system with ",
+                Question("import", "slurm", {"one_pool": "NAME"}),
+                ".",
+            )
+        )
     _note_pools(table, lambda row: row["_assumed"], "Until a first worker event, max_slots all count as running: {}.")
     _note_pools(
         table, lambda row: row["_capped"], "Jobs held more slots than were running, and busy stops at those: {}."
@@ -55,23 +64,25 @@ def _prepare_capacity(request: Request) -> None:
         timing.period(request)
     else:
         timing.instant(request)
-        params |= {"since": params["at"], "until": params["at"] + timedelta(microseconds=1), "every_s": 1}
+        now = request.moment.now
+        params |= {"since": now, "until": now + timedelta(microseconds=1), "every_s": 1}
 
 
 def _finish_capacity(request: Request, table: Table) -> None:
     _note_pools(
-        table, lambda row: row["idle"] is None, "Until a first worker event or max_slots, only busy is known: {}."
+        table, lambda row: row["booting"] is None, "Until a first worker event or max_slots, only busy is known: {}."
     )
     _note_limits(request, table)
-    if request.params.get("instant"):
+    if request.instant:
         table.columns.remove("time")
-        note_silence(request, {row["system"] for row in table.rows})
+        timing.note_instant(request, _pools(table), "busy may be too low, and idle is unknown")
     elif table.rows:
         table.notes.append("Figures are means over each bucket.")
+        timing.note_period(request, _pools(table), "That time is left out of idle, and busy may be too low in it.")
 
 
-def _prepare_idle(request: Request) -> None:
-    timing.period(request)
+def _pools(table: Table) -> set[tuple[str, str]]:
+    return {(row["system"], row["pool"]) for row in table.rows}
 
 
 def _finish_idle(request: Request, table: Table) -> None:
@@ -81,6 +92,7 @@ def _finish_idle(request: Request, table: Table) -> None:
         "No job names one of the workers as its host, so never_used is unknown: {}.",
     )
     _note_limits(request, table)
+    timing.note_period(request, _pools(table), "That time is left out.")
     if request.params["price"] is None:
         table.columns = [column for column in table.columns if not column.startswith("cost")]
 
@@ -89,7 +101,7 @@ CAPACITY = Report(
     "capacity",
     "How many of a pool's slots are booting, busy, idle and stopping?",
     "No pool had a job, a worker or a max_slots",
-    (options.AT, options.every("Over time: one row for each pool and bucket of this length")),
+    (options.every("Over time: one row for each pool and bucket of this length"),),
     kind="",
     prepare=_prepare_capacity,
     finish=_finish_capacity,
@@ -101,6 +113,5 @@ IDLE = Report(
     (Option("price", "What one slot costs for one hour", "NUMBER", parse=_price),),
     {"share": "share"},
     kind="worker",
-    prepare=_prepare_idle,
     finish=_finish_idle,
 )

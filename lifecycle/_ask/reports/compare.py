@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-from datetime import datetime
-from typing import Any
+from bisect import bisect
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
 
+from lifecycle._ask.coverage import Period, merged, seconds_in
 from lifecycle._base.errors import UsageError
 from lifecycle._base.filters import NO_START
-from lifecycle._base.message import Param
+from lifecycle._base.message import Caveat, Param
 from lifecycle._base.option import Option
 from lifecycle._base.table import Table
-from lifecycle._base.text import clock, count, parse_time
+from lifecycle._base.text import clock, count, duration, parse_time
 from lifecycle._base.vocabulary import STAGES
 
 from . import options
@@ -22,7 +24,14 @@ _BY = ("system", "pool", "name", "group_id", "host", "slots", "attempt", "outcom
 _LEVELS = {"p50": 0.5, "p90": 0.9}
 _TIMES = [f"{name}_{part}" for name in _LEVELS for part in ("before", "after", "diff", "low", "high")]
 _COLUMNS = ["stage", "verdict", "count_before", "count_after", "load_before", "load_after", *_TIMES]
-_NO_ROW: dict[str, Any] = {"arrived": 0, "open": 0, "starts_s": [], "lengths_s": []}
+_NO_ROW: dict[str, Any] = {
+    "arrived": 0,
+    "open": 0,
+    "starts_s": [],
+    "lengths_s": [],
+    "other_starts_s": [],
+    "systems": [],
+}
 _LOAD_RATIO = 1.25
 
 
@@ -38,7 +47,7 @@ def _prepare(request: Request) -> None:
 
 
 def _known_changes(request: Request) -> str:
-    changes = request.store.query(SQL["changes"], request.params).rows
+    changes = request.query(SQL["changes"]).rows
     texts = [f"{row['reason']!r} at {clock(row['time'])}" for row in changes]
     return f"Change notes: {listing(texts) or 'none'}"
 
@@ -48,8 +57,8 @@ def _split_time(request: Request, split: str | datetime) -> datetime:
     if isinstance(split, datetime):
         return split
     with contextlib.suppress(ValueError):
-        return parse_time(split, request.now)
-    changes = request.store.query(SQL["changes"], request.params).rows
+        return parse_time(split, request.moment.now)
+    changes = request.query(SQL["changes"]).rows
     if split == "change":
         found = [row for row in changes if row["time"] == changes[0]["time"]]
     else:
@@ -103,10 +112,31 @@ def _compare(before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:
     return row | {"verdict": "mixed" if len(moves) > 1 else next(iter(moves), "no change seen")}
 
 
-def _load(row: dict[str, Any], total: dict[str, Any]) -> float | None:
-    """Attempts an hour that entered the stage, from the side's first start to its last."""
-    hours = (total["last_s"] - total["first_s"]) / 3600 if total["arrived"] else 0
-    return round(row["arrived"] / hours, 6) if hours else None
+class _Span(NamedTuple):
+    """A side's time from its first start to its last, and the parts of it that may lack attempts."""
+
+    covered_s: float
+    gaps: list[Period]
+
+
+def _starts_s(row: dict[str, Any]) -> list[float]:
+    return [*row["starts_s"], *row["other_starts_s"]]
+
+
+def _span(request: Request, total: dict[str, Any]) -> _Span:
+    if not (starts_s := _starts_s(total)):
+        return _Span(0, [])
+    whole = datetime.fromtimestamp(min(starts_s), UTC), datetime.fromtimestamp(max(starts_s), UTC)
+    pool = request.params["pool"]
+    gaps = merged(gap for system in total["systems"] for gap in request.records[system].gaps(pool, *whole))
+    return _Span(seconds_in([whole]) - seconds_in(gaps), gaps)
+
+
+def _load(row: dict[str, Any], span: _Span) -> float | None:
+    """Attempts an hour that entered the stage, in covered time."""
+    edges_s = [time.timestamp() for gap in span.gaps for time in gap]
+    arrived = sum(bisect(edges_s, start_s) % 2 == 0 for start_s in _starts_s(row)) if edges_s else row["arrived"]
+    return round(arrived / span.covered_s * 3600, 6) if span.covered_s > 0 else None
 
 
 def _finish(request: Request, table: Table) -> None:
@@ -116,16 +146,17 @@ def _finish(request: Request, table: Table) -> None:
     sides = _sides(request, table)
     found = {(row["stage"], row["side"]): row for row in table.rows if row["side"] in sides}
     totals = [found.get(("total", side), _NO_ROW) for side in sides]
+    spans = [_span(request, total) for total in totals]
     table.rows = []
     for stage in (*STAGES, "total"):
         before, after = (found.get((stage, side), _NO_ROW) for side in sides)
         if before["arrived"] or after["arrived"]:
-            loads = {"load_before": _load(before, totals[0]), "load_after": _load(after, totals[1])}
+            loads = {"load_before": _load(before, spans[0]), "load_after": _load(after, spans[1])}
             table.rows.append({"stage": stage, **loads, **_compare(before, after)})
-    table.notes += _warnings(table, totals)
+    table.notes += _warnings(table, totals, spans)
 
 
-def _warnings(table: Table, totals: list[dict[str, Any]]) -> list[str]:
+def _warnings(table: Table, totals: list[dict[str, Any]], spans: list[_Span]) -> list[str]:
     from .bootstrap import LEAST_BLOCKS, LEAST_SAMPLES
 
     notes = ["diff is after less before, and low to high its 99% interval. load is attempts an hour."]
@@ -133,9 +164,13 @@ def _warnings(table: Table, totals: list[dict[str, Any]]) -> list[str]:
         notes.append(
             f"An interval needs {LEAST_SAMPLES} attempts on each side, in {LEAST_BLOCKS} or more twelfths of its time."
         )
-    old, new = (_load(total, total) for total in totals)
+    if gaps := merged(gap for span in spans for gap in span.gaps):
+        notes.append(f"The records may lack jobs for {duration(seconds_in(gaps))}, which load leaves out.")
+    old, new = map(_load, totals, spans)
     if old and new and max(old, new) > _LOAD_RATIO * min(old, new):
-        notes.append(f"The load changed too, by {new / old - 1:+.0%}, which may by itself explain a difference.")
+        notes.append(
+            Caveat(f"The load changed too, by {new / old - 1:+.0%}, which may by itself explain a difference.")
+        )
     if unfinished := sum(total["open"] for total in totals):
         notes.append(
             f"Still open, and left out of their last stage: {count(unfinished, 'attempt')}, {totals[1]['open']:,} of "
@@ -153,6 +188,7 @@ REPORT = Report(
         options.names("by", f"Compare two values of {', '.join(_BY)} or a key of attrs", "KEY"),
         options.names("values", "Which two values to compare, as before and after", "A,B"),
         options.kind("job"),
+        options.STARTED,
     ),
     seconds(*_TIMES),
     by_columns=_BY,

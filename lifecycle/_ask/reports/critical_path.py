@@ -6,10 +6,11 @@ from collections import Counter
 from itertools import pairwise
 from typing import Any
 
+from lifecycle._ask.coverage import microseconds
 from lifecycle._base.errors import UsageError
-from lifecycle._base.message import Param
+from lifecycle._base.message import Caveat, Param
 from lifecycle._base.table import Table
-from lifecycle._base.text import count, duration
+from lifecycle._base.text import clock, count, duration
 from lifecycle._base.vocabulary import MAX_SKEW, STAGES
 
 from .explain import listing, values
@@ -89,20 +90,50 @@ def _stages_us(job: _Job, start_us: int, end_us: int) -> Counter[str]:
     return spent
 
 
+def _seen_end_us(row: dict[str, Any], limit_us: int, records_ended: bool) -> int | None:
+    """Up to when an attempt lengthens its group. None if it only waited, until it expired or the records ended."""
+    is_open, deadline_us = row["end_us"] is None, row["deadline_us"]
+    end_us: int = limit_us if is_open else row["end_us"]
+    waits = row["stage_names"][-1:] in (["blocked"], ["queued"])
+    expired = waits and deadline_us is not None and deadline_us <= end_us
+    if not row["started"] and (expired or (waits and is_open and records_ended)):
+        return None
+    if row["end_unknown"] or (is_open and waits and (expired or records_ended)):
+        end_us = 0
+    return max([end_us, *row["stage_starts_us"][-1:]])
+
+
+def _jobs(request: Request, attempts: list[dict[str, Any]]) -> dict[str, _Job]:
+    """The jobs in which something was seen to happen, each attempt with an end."""
+    jobs: dict[str, _Job] = {}
+    limits = {name: records.period_end for name, records in request.records.items()}
+    for row in attempts:
+        limit = limits[row["system"]]
+        if (end_us := _seen_end_us(row, microseconds(limit), limit < request.moment.now)) is not None:
+            jobs.setdefault(row["id"], []).append(row | {"end_us": end_us, "is_open": row["end_us"] is None})
+    return jobs
+
+
 def _finish(request: Request, table: Table) -> None:
     if len(systems := sorted({row["system"] for row in table.rows})) > 1:
         raise UsageError(
             f"that group is in {count(len(systems), 'system')} ({listing(systems)}): give ", Param("system")
         )
-    jobs: dict[str, _Job] = {}
-    for row in table.rows:
-        jobs.setdefault(row["id"], []).append(row)
-    attempts, last = table.rows, _last_job(jobs)
+    attempts, jobs = table.rows, _jobs(request, table.rows)
+    last = _last_job(jobs)
     table.columns, table.rows = ["system", "id", "name", "pool", "seconds", "share"], []
+    never_ran = sorted({row["id"] for row in attempts} - jobs.keys())
+    if never_ran:
+        request.notes.append(
+            Caveat(
+                f"{count(len(never_ran), 'job')} never ran before expiring or before the records end, and so "
+                f"neither the group's length nor the chain includes {'them' if never_ran[1:] else 'it'}: {listing(never_ran)}."
+            )
+        )
     if last is None:
         return
     chain, circular = _walk(jobs, last)
-    length_us = max(row["end_us"] for row in attempts) - min(row["start_us"] for row in attempts)
+    length_us = max(map(_end_us, jobs.values())) - min(row["start_us"] for row in attempts)
     first_us = min(chain[0][1], *(row["start_us"] for row in jobs[chain[0][0]]))
     for (_, start_us), (id_, end_us) in pairwise([("", first_us), *chain]):
         spent = _stages_us(jobs[id_], start_us, end_us)
@@ -115,25 +146,33 @@ def _finish(request: Request, table: Table) -> None:
     table.columns[4:4] = stages
     table.rows = [dict.fromkeys(stages) | row for row in table.rows]
     table.notes.append(
-        f"The group of {count(len(jobs), 'job')} took {duration(length_us / 1e6)}. "
+        f"The group of {count(len(jobs) + len(never_ran), 'job')} took {duration(length_us / 1e6)}. "
         "Each job counts from the end of the one before it."
     )
-    table.notes += _warnings(jobs, [id_ for id_, _ in chain], circular)
+    table.notes += _warnings(request, jobs, never_ran, [id_ for id_, _ in chain], circular)
 
 
-def _warnings(jobs: dict[str, _Job], chain: list[str], circular: bool) -> list[str]:
-    notes = []
-    if missing := sorted({need for id_ in chain for need in _needs(jobs[id_])} - jobs.keys()):
+def _warnings(
+    request: Request, jobs: dict[str, _Job], never_ran: list[str], chain: list[str], circular: bool
+) -> list[str]:
+    notes: list[str] = []
+    if missing := sorted({need for id_ in chain for need in _needs(jobs[id_])} - {*jobs, *never_ran}):
         notes.append(
-            f"Part of the graph is missing: the chain needs {count(len(missing), 'job')} that the group does not "
-            f"have ({listing(missing)}), so the true chain may differ."
+            Caveat(
+                f"Part of the graph is missing: the chain needs {count(len(missing), 'job')} that the group does not "
+                f"have ({listing(missing)}), so the true chain may differ."
+            )
         )
     if circular:
         notes.append("The dependencies are circular. Each job is on the chain once.")
     if len(jobs) > 1 and not any(map(_needs, jobs.values())):
         notes.append("No job of the group states its needs, so the chain is only the job that ended last.")
+    if untimed := sum(any(row["end_unknown"] for row in job) for job in jobs.values()):
+        notes.append(Caveat(f"{count(untimed, 'job')} ended at an unknown time, so the group may have taken longer."))
     if unfinished := sum(any(row["is_open"] for row in job) for job in jobs.values()):
-        notes.append(f"The group is not over: {count(unfinished, 'job')} still open, with the times so far.")
+        records = request.records[jobs[chain[0]][0]["system"]]
+        when = f"when the records end, at {clock(records.horizon)}" if records.ended else "so far"
+        notes.append(f"The group is not over: {count(unfinished, 'job')} still open, with the times {when}.")
     return notes
 
 

@@ -6,17 +6,15 @@ import difflib
 from collections.abc import Sequence
 from typing import Any
 
-from lifecycle._base.filters import Filters
-from lifecycle._base.message import Caveat, Message, Param, Question
+from lifecycle._base.message import Message, Question
 from lifecycle._base.sql import named_queries
-from lifecycle._base.text import clock, count, duration
+from lifecycle._base.text import clock, count
 
 from .model import Request
 
 SQL = named_queries("lifecycle.queries", "internal/report-notes.sql")
 
 _MOST_LISTED = 8
-_SILENT_S = 3600
 _NO_EVENTS = Message(
     "The store holds no events yet. Try ", Question("demo"), ", ", Question("import"), " or ", Question("emit"), "."
 )
@@ -32,49 +30,32 @@ def values(request: Request, query: str, **params: Any) -> list[str]:
     return [row["value"] for row in request.store.query(SQL[query], request.params | params).rows]
 
 
-def systems(request: Request, system: str) -> list[dict[str, Any]]:
-    """Each system with its `first_event` and `newest_event`."""
-    return request.store.query(SQL["newest"], {"system": system}).rows
-
-
-def note_silence(request: Request, names: set[str]) -> None:
-    """Warn where an answer about an instant rests on events that stopped long before it."""
-    for row in systems(request, request.filters.system):
-        silent_s = (request.params["at"] - row["newest_event"]).total_seconds()
-        if row["system"] in names and silent_s > _SILENT_S:
-            request.notes.append(
-                Caveat(
-                    f"The newest event of {row['system']} is from {clock(row['newest_event'])}, {duration(silent_s)} "
-                    "earlier. What was open then counts as still there; ",
-                    Param("at"),
-                    " asks about another instant.",
-                )
-            )
-
-
 def empty_answer(request: Request, nothing: str) -> list[str]:
-    filters = request.filters
-    notes = [f"{nothing}{_asked(filters, request.params)}."]
-    known = systems(request, "")
-    if not known:
+    notes, system = [f"{nothing}{_asked(request)}."], request.filters.system
+    if chosen := request.records.values():
+        first, last = min(one.first_event for one in chosen), max(one.as_of for one in chosen)
+        names = f"{count(len(chosen), 'system')} ({listing(list(request.records))})"
+        return [
+            *notes,
+            *_unknown_values(request),
+            f"The store has events of {names} from {clock(first)} to {clock(last)}.",
+        ]
+    firsts = {row["system"]: row["first"] for row in request.store.query(SQL["first_events"]).rows}
+    if not firsts:
         return [*notes, _NO_EVENTS]
-    chosen = [row for row in known if filters.system in ("", row["system"])]
-    if not chosen:
-        names = listing([row["system"] for row in known], filters.system)
-        return [*notes, f"There is no system {filters.system!r}. Systems: {names}."]
-    first, newest = min(row["first_event"] for row in chosen), max(row["newest_event"] for row in chosen)
-    names = listing([row["system"] for row in chosen])
-    held = f"The store has events of {count(len(chosen), 'system')} ({names}) from {clock(first)} to {clock(newest)}."
-    return [*notes, *_unknown_values(request), held]
+    if system and system not in firsts:
+        return [*notes, f"There is no system {system!r}. Systems: {listing(list(firsts), system)}."]
+    return [*notes, f"The first event is stamped later, at {clock(firsts.get(system) or min(firsts.values()))}."]
 
 
-def _asked(filters: Filters, params: dict[str, Any]) -> str:
+def _asked(request: Request) -> str:
+    filters = request.filters
     texts = {"system": filters.system, "pool": filters.pool, "name": filters.name, "group_id": filters.group_id}
     parts = [f"{key} {value!r}" for key, value in texts.items() if value]
     parts += [f"{key}={value!r}" for key, value in filters.attrs.items()]
     times = {"since": filters.since, "until": filters.until}
-    if params.get("instant"):
-        times = {"at": params["at"]}
+    if request.instant:
+        times = {"at": request.moment.now}
     when = "".join(f" {word} {clock(time)}" for word, time in times.items() if time)
     return (f" with {', '.join(parts)}" if parts else "") + when
 

@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+from lifecycle._ask.coverage import systems
 from lifecycle._base.errors import UsageError
 from lifecycle._base.message import Param
 from lifecycle._base.table import Table
 
-from .explain import SQL, listing, systems, values
+from .explain import SQL, listing, values
 from .model import Request
 
 _PREFIX = "attrs."
@@ -26,7 +27,7 @@ def resolve(request: Request, columns: Sequence[str]) -> list[str]:
         key = given.removeprefix(_PREFIX)
         if given in columns:
             keys.append(given)
-        elif request.store.value(SQL["has_attr_key"], {"key": key}) or not systems(request, ""):
+        elif request.store.value(SQL["has_attr_key"], {"key": key}) or not systems(request.store, request.moment):
             keys.append(_PREFIX + key)
         else:
             raise UsageError(

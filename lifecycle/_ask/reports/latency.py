@@ -2,40 +2,85 @@
 
 from __future__ import annotations
 
-from lifecycle._base.table import Table
-from lifecycle._base.text import count
+from typing import Any
 
-from . import options
+from lifecycle._base.message import Caveat, Message, Param, Question
+from lifecycle._base.table import Table
+from lifecycle._base.text import count, duration
+
+from . import options, timing
+from .explain import SQL
 from .model import Report, Request, seconds
 
 _BY = (*options.ATTEMPT_COLUMNS, "step")
+# What touches a smaller share of the attempts is a routine matter.
+_NOTABLE = 0.1
+# The stages that say how long an end takes, and so suffer from an approximate one.
+_ENDING = ("finishing", "killing", "stopping")
+_LEAST_FOR_OUTLIER = 10
+_LEAST_OUTLIER_S = 60
 
 
 def _finish(request: Request, table: Table) -> None:
     totals = [row for row in table.rows if row["stage"] == "total"]
-    no_start, lost, approximate = (sum(row[key] for row in totals) for key in ("_no_start", "_lost", "_approximate"))
-    if no_start:
-        table.notes.append(f"{count(no_start, 'attempt')} began unseen (no_start): the total is only what was seen.")
-    if lost:
-        table.notes.append(f"{count(lost, 'attempt')} ended by close-lost: the last stage and the total are left out.")
-    if approximate:
-        table.notes.append(
-            f"{count(approximate, 'attempt')} had an approximate end: the last stage and the total are lower bounds."
-        )
-    if any(row["open"] for row in table.rows):
-        table.notes.append(
-            "Attempts that are still in a stage count under open alone, so the other figures leave out the slowest."
-            if any(row["open"] and row["oldest_open"] > (row["max"] or 0) for row in table.rows)
-            else "Attempts that are still in a stage count under open alone."
-        )
+    attempts = sum(row["count"] + row["open"] + row["_end_unknown"] + row["_lost"] for row in totals)
+
+    def note(column: str, text: str, *advice: str | Param) -> None:
+        if number := sum(row[column] for row in totals):
+            kind = Caveat if number >= _NOTABLE * attempts else Message
+            table.notes.append(kind(f"{count(number, 'attempt')} {text}", *advice))
+
+    note("_no_start", "began unseen (no_start): the total is only what was seen.")
+    note("_lost", "ended by close-lost: the last stage and the total are left out.")
+    note("_end_unknown", "ended at a time that the records do not give: the last stage and the total are left out.")
+    note(
+        "_never_started",
+        "ended without starting, and the time up to then counts. To leave such out: ",
+        Param("started"),
+        ".",
+    )
+    if rough := [
+        stage for stage in _ENDING if any(row["stage"] == stage and row["_approximate"] for row in table.rows)
+    ]:
+        table.notes.append(f"Some ends are approximate, so the times in {' and '.join(rough)} are lower bounds.")
+    if any(row["open"] and row["oldest_open"] > (row["max"] or 0) and row["count"] for row in table.rows):
+        text = "Attempts that are still in a stage count under open alone, so the other figures leave out the slowest."
+        table.notes.append(Caveat(text))
+    elif any(row["open"] for row in table.rows):
+        table.notes.append("Attempts that are still in a stage count under open alone.")
+    timing.note_horizon(request, (system for row in totals for system in row["_open_in"]))
     table.rows = [row for row in table.rows if row["count"] or row["open"]]
+    table.notes += _outlier(request, table.rows)
+
+
+def _is_skewed(row: dict[str, Any]) -> bool:
+    """Whether one attempt makes up most of the sum, or a few lift the mean far above nearly all."""
+    if row["count"] < _LEAST_FOR_OUTLIER or row["max"] < _LEAST_OUTLIER_S:
+        return False
+    return bool(row["max"] > row["mean"] * row["count"] / 2 or row["mean"] > 10 * max(row["p90"], _LEAST_OUTLIER_S))
+
+
+def _outlier(request: Request, rows: list[dict[str, Any]]) -> list[str]:
+    skewed = sorted(filter(_is_skewed, rows), key=lambda row: (row["stage"] == "total", -row["max"]))[:20]
+    if not skewed:
+        return []
+    stages, lengths_us = [row["stage"] for row in skewed], [round(row["max"] * 1e6) for row in skewed]
+    notes: list[str] = []
+    for found in request.query(SQL["longest"], stages=stages, lengths_us=lengths_us).rows:
+        row = skewed[found["place"] - 1]
+        text = (
+            f"{found['id']} alone makes up {row['max'] / (row['mean'] * row['count']):.0%} of the time in a row for "
+            f"{row['stage']}, with {duration(row['max'])}. Go by p50 and not the mean, and check its times: "
+        )
+        notes.append(Caveat(text, Question("show", found["id"], {"system": found["system"]}), "."))
+    return notes
 
 
 REPORT = Report(
     "latency",
     "Where does a job's time go?",
     "No attempt with a stage began",
-    (options.kind("job"), options.by(_BY)),
+    (options.kind("job"), options.by(_BY), options.STARTED),
     seconds("mean", "p50", "p90", "p99", "max", "mean_open", "oldest_open") | {"share": "share"},
     by_columns=_BY,
     finish=_finish,

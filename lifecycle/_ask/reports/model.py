@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
+from lifecycle._ask.coverage import Moment, Records, bind, systems
 from lifecycle._base.filters import Filters
 from lifecycle._base.option import Option
 from lifecycle._base.table import Table, Unit
@@ -17,16 +17,28 @@ if TYPE_CHECKING:
 
 @dataclass
 class Request:
-    """One run of a report. `params` holds the filters, the options and `now`, and is bound to the query in `file`."""
+    """One run of a report. `params` holds the filters and the options, and is bound to the query in `file`."""
 
     store: Store
     filters: Filters
-    now: datetime
+    moment: Moment
     file: str
     params: dict[str, Any]
     kind: str
     """The kind of entity that is looked for, or empty for any."""
     notes: list[str] = field(default_factory=list)
+    instant: bool = False
+    """Whether the answer is about the moment alone, and not about a period."""
+
+    @property
+    def records(self) -> dict[str, Records]:
+        """How far each selected system is known."""
+        known = systems(self.store, self.moment)
+        return {name: records for name, records in known.items() if self.params["system"] in ("", name)}
+
+    def query(self, sql: str, **params: Any) -> Table:
+        """One of the package's queries, as of the moment."""
+        return self.store.query(*bind(self.store, self.moment, sql, self.params | params))
 
 
 @dataclass(frozen=True)
@@ -45,6 +57,8 @@ class Report:
     """Where one is `multiple`, its `parse` gives a list, and the lists are joined."""
     units: Mapping[str, Unit] = field(default_factory=dict)
     kind: str = "job"
+    reads_jobs: bool = True
+    """Whether an event of a job that could not be used may be missed in it."""
     by_columns: tuple[str, ...] = ()
     prepare: Callable[[Request], None] = lambda request: None
     finish: Callable[[Request, Table], None] = lambda request, table: None

@@ -83,7 +83,10 @@ def longer_than(text: str) -> Option:
     return Option("longer-than", f"{text}; by default 30m", "DURATION", 1800.0, parse_duration_s)
 
 
-AT = Option("at", "The instant: a time, or 2h for two hours ago; by default now", "TIME", parse=time)
+AT = Option("at", "Answer as it was then: a time, or 2h for two hours ago", "TIME", parse=time)
+STARTED = Option(
+    "started", "Leave out the attempts that never got past waiting", default=False, parse=switch, flag=True
+)
 
 
 def parse_options(report: Report, texts: Mapping[str, Sequence[str]]) -> dict[str, Any]:

@@ -5,14 +5,11 @@ from __future__ import annotations
 from lifecycle._base.message import Message, Question
 from lifecycle._base.option import Option
 from lifecycle._base.table import Table
-from lifecycle._base.text import duration
 from lifecycle._base.vocabulary import FLAGS, STAGES
 
-from . import options, timing
+from . import options
 from .model import Report, Request, seconds
 
-_BUCKETS_S = (60, 300, 900, 3600, 6 * 3600, 86400, 7 * 86400, 28 * 86400)
-_MOST_ROWS = 60
 _LOOP_COLUMNS = ("system", "name", "pool", "host", "outcome", "hour", "day")
 _ERROR_COLUMNS = ("system", "pool", "source", "hour", "day")
 
@@ -28,19 +25,6 @@ def _finish_slowest(request: Request, table: Table) -> None:
             "Only attempts that have left the stage are ranked. For any still in it: ", Question("report", "stuck"), "."
         )
     )
-
-
-def _prepare_throughput(request: Request) -> None:
-    length_s = timing.period(request)
-    fitting = (bucket_s for bucket_s in _BUCKETS_S if length_s <= bucket_s * _MOST_ROWS)
-    request.params["every_s"] = request.params["every_s"] or next(fitting, _BUCKETS_S[-1])
-
-
-def _finish_throughput(request: Request, table: Table) -> None:
-    if table.rows:
-        table.notes.append(
-            f"Buckets are {duration(request.params['every_s'])} long; the first and last may be partial."
-        )
 
 
 def _finish_loops(request: Request, table: Table) -> None:
@@ -63,17 +47,10 @@ SLOWEST = Report(
         Option("stage", "Rank by this stage, not the total", "STAGE", "total", options.one_of(*STAGES, "total")),
         Option("limit", "How many; by default 20", "N", 20, options.positive_int),
         options.kind("job"),
+        options.STARTED,
     ),
     seconds("total", *STAGES),
     finish=_finish_slowest,
-)
-THROUGHPUT = Report(
-    "throughput",
-    "How many jobs are queued, start and end?",
-    "No job was queued, started or ended",
-    (options.every("The length of a bucket; by default one that gives up to 60 rows"),),
-    prepare=_prepare_throughput,
-    finish=_finish_throughput,
 )
 LOOPS = Report(
     "loops",
@@ -91,6 +68,7 @@ ERRORS = Report(
     "No pool noted an error",
     (options.by(_ERROR_COLUMNS),),
     kind="",
+    reads_jobs=False,
     by_columns=_ERROR_COLUMNS,
 )
 QUALITY = Report(

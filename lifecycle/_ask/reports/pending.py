@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from datetime import timedelta
+from typing import Any
 
 from lifecycle._base.errors import UsageError
 from lifecycle._base.message import Param
 from lifecycle._base.option import Option
 from lifecycle._base.table import Table
-from lifecycle._base.text import clock
+from lifecycle._base.text import clock, count
 
 from . import options, timing
-from .explain import listing, note_silence
+from .explain import listing
 from .model import Report, Request, seconds
 
 _BY = ("system", "pool", "name", "group_id", "slots", "attempt", "step")
@@ -32,10 +33,10 @@ def _prepare(request: Request) -> None:
 
 
 def _finish(request: Request, table: Table) -> None:
-    if not table.rows:
-        return
     if request.params["every_s"]:
-        table.notes.append("Figures are means over each bucket; peak is the most pending at once.")
+        if table.rows:
+            table.notes.append("Figures are means over each bucket; peak is the most pending at once.")
+        timing.note_period(request, _pools(table.rows), "Counts may be too low there.")
         return
     waiting = table.rows
     if not request.params["list"]:
@@ -43,11 +44,18 @@ def _finish(request: Request, table: Table) -> None:
         stale = [
             f"{row['pool']} from {clock(row['_reported_at'])}"
             for row in table.rows
-            if row["reported"] is not None and request.params["at"] - row["_reported_at"] > _STALE
+            if row["reported"] is not None and request.records[row["system"]].horizon - row["_reported_at"] > _STALE
         ]
         if stale:
             table.notes.append(f"The queue's own figure is over an hour old: {listing(stale)}.")
-    note_silence(request, {row["system"] for row in waiting})
+        if any(row["shared"] for row in table.rows):
+            total = count(sum(row["_pending"] for row in table.rows), "job")
+            table.notes.append(f"Pending in all: {total}. Those under shared count in each pool that they wait for.")
+    timing.note_instant(request, _pools(waiting or table.rows))
+
+
+def _pools(rows: list[dict[str, Any]]) -> set[tuple[str, str]]:
+    return {(row["system"], row["pool"]) for row in rows}
 
 
 REPORT = Report(
@@ -55,7 +63,6 @@ REPORT = Report(
     "How many jobs are really waiting?",
     "No job was waiting",
     (
-        options.AT,
         options.by(_BY, "Split each pool by"),
         Option("list", "One row for each waiting job", default=False, parse=options.switch, flag=True),
         options.every("Over time: one row for each pool and bucket of this length"),

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
+from lifecycle._ask.coverage import Moment
 from lifecycle._base.errors import UsageError
 from lifecycle._base.filters import Filters
 from lifecycle._base.message import Param
@@ -13,7 +13,7 @@ from lifecycle._base.sql import read_sql
 from lifecycle._base.table import Table
 from lifecycle._base.text import clock
 
-from . import grouping
+from . import grouping, left_out
 from .explain import empty_answer
 from .literals import fill
 from .model import Report, Request, keyword
@@ -26,9 +26,7 @@ def query_text(file: str) -> str:
     return read_sql("lifecycle.queries", f"{file}.sql")
 
 
-def new_request(
-    store: Store, report: Report, filters: Filters, now: datetime | None, options: Mapping[str, Any]
-) -> Request:
+def new_request(store: Store, report: Report, filters: Filters, moment: Moment, options: Mapping[str, Any]) -> Request:
     defaults = {keyword(option): option.default for option in report.options}
     given = {name: value for name, value in options.items() if value is not None}
     if unknown := given.keys() - defaults.keys():
@@ -37,10 +35,9 @@ def new_request(
         raise UsageError(
             Param("since"), f" ({clock(filters.since)}) must be before ", Param("until"), f" ({clock(filters.until)})"
         )
-    now = now or datetime.now(UTC)
-    params: dict[str, Any] = filters.params() | {"now": now} | defaults | given
+    params: dict[str, Any] = filters.params() | defaults | given
     params |= {option.key: list(params[option.key] or ()) for option in report.options if option.multiple}
-    request = Request(store, filters, now, report.name, params, params.get("kind", report.kind))
+    request = Request(store, filters, moment, report.name, params, params.get("kind", report.kind))
     if report.by_columns:
         params["by"] = grouping.resolve(request, report.by_columns)
     report.prepare(request)
@@ -48,10 +45,12 @@ def new_request(
 
 
 def answer(report: Report, request: Request) -> Table:
-    table = request.store.query(query_text(request.file), request.params)
+    table = request.query(query_text(request.file))
     if "by" in table.columns:
         grouping.spread(table, request.params["by"], report.by_columns)
     report.finish(request, table)
+    if report.name != "quality":
+        request.notes += left_out.notes(request, of_attempts=report.reads_jobs)
     table.columns = [column for column in table.columns if not column.startswith("_")]
     table.rows = [{column: row[column] for column in table.columns} for row in table.rows]
     table.units = {column: unit for column, unit in {**report.units, **table.units}.items() if column in table.columns}
@@ -60,4 +59,4 @@ def answer(report: Report, request: Request) -> Table:
 
 
 def filled_sql(request: Request) -> str:
-    return fill(query_text(request.file), request.params)
+    return fill(query_text(request.file), request.params | {"at": request.moment.cutoff, "now": request.moment.now})

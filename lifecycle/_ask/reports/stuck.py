@@ -7,7 +7,6 @@ from lifecycle._base.text import duration
 from lifecycle._base.vocabulary import STAGES
 
 from . import options, timing
-from .explain import note_silence
 from .model import Report, Request, seconds
 
 _STAGES = tuple(stage for stage in STAGES if stage != "down")
@@ -21,7 +20,11 @@ def _finish_stuck(request: Request, table: Table) -> None:
     if not table.rows:
         stages = ", ".join(request.params["stage"]) or "any stage but blocked, running and suspended"
         table.notes.append(f"Stuck means more than {duration(request.params['longer_than_s'])} in {stages}.")
-    note_silence(request, {row["system"] for row in table.rows})
+    _note_horizon(request, table)
+
+
+def _note_horizon(request: Request, table: Table) -> None:
+    timing.note_horizon(request, (row["system"] for row in table.rows))
 
 
 STUCK = Report(
@@ -29,7 +32,6 @@ STUCK = Report(
     "What has been in one stage for too long?",
     "Nothing was stuck",
     (
-        options.AT,
         options.longer_than("The time in one stage that is too long"),
         options.names(
             "stage", "Look here, not in all but blocked, running, suspended; may be repeated", "STAGE", _stages
@@ -44,9 +46,10 @@ ORPHANS = Report(
     "orphans",
     "Which resources have outlived their workers?",
     "No resource was an orphan",
-    (options.AT, options.longer_than("How long a resource may have no known worker")),
+    (options.longer_than("How long a resource may have no known worker"),),
     seconds("age"),
     kind="resource",
+    reads_jobs=False,
     prepare=timing.instant,
-    finish=lambda request, table: note_silence(request, {row["system"] for row in table.rows}),
+    finish=_note_horizon,
 )

@@ -1,50 +1,54 @@
-"""Settling the instant or the period that a report is about."""
+"""Settling the instant or the period that a report is about, and saying how much of it the records cover."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from datetime import timedelta
 
+from lifecycle._ask.coverage import Moment, Period, merged, seconds_in
 from lifecycle._base.errors import UsageError
-from lifecycle._base.filters import NO_START
-from lifecycle._base.message import Message, Param
+from lifecycle._base.message import Caveat, Message, Param, Question
 from lifecycle._base.text import clock, duration
 
-from .explain import SQL, listing
+from .explain import listing
 from .model import Request
 
 _MOST_BUCKETS = 20_000
 _PERIOD = (Param("since"), " and ", Param("until"))
+_SILENT = timedelta(hours=1)
+# A smaller part of the period left out is a routine matter.
+_NOTABLE_GAP = 0.05
+_STATE_COVERAGE = (
+    " If a file holds all jobs of a longer period, say so: ",
+    Question("import", "", {"covers": "FROM..TO"}),
+    ".",
+)
 
 
 def instant(request: Request) -> None:
-    """It is `at`, else `until`, else now."""
-    params = request.params
-    params["at"] = params.get("at") or min(request.filters.until or request.now, request.now)
-    params["instant"] = True
+    """It is the moment, or `until` if that is earlier."""
+    until = request.filters.until
+    if until and until < request.moment.now:
+        request.moment = Moment.of(until, request.moment.now)
+    request.instant = True
     if request.filters.since:
-        request.notes.append(
-            Message(f"This is about one instant, {clock(params['at'])}, so ", Param("since"), " hides nothing.")
-        )
+        request.notes.append(Message("This is about one instant, so ", Param("since"), " hides nothing."))
+
+
+def periods(request: Request) -> dict[str, Period]:
+    """The period, cut to each system's records as in the view `_periods`."""
+    since, until = request.filters.since, request.filters.until
+    cut = {
+        name: (max(since or one.first_event, one.first_event), min(until, one.horizon) if until else one.period_end)
+        for name, one in request.records.items()
+    }
+    return {name: (start, end) for name, (start, end) in cut.items() if start < end}
 
 
 def period(request: Request) -> float:
-    """It is cut to each system's events, and to now. Returns the seconds of the longest of those periods."""
-    params, until = request.params, request.filters.until
-    if params.get("at"):
-        raise UsageError(
-            Param("at"), " names one instant and ", Param("every"), " a period: choose that with ", *_PERIOD
-        )
-    if until:
-        params["until"] = min(until, request.now)
-    rows = request.store.query(SQL["periods"], params).rows
-    ends = {row["system"]: NO_START + timedelta(microseconds=row["to_us"]) for row in rows}
-    if not until and (silent := sorted(f"{name} at {clock(end)}" for name, end in ends.items() if end < request.now)):
-        request.notes.append(
-            Message(
-                "With no ", Param("until"), f", a silent system's period ends at its newest event: {listing(silent)}."
-            )
-        )
-    length_s: float = max((row["to_us"] - row["from_us"] for row in rows), default=0) / 1e6
+    """Check that the period has not too many buckets. Returns its seconds in the system where it is longest."""
+    params = request.params
+    length_s = max((seconds_in([cut]) for cut in periods(request).values()), default=0)
     if params.get("every_s") and length_s / params["every_s"] > _MOST_BUCKETS:
         raise UsageError(
             Param("every"),
@@ -53,3 +57,54 @@ def period(request: Request) -> float:
             *_PERIOD,
         )
     return length_s
+
+
+def note_horizon(request: Request, systems: Iterable[str]) -> None:
+    """Where an answer has something open in these systems, say if the records stop well before the moment."""
+    for name in sorted(request.records.keys() & set(systems)):
+        records = request.records[name]
+        if records.ended:
+            text = f"What is open in {name} is as it was when the records end, at {clock(records.horizon)}."
+            request.notes.append(Caveat(text))
+        elif (silence := request.moment.now - records.as_of) > _SILENT:
+            request.notes.append(
+                Caveat(
+                    f"The newest event of {name} is from {clock(records.as_of)}, {duration(silence.total_seconds())} "
+                    "earlier. What was open then counts as still there; ",
+                    Param("at"),
+                    " asks about another instant.",
+                )
+            )
+
+
+def note_instant(request: Request, pools: Iterable[tuple[str, str]], effect: str = "counts may be too low") -> None:
+    """For an answer about these systems' pools at an instant. With none, it is about all that were selected."""
+    pools = set(pools)
+    note_horizon(request, (system for system, _ in pools))
+    pools = pools or {(system, request.filters.pool) for system in request.records}
+    if partial := sorted({system for system, pool in pools if not request.records[system].covers_horizon(pool)}):
+        request.notes.append(Caveat(f"The records of {listing(partial)} may lack jobs at this instant, so {effect}."))
+
+
+def note_period(request: Request, pools: Iterable[tuple[str, str]], effect: str) -> None:
+    """For an answer about these systems' pools over the period: where that was cut short, and how much is uncovered."""
+    pools, until = set(pools), request.filters.until
+    for system, (start, end) in periods(request).items():
+        records = request.records[system]
+        if not (names := {pool for other, pool in pools if other == system}):
+            continue
+        if end < records.horizon and not until:
+            text = f", the period of the silent system {system} ends at its newest event, {clock(end)}."
+            request.notes.append(Message("With no ", Param("until"), text))
+        elif records.ended and end != until:
+            request.notes.append(f"The period stops where the records of {system} end, at {clock(end)}.")
+        if gaps := merged(gap for pool in names for gap in records.gaps(pool, start, end)):
+            request.notes.append(_gaps_note(system, gaps, seconds_in([(start, end)]), effect))
+
+
+def _gaps_note(system: str, gaps: list[Period], period_s: float, effect: str) -> Message:
+    start, end = max(gaps, key=lambda gap: gap[1] - gap[0])
+    where = f"{f'in {len(gaps):,} parts, the longest ' if gaps[1:] else ''}from {clock(start)} to {clock(end)}"
+    text = f"The records of {system} may lack jobs for {duration(seconds_in(gaps))} of {duration(period_s)}, {where}."
+    kind = Caveat if seconds_in(gaps) >= _NOTABLE_GAP * period_s else Message
+    return kind(f"{text} {effect}", *_STATE_COVERAGE)
