@@ -66,11 +66,11 @@ GROUP BY id;
 
 -- name: max_slots
 -- The value in force at since, and each one after it.
-SELECT toUnixTimestamp64Micro(greatest(time, {since:DateTime64(6, 'UTC')})) AS time_us, argMax(value, turn) AS slots
-FROM _pool_figures(system = {system:String}, pool = {pool:String})
-WHERE pool = {pool:String} AND note = 'max_slots' AND time <= {until:DateTime64(6, 'UTC')}
-GROUP BY time_us
-ORDER BY time_us;
+SELECT greatest(sizes.time_us, toUnixTimestamp64Micro({since:DateTime64(6, 'UTC')})) AS time_us, argMax(max_slots, sizes.time_us) AS slots
+FROM _pool_sizes(system = {system:String}, pool = {pool:String}, at = '2200-01-01', now = '2200-01-01') AS sizes
+WHERE pool = {pool:String} AND sizes.time_us <= toUnixTimestamp64Micro({until:DateTime64(6, 'UTC')})
+GROUP BY 1
+ORDER BY 1;
 
 -- name: pool_notes
 SELECT time, note, reason FROM events

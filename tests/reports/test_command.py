@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from lifecycle._ask.coverage import Moment
 from lifecycle._ask.reports import REPORTS, Filters, report_sql, run_report
 from lifecycle._ask.reports.run import new_request, query_text
 from lifecycle._present.output import render
@@ -45,9 +46,9 @@ def test_every_report_takes_hostile_filters_and_shows_sql_that_gives_the_same_ro
         assert "\x1b" not in render(table, "table") + render(table, "markdown")
 
         shown = report_sql(store, name, filters, now=NOW, **options)
-        request = new_request(store, REPORTS[name], filters, NOW, options)
+        request = new_request(store, REPORTS[name], filters, Moment.of(now=NOW), options)
         assert "\x1b" not in shown
-        assert store.read_only().query(shown) == store.query(query_text(request.file), request.params), name
+        assert store.read_only().query(shown) == request.query(query_text(request.file)), name
 
 
 def test_every_report_says_so_when_there_is_no_data(embedded):
@@ -67,7 +68,7 @@ def test_formats_and_an_empty_answer(embedded, quick_cli):
     embedded.ingest(fleet("linux"))
     asked = "report", "pending", "--at", "2026-03-02T00:37:22Z", "--attr", "linux=linux", "--format"
     assert json.loads(quick_cli(*asked, "json").stdout)[0]["oldest"] == 2232
-    assert quick_cli(*asked, "csv").stdout.splitlines()[1] == "linux,linux,1,0,0,2232,,2026-03-02T00:01:40Z"
+    assert quick_cli(*asked, "csv").stdout.splitlines()[1] == "linux,linux,1,0,0,2232,,2026-03-02T00:00:10Z,0"
     assert "| 37m 12s |" in quick_cli(*asked, "markdown").stdout
     assert " 37m 12s " in quick_cli(*asked, "table").stdout
 

@@ -84,7 +84,11 @@ class Truth:
             if (job.system, job.pool) == (system, pool) and stage_at(job, time):
                 stages = [stage.stage for stage in job.stages if stage.start_time <= time and stage.stage != "killing"]
                 hosts = [stage_at(machine, time) for machine in heard if machine.id == job.host]
-                if stages[-1:] not in (["blocked"], ["queued"]) and (not hosts or "running" in hosts):
+                if (
+                    stages[-1:] not in (["blocked"], ["queued"])
+                    and stage_at(job, time) != "suspended"
+                    and (not hosts or "running" in hosts)
+                ):
                     held += job.slots
         most = self.figure(system, pool, "max_slots", time)
         running = slots[pool, "running"] if any(machine.pool == pool for machine in heard) else most

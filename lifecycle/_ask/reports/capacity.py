@@ -35,8 +35,8 @@ def _note_limits(request: Request, table: Table) -> None:
     if sharing := sorted({row["pool"] for row in table.rows if row["_shares_hosts"]}):
         table.notes.append(
             Caveat(
-                f"No idle slots are claimed for {listing(sharing)}: another pool's jobs run on the same hosts. To count "
-                "a Slurm cluster as one pool, import it into an empty system with ",
+                f"No idle slots are claimed for {listing(sharing)}: another pool's jobs run on the same hosts. "
+                "To count a Slurm cluster as one pool, import it into an empty system with ",
                 Question("import", "slurm", {"one_pool": "NAME"}),
                 ".",
             )

@@ -6,7 +6,7 @@ from collections import Counter
 from itertools import pairwise
 from typing import Any
 
-from lifecycle._ask.coverage import microseconds
+from lifecycle._ask.coverage import from_microseconds, microseconds
 from lifecycle._base.errors import UsageError
 from lifecycle._base.message import Caveat, Param
 from lifecycle._base.table import Table
@@ -126,14 +126,18 @@ def _finish(request: Request, table: Table) -> None:
     if never_ran:
         request.notes.append(
             Caveat(
-                f"{count(len(never_ran), 'job')} never ran before expiring or before the records end, and so "
-                f"neither the group's length nor the chain includes {'them' if never_ran[1:] else 'it'}: {listing(never_ran)}."
+                f"Left out: {count(len(never_ran), 'job')} that never ran before expiring or before the records end "
+                f"({listing(never_ran)})."
             )
         )
     if last is None:
         return
     chain, circular = _walk(jobs, last)
-    length_us = max(map(_end_us, jobs.values())) - min(row["start_us"] for row in attempts)
+    began_us, ended_us = min(row["start_us"] for row in attempts), max(map(_end_us, jobs.values()))
+    length_us, span = (
+        ended_us - began_us,
+        {"_began": from_microseconds(began_us), "_ended": from_microseconds(ended_us)},
+    )
     first_us = min(chain[0][1], *(row["start_us"] for row in jobs[chain[0][0]]))
     for (_, start_us), (id_, end_us) in pairwise([("", first_us), *chain]):
         spent = _stages_us(jobs[id_], start_us, end_us)
@@ -141,7 +145,7 @@ def _finish(request: Request, table: Table) -> None:
             spent["gap"] = gap_us
         share = (end_us - start_us) / length_us if length_us else None
         part = {"seconds": (end_us - start_us) / 1e6, "share": share}
-        table.rows.append(jobs[id_][-1] | part | {stage: us / 1e6 for stage, us in spent.items()})
+        table.rows.append(jobs[id_][-1] | part | span | {stage: us / 1e6 for stage, us in spent.items()})
     stages = [stage for stage in (*STAGES, "gap") if any(stage in row for row in table.rows)]
     table.columns[4:4] = stages
     table.rows = [dict.fromkeys(stages) | row for row in table.rows]
@@ -181,6 +185,7 @@ REPORT = Report(
     "Which chain of jobs made a group end when it did?",
     "No job of a group was found",
     units=seconds("seconds", "gap", *STAGES) | {"share": "share"},
+    hidden=("_began", "_ended"),
     prepare=_prepare,
     finish=_finish,
 )

@@ -29,8 +29,9 @@ def _after_end(request: Request) -> list[str]:
     since = NO_START if request.instant else request.params["since"]
     [found] = request.query(SQL["after_end"], kinds=["loop" if request.kind == "loop" else "job"], since=since).rows
     text = (
-        f"Left out: {count(found['events'], 'event')} that came after the end of {count(found['attempts'], 'attempt')}, "
-        f"such as {found['example']}. If the work ran again, give each run its own attempt number or id: "
+        f"Left out: {count(found['events'], 'event')} that came after the end of "
+        f"{count(found['attempts'], 'attempt')}, such as {found['example']}. If the work ran again, "
+        "give each run its own attempt number or id: "
     )
     return [Caveat(text, _quality(request), ".")] if found["events"] else []
 

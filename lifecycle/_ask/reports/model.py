@@ -59,6 +59,8 @@ class Report:
     kind: str = "job"
     reads_jobs: bool = True
     """Whether an event of a job that could not be used may be missed in it."""
+    hidden: tuple[str, ...] = ()
+    """Keys that each row keeps for the pages, though they are no columns."""
     by_columns: tuple[str, ...] = ()
     prepare: Callable[[Request], None] = lambda request: None
     finish: Callable[[Request, Table], None] = lambda request, table: None

@@ -52,7 +52,8 @@ def answer(report: Report, request: Request) -> Table:
     if report.name != "quality":
         request.notes += left_out.notes(request, of_attempts=report.reads_jobs)
     table.columns = [column for column in table.columns if not column.startswith("_")]
-    table.rows = [{column: row[column] for column in table.columns} for row in table.rows]
+    kept = [*table.columns, *report.hidden]
+    table.rows = [{column: row[column] for column in kept} for row in table.rows]
     table.units = {column: unit for column, unit in {**report.units, **table.units}.items() if column in table.columns}
     table.notes = [*([] if table.rows else empty_answer(request, report.nothing)), *table.notes, *request.notes]
     return table
