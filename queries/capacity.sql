@@ -18,8 +18,8 @@ SELECT
     round(avgWeighted(spells.max_slots, weight), 6) AS max_slots,
     max(held > spells.busy) AS _capped, max(assumed) AS _assumed, max(shares_hosts AND free > 0) AS _shares_hosts
 FROM _pool_spells(
-    counting = 'of_slots', since = {since:String}, until = {until:String}, at = {at:String}, now = {now:String},
-    system = {system:String}, pool = {pool:String}, name = '', group_id = '', attr_keys = [], attr_values = []
+    since = {since:String}, until = {until:String}, at = {at:String}, now = {now:String},
+    system = {system:String}, pool = {pool:String}
 ) AS spells
 ARRAY JOIN range(time_us - (time_us - 345600000000) % every_us, next_us, every_us) AS bucket_us
 WHERE ({name:String} = '' AND {group_id:String} = '' AND empty({attr_keys:Array(String)})) OR (system, pool) IN (

@@ -15,8 +15,8 @@ WITH
             max(has_workers) AS with_workers, max(held > 0) AS with_jobs, max(assumed) AS _assumed, max(held > busy) AS _capped,
             max(shares_hosts AND free > 0) AS _shares_hosts
         FROM _pool_spells(
-            counting = 'of_slots', since = {since:String}, until = {until:String}, at = {at:String}, now = {now:String},
-            system = {system:String}, pool = {pool:String}, name = '', group_id = '', attr_keys = [], attr_values = []
+            since = {since:String}, until = {until:String}, at = {at:String}, now = {now:String},
+            system = {system:String}, pool = {pool:String}
         )
         GROUP BY system, pool
         HAVING count(free) > 0

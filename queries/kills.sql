@@ -5,14 +5,12 @@
 -- An attempt that is not gone has still_there in place of lag, and its overlap so far: up to the horizon of the system
 -- that still has it. One whose carrier the store does not have has neither. A carrier named without an attempt is there
 -- until all of its attempts have ended.
---
--- id: one job, or empty for all.
 WITH
     (SELECT CAST(groupArray((system, horizon_us)) AS Map(String, Int64)) FROM _systems(at = {at:String}, now = {now:String})) AS horizons,
     -- Any version of a row can make its id a candidate, which needs no FINAL.
     candidates AS (
         SELECT id, runs_as.id AS carrier_id FROM _attempts
-        WHERE kind = 'job' AND ({id:String} = '' OR id = {id:String})
+        WHERE kind = 'job'
             AND (state = 'killed' OR has(stage_names, 'killing') OR notEmpty(earlier.since))
             AND (there_until >= {since:String} OR runs_as.id != '')
             AND {system:String} IN ('', system) AND {pool:String} IN ('', pool)

@@ -35,7 +35,7 @@ def inline_views(sql: str, stand_ins: Mapping[str, str]) -> str:
             return stand_ins[call[1]]
         arguments = dict(argument.split(" = ", 1) for argument in re.split(r",\s*(?=\w+ = )", call[2].strip()))
         body = read_sql("lifecycle.schemas", f"views/{call[1]}.sql").partition(f"VIEW {call[1]} AS\n")[2].rstrip(";\n")
-        body = PARAMETER.sub(lambda used: arguments[used[1]].strip("'" if used[2] == "Identifier" else ""), body)
+        body = PARAMETER.sub(lambda used: arguments[used[1]], body)
         return f"(\n{inline_views(body, stand_ins)}\n)"
 
     return _VIEW_CALL.sub(replace, re.sub(r"^ *--.*\n", "", sql, flags=re.MULTILINE))

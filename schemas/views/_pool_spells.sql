@@ -1,40 +1,35 @@
--- The one count of a pool's jobs and slots, over a period as in _periods: a row for each spell in which nothing changed.
+-- The one count of a pool's slots, over a period as in _periods: a row for each spell in which nothing changed.
 -- A stage adds to a count when it begins and takes away when it ends, and running sums give the counts in between.
 --
--- counting is 'of_slots' for slots and max_slots, or 'of_waits' for blocked, expired, shared and reported. Both count
--- pending jobs. name, group_id and attrs are for 'of_waits' alone: the slots of the other jobs would look idle.
--- free is the running slots that no job was seen to hold. They are idle only where the time is covered and the pool
--- shares no host. Where a pool has had neither a worker nor a max_slots, both are NULL.
+-- wanted is the slots of the pending jobs. free is the running slots that no job was seen to hold. They are idle only
+-- where the time is covered and the pool shares no host. Where a pool has had neither a worker nor a max_slots, both are NULL.
 CREATE OR REPLACE VIEW _pool_spells AS
 WITH
     9000000000000000 AS never_us,
     stages AS (
         SELECT
-            system, kind, in_pool, stage, slots, host, waits_in != '' AS elsewhere_too,
+            system, in_pool, stage, slots, kind = 'job' AND stage != 'queued' AS holds, if(holds, host, '') AS worker,
             toUnixTimestamp64Micro(entered) AS start_us, ifNull(toUnixTimestamp64Micro(left_at), never_us) AS end_us,
             ifNull(toUnixTimestamp64Micro(deadline), never_us) AS deadline_us
         FROM _selected(
-            kinds = ['job', 'worker'], waiting = true,
-            system = {system:String}, pool = {pool:String}, name = {name:String}, group_id = {group_id:String},
-            attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)},
-            since = {since:String}, until = {until:String}, at = {at:String}
+            kinds = ['job', 'worker'], waiting = true, system = {system:String}, pool = {pool:String}, name = '', group_id = '',
+            attr_keys = [], attr_values = [], since = {since:String}, until = {until:String}, at = {at:String}
         )
         ARRAY JOIN
             stage_names AS stage, stage_starts AS entered, stage_ends AS left_at,
             arrayFill(other -> other != 'killing', stage_names) AS before_killing
         ARRAY JOIN pools AS in_pool
         -- A suspended job holds no slots, nor does one that is killed while it waits.
-        WHERE stage IN ('blocked', 'queued')
+        WHERE stage = 'queued'
             OR (in_pool = pool AND stage NOT IN ('suspended', 'down') AND before_killing NOT IN ('blocked', 'queued'))
     ),
-    of_slots AS (
+    changes AS (
         SELECT system, in_pool AS pool, change.1 AS change_us, what, change.2 AS delta, slots, NULL AS figure
         FROM (
             SELECT
-                system, in_pool, slots, if(kind = 'job' AND stage != 'queued', 'held', stage) AS what,
-                greatest(start_us, up_us) AS from_us,
+                system, in_pool, slots, if(holds, 'held', stage) AS what, greatest(start_us, up_us) AS from_us,
                 least(end_us, multiIf(is_worker, down_us, stage = 'queued', deadline_us, never_us)) AS to_us
-            FROM (SELECT *, if(kind = 'job' AND stage != 'queued', host, '') AS worker FROM stages WHERE stage != 'blocked') AS stages
+            FROM stages
             LEFT JOIN _host_lives(
                 system = {system:String}, pool = {pool:String}, since = {since:String}, until = {until:String}, at = {at:String}
             ) AS lives USING (system, worker)
@@ -48,29 +43,12 @@ WITH
             at = {at:String}, now = {now:String}
         )
     ),
-    of_waits AS (
-        SELECT system, in_pool AS pool, change.1 AS change_us, change.2 AS what, change.3 AS delta, slots, NULL AS figure
-        FROM (SELECT *, least(greatest(deadline_us, start_us), end_us) AS expired_us FROM stages WHERE stage IN ('blocked', 'queued'))
-        ARRAY JOIN arrayConcat(
-            [(start_us, stage, 1), (expired_us, stage, -1)],
-            if(expired_us < end_us, [(expired_us, 'expired', 1), (end_us, 'expired', -1)], []),
-            if(elsewhere_too AND stage = 'queued', [(start_us, 'shared', 1), (expired_us, 'shared', -1)], [])
-        ) AS change
-        UNION ALL
-        SELECT system, pool, time_us, '', 0, 0, argMaxIfOrNull(value, turn, note = 'reported_pending')
-        FROM _pool_notes
-        WHERE {name:String} = '' AND {group_id:String} = '' AND empty({attr_keys:Array(String)})
-            AND {system:String} IN ('', system) AND ({pool:String} = '' OR pool = {pool:String})
-            AND note IN ('max_slots', 'reported_pending')
-        GROUP BY system, pool, time_us
-    ),
     -- What came before the period happens at its start, where every pool has a moment.
     moments AS (
         SELECT
             system, pool, to_us, time_us,
             sumIf(delta, what = 'queued') AS pending, sumIf(delta * slots, what = 'queued') AS wanted,
-            sumIf(delta, what = 'blocked') AS blocked, sumIf(delta, what = 'expired') AS expired,
-            sumIf(delta, what = 'shared') AS shared, sumIf(delta * slots, what = 'held') AS held,
+            sumIf(delta * slots, what = 'held') AS held,
             sumIf(delta * slots, what = 'booting') AS booting, sumIf(delta * slots, what = 'running') AS running,
             sumIf(delta * slots, what = 'stopping') AS stopping, sumIf(delta, what = 'has_workers') AS has_workers,
             sumIf(delta, what = 'began_empty') AS began_empty, sumIf(delta, what = 'covered') AS covered,
@@ -79,7 +57,7 @@ WITH
             SELECT
                 system, pool, to_us, change_us, what, toInt64(slots) AS slots, if(real, changes.delta, 0) AS delta,
                 if(real, changes.figure, NULL) AS figure, if(real, greatest(change_us, from_us), from_us) AS time_us
-            FROM {counting:Identifier} AS changes
+            FROM changes
             JOIN _periods(
                 system = {system:String}, since = {since:String}, until = {until:String}, at = {at:String}, now = {now:String}
             ) AS periods USING (system)
@@ -91,9 +69,8 @@ WITH
     sums AS (
         SELECT
             system, pool, time_us, leadInFrame(time_us, 1, to_us) OVER ahead AS next_us,
-            anyLast(figure) OVER so_far AS latest_figure,
-            sum(pending) OVER so_far AS pending, sum(wanted) OVER so_far AS wanted, sum(blocked) OVER so_far AS blocked,
-            sum(expired) OVER so_far AS expired, sum(shared) OVER so_far AS shared, sum(held) OVER so_far AS held,
+            anyLast(figure) OVER so_far AS max_slots,
+            sum(pending) OVER so_far AS pending, sum(wanted) OVER so_far AS wanted, sum(held) OVER so_far AS held,
             sum(booting) OVER so_far AS workers_booting, sum(running) OVER so_far AS workers_running,
             sum(stopping) OVER so_far AS workers_stopping, sum(has_workers) OVER so_far > 0 AS has_workers,
             sum(began_empty) OVER so_far > 0 AS began_empty, sum(covered) OVER so_far > 0 AS covered,
@@ -104,12 +81,11 @@ WITH
             ahead AS (PARTITION BY system, pool ORDER BY time_us ROWS BETWEEN CURRENT ROW AND 1 FOLLOWING)
     )
 SELECT
-    system, pool, time_us, next_us, pending, wanted, blocked, expired, shared, held, has_workers, covered, shares_hosts,
-    latest_figure AS reported, latest_figure AS max_slots,
+    system, pool, time_us, next_us, pending, wanted, held, has_workers, covered, shares_hosts, max_slots,
     NOT has_workers AND running > 0 AS assumed,
     if(running IS NULL, NULL, workers_booting) AS booting,
     least(toFloat64(held), ifNull(running, inf)) AS busy,
     running - busy AS free,
     if(covered AND NOT shares_hosts, free, NULL) AS idle,
     if(running IS NULL, NULL, workers_stopping) AS stopping
-FROM (SELECT *, if(has_workers, toFloat64(workers_running), latest_figure * (1 - began_empty)) AS running FROM sums);
+FROM (SELECT *, if(has_workers, toFloat64(workers_running), max_slots * (1 - began_empty)) AS running FROM sums);

@@ -68,7 +68,7 @@ def test_formats_and_an_empty_answer(embedded, quick_cli):
     embedded.ingest(fleet("linux"))
     asked = "report", "pending", "--at", "2026-03-02T00:37:22Z", "--attr", "linux=linux", "--format"
     assert json.loads(quick_cli(*asked, "json").stdout)[0]["oldest"] == 2232
-    assert quick_cli(*asked, "csv").stdout.splitlines()[1] == "linux,linux,1,0,0,2232,,2026-03-02T00:00:10Z,0"
+    assert quick_cli(*asked, "csv").stdout.splitlines()[1] == "linux,linux,1,0,0,2232,,2026-03-02T00:01:40Z,0"
     assert "| 37m 12s |" in quick_cli(*asked, "markdown").stdout
     assert " 37m 12s " in quick_cli(*asked, "table").stdout
 

@@ -41,7 +41,7 @@ def test_critical_path_survives_missing_circular_and_self_dependencies(embedded)
     assert "circular" in table.notes[2]
 
     embedded.ingest(job("a", 0, 0, 5, system="other"))
-    with pytest.raises(UsageError, match="give --system"):
+    with pytest.raises(UsageError, match="give `system`"):
         ask(embedded, "critical-path", GROUP)
 
 

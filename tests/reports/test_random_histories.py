@@ -101,6 +101,12 @@ def stage_at(attempt, time):
     return next((s.stage for s in attempt.stages if s.start_time <= time < (s.end_time or NOW)), None)
 
 
+def open_until(attempt):
+    """An open wait is measured up to its deadline."""
+    stage = attempt.stages[-1]
+    return max(stage.start_time, attempt.deadline or NOW) if stage.stage in ("blocked", "queued") else NOW
+
+
 def means(rows):
     known = [[value for value in column if value is not None] for column in zip(*rows, strict=True)]
     return pytest.approx(tuple(np.mean(column) if column else None for column in known), abs=1e-5)
@@ -125,7 +131,8 @@ def test_pools_at_instants_and_over_time(embedded, seed):
         for time in sorted(item.time for item in events)[150::170]:
             found = by_key(ask(embedded, name, at=time), ("system", "pool"), columns)
             for pool in pools:
-                assert found[pool] == count(*pool, time) if pool in found else not any(count(*pool, time))
+                expected = count(*pool, time)
+                assert found.get(pool) == (expected if pool in found or any(expected) else None)
         assert by_key(ask(embedded, name, period, every_s=60), ("system", "pool", "time"), columns) == {
             (*pool, at(start)): means([row for second, row in seconds[name][pool].items() if 0 <= second - start < 60])
             for pool in pools
@@ -151,7 +158,7 @@ def test_latency_and_slowest(embedded, kind, by_step):
         for stage in attempt.stages:
             last = (stage.stage, stage.step if by_step else "")
             for key in (last, ("total", "")):
-                sums[key] += ((stage.end_time or NOW) - stage.start_time).total_seconds()
+                sums[key] += ((stage.end_time or open_until(attempt)) - stage.start_time).total_seconds()
         for key, length in sums.items():
             is_last = key in (last, ("total", ""))
             if not (is_last and "lost" in attempt.flags):
@@ -189,7 +196,8 @@ def test_throughput_and_stuck(embedded):
     for attempt in truth.jobs + truth.workers:
         if (stage := stage_at(attempt, at(400))) not in (None, "blocked", "running", "suspended", "down"):
             others = [s.end_time for s in attempt.stages if s.stage != stage and s.start_time <= at(400)]
-            age = (at(400) - max(others, default=attempt.start_time)).total_seconds()
+            until = min(at(400), attempt.deadline or NOW) if stage == "queued" else at(400)
+            age = (until - max(others, default=attempt.start_time)).total_seconds()
             stuck += [(attempt.system, attempt.id, attempt.attempt, stage, age)] if age > 20 else []
     table = ask(embedded, "stuck", at=at(400), longer_than_s=20)
     assert len(stuck) > 5
