@@ -31,11 +31,11 @@ SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_aft
 
 -- How far each Kafka partition has been stored. Kafka forgets an idle group's offsets sooner than it does the records.
 CREATE TABLE IF NOT EXISTS _kafka_positions (
-    cluster String,
-    topic String,
+    topic_id String,
+    group_id String,
     partition Int32,
     offset Int64
 )
 ENGINE = ReplacingMergeTree(offset)
-ORDER BY (cluster, topic, partition)
+ORDER BY (topic_id, group_id, partition)
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;

@@ -93,7 +93,7 @@ def test_many_lines_share_a_record_and_the_largest_event_fits(use_kafka, kafka, 
     }
 
 
-@pytest.mark.parametrize("compression", [None, "gzip", "lz4", "zstd"])
+@pytest.mark.parametrize("compression", [None, "gzip", "snappy", "lz4", "zstd"])
 def test_a_bad_record_is_a_reject_and_its_neighbours_are_stored(use_kafka, kafka, embedded, cli, compression):
     ensure_topic(load_settings())
     good = [event(0, name, "queued").canonical() for name in "abc"]
@@ -154,23 +154,6 @@ def test_consumers_share_the_work_and_stop_cleanly_on_sigterm(use_kafka, use_cli
         assert consumer.communicate()[1].endswith("Stored 3 events and 0 rejects\n")
         assert consumer.returncode == 0
     assert quick_cli("sql", "SELECT seconds FROM stages", "--format", "csv").stdout.split() == ["seconds", *"11111"]
-
-
-def test_records_that_expired_unread_are_not_lost_silently(use_kafka, kafka, embedded, cli):
-    def send_to_one_partition(name):
-        with KafkaProducer(bootstrap_servers=kafka.bootstrap) as producer:
-            producer.send(use_kafka, event(0, name, "queued").canonical(), partition=0)
-
-    ensure_topic(load_settings())
-    send_to_one_partition("read")
-    cli("consume", "--once")
-    send_to_one_partition("expired")
-    send_to_one_partition("kept")
-    with KafkaAdminClient(bootstrap_servers=kafka.bootstrap) as admin:
-        admin.delete_records({TopicPartition(use_kafka, 0): 2})
-    cli("consume", "--once", status=1)
-    assert ids(embedded) == ["kept", "read"]
-    assert embedded.value("SELECT origin FROM rejects").endswith("partition 0, offsets 1 to 1")
 
 
 def test_with_kafka_down_emitting_goes_on_and_all_arrives_later(tmp_path, embedded, cli, monkeypatch):

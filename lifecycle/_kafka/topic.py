@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import uuid
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from kafka import KafkaAdminClient, OffsetSpec, TopicPartition
+from kafka import KafkaAdminClient, OffsetAndMetadata, OffsetSpec, TopicPartition
 from kafka import errors as kafka_errors
 
 from lifecycle._base.retry import retry
@@ -43,9 +44,31 @@ def ensure_topic(settings: Settings) -> None:
             admin.wait_for_topics([settings.topic])
 
 
+def topic_id(settings: Settings) -> str | None:
+    """None from a broker that gives topics no id, as before Kafka 2.8."""
+    with _admin(settings) as admin:
+        found = _described(admin, settings.topic).get("topic_id")
+    return str(found) if found and str(found) != str(uuid.UUID(int=0)) else None
+
+
+def set_offsets(settings: Settings, group: str, offsets: dict[int, int]) -> None:
+    """Kafka ignores this while the group has members."""
+    with _admin(settings) as admin:
+        wanted = {TopicPartition(settings.topic, each): OffsetAndMetadata(offsets[each], "", -1) for each in offsets}
+        admin.alter_group_offsets(group, wanted)
+
+
 def extents(settings: Settings, group: str) -> list[Extent]:
     with _admin(settings) as admin:
         return read_extents(admin, settings.topic, group)
+
+
+def readable_ends(settings: Settings) -> dict[int, int]:
+    """Where each partition ends, or where its first transaction that is still open begins."""
+    with _admin(settings) as admin:
+        partitions = [TopicPartition(settings.topic, number) for number in _partitions(admin, settings.topic)]
+        ends = admin.list_partition_offsets(dict.fromkeys(partitions, OffsetSpec.LATEST), "read_committed")
+    return {partition.partition: end.offset for partition, end in ends.items()}
 
 
 def read_extents(admin: Any, topic: str, group: str) -> list[Extent]:
@@ -76,9 +99,12 @@ def _committed(admin: Any, group: str) -> dict[Any, int]:
 
 
 def _partitions(admin: Any, topic: str) -> list[int]:
+    return sorted(partition["partition_index"] for partition in _described(admin, topic).get("partitions", ()))
+
+
+def _described(admin: Any, topic: str) -> dict[str, Any]:
     # Asking for all topics, since asking for one by name may make the broker create it with its own defaults.
-    found = [entry for entry in admin.describe_topics() if entry["name"] == topic]
-    return sorted(partition["partition_index"] for entry in found for partition in entry["partitions"])
+    return next((entry for entry in admin.describe_topics() if entry["name"] == topic), {})
 
 
 @contextlib.contextmanager

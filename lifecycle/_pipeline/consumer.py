@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import threading
 import time
 from collections.abc import Callable
@@ -10,11 +11,16 @@ from typing import TYPE_CHECKING
 from lifecycle._base.errors import Unavailable
 from lifecycle._base.retry import Outage, clock
 from lifecycle._base.settings import Settings
+from lifecycle._base.text import count
 from lifecycle._store import Ingested, Store, fold_log
 from lifecycle._store.database import SQL
 
 if TYPE_CHECKING:
+    from lifecycle._kafka.topic import Extent
+
     from .kafka_source import KafkaSource
+
+logger = logging.getLogger("lifecycle")
 
 _LOG_POLL_S = 0.25
 _STALLED_S = 90.0
@@ -34,7 +40,7 @@ class Consumer:
         if settings.kafka:
             from .kafka_source import KafkaSource
 
-            self.source = KafkaSource(settings, group_of(store, settings))
+            self.source = KafkaSource(settings, group_of(store, settings), store)
         self.events = self.rejects = 0
         self.stored_at: float | None = None
         self.healthy = True
@@ -64,19 +70,21 @@ class Consumer:
         if self.source is None:
             self.step()
             return
-        from lifecycle._kafka.topic import extents
+        from lifecycle._kafka.topic import extents, readable_ends
 
         self.source.connect()
-        ends = {extent.partition: extent.end for extent in extents(self._settings, self.source.group)}
+        ends = readable_ends(self._settings)
         left, moved_at = -1, time.monotonic()
         while not stop.is_set():
             if self.step() and self.source.lag:
                 continue
-            # A position can move without a record, past the marker of a transaction.
+            # A position can move without a record, past those that Kafka has removed.
             self.source.commit()
             now = extents(self._settings, self.source.group)
             before, left = left, sum(extent._replace(end=ends.get(extent.partition, 0)).lag for extent in now)
             if not left:
+                if held := self._held_back(now):
+                    logger.warning("a producer's open transaction holds back %s", count(held, "record"))
                 return
             if left != before:
                 moved_at = time.monotonic()
@@ -86,6 +94,14 @@ class Consumer:
     def close(self) -> None:
         if self.source is not None:
             self.source.rewind()
+
+    def _held_back(self, extents: list[Extent]) -> int:
+        from lifecycle._kafka.topic import readable_ends
+
+        if not any(extent.lag for extent in extents):
+            return 0
+        readable = readable_ends(self._settings)
+        return sum(max(0, extent.end - readable.get(extent.partition, extent.end)) for extent in extents)
 
     def _count(self, stored: Ingested) -> None:
         self.events += stored.events

@@ -5,20 +5,24 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kafka import KafkaConsumer
 from kafka import errors as kafka_errors
 
 from lifecycle._base.settings import Settings
 from lifecycle._kafka.clients import check_options, describe, make_client, translated
-from lifecycle._kafka.topic import ensure_topic, extents
+from lifecycle._kafka.topic import ensure_topic
 from lifecycle._wire.lines import fact_of
 from lifecycle._wire.rejects import Reject, from_line
 from lifecycle.events import Event
 from lifecycle.fold import _Fact
 
+from .kafka_positions import Positions
 from .kafka_unpacking import limit_unpacking
+
+if TYPE_CHECKING:
+    from lifecycle._store import Store
 
 # ClickHouse wants few and large inserts, so a batch gathers for a moment, and for longer while there is a backlog.
 _GATHER_S = 0.3
@@ -31,10 +35,11 @@ _FETCH_BYTES = 8 * 2**20
 class KafkaSource:
     """Connects on first use. After any failure, its own or `rewind`, it starts again from the last commit."""
 
-    def __init__(self, settings: Settings, group: str) -> None:
+    def __init__(self, settings: Settings, group: str, store: Store) -> None:
         check_options(settings)
         limit_unpacking()
         self._settings = settings
+        self._positions = Positions(store, settings, group)
         self._consumer: Any = None
         self._lost: list[Reject] = []
         self._read_to: dict[int, int] = {}
@@ -47,7 +52,7 @@ class KafkaSource:
         if self._consumer is not None:
             return
         ensure_topic(self._settings)
-        self._lost, self._read_to = self._expired_unread(), {}
+        self._read_to, self._lost = self._positions.resume()
         with translated(self._settings):
             self._consumer = make_client(
                 KafkaConsumer,
@@ -55,6 +60,7 @@ class KafkaSource:
                 group_id=self.group,
                 enable_auto_commit=False,
                 auto_offset_reset="earliest",
+                isolation_level="read_committed",
                 allow_auto_create_topics=False,
                 fetch_max_bytes=_FETCH_BYTES,
                 max_partition_fetch_bytes=_FETCH_BYTES,
@@ -71,25 +77,30 @@ class KafkaSource:
         """The next batch, parsed as it is read; or None if nothing came for a moment."""
         self.connect()
         records: list[Any] = []
+        skipped: list[tuple[Any, int, int]] = []
         size_bytes = lines = 0
         started = time.monotonic()
         with self._guarded():
             while size_bytes < _BATCH_BYTES and lines < _BATCH_LINES:
-                for fetched in self._consumer.poll(timeout_ms=100).values():
+                for partition, fetched in self._consumer.poll(timeout_ms=100).items():
                     records += fetched
                     values = b"\n".join([record.value or b"" for record in fetched])
                     size_bytes, lines = size_bytes + len(values), lines + values.count(b"\n") + 1
-                    self._read_to[fetched[-1].partition] = fetched[-1].offset + 1
+                    skipped += self._advance(partition, fetched[0].offset, fetched[-1].offset + 1)
+                # A position also moves without a record: past a transaction's marker, or what was aborted or removed.
+                for partition, position in self._consumer._subscription.all_consumed_offsets().items():
+                    skipped += self._advance(partition, position.offset, position.offset)
                 self._keep_joining()
                 self.lag = self._measure_lag()
                 if time.monotonic() - started > (_LONGEST_GATHER_S if self.lag and records else _GATHER_S):
                     break
-        lost, self._lost = self._lost, []
-        return self._items(records, lost) if records or lost else None
+            lost, self._lost = self._lost + self._removed(skipped), []
+        return self._items(records, lost) if records or lost or self._positions.unsaved(self._read_to) else None
 
     def commit(self) -> None:
         """Say that all polled so far is stored. If the group has moved on meanwhile, those records only come again."""
         with self._guarded(), contextlib.suppress(*_GROUP_MOVED_ON):
+            self._positions.save(self._read_to)
             self._consumer.commit(timeout_ms=15_000)
 
     def rewind(self) -> None:
@@ -107,6 +118,22 @@ class KafkaSource:
         except BaseException:
             self.rewind()
             raise
+
+    def _advance(self, partition: Any, start: int, stop: int) -> list[tuple[Any, int, int]]:
+        """Note that these offsets were read. Returns those that were skipped on the way to them, if any."""
+        expected = self._read_to.get(partition.partition, 0)
+        self._read_to[partition.partition] = stop
+        return [(partition, expected, start)] if expected < start else []
+
+    def _removed(self, skipped: list[tuple[Any, int, int]]) -> list[Reject]:
+        """Kafka's retention can overtake a slow consumer, which then goes on from the oldest record with no error."""
+        firsts = self._consumer.beginning_offsets(list({each[0] for each in skipped}), 15_000) if skipped else {}
+        return [
+            reject
+            for partition, start, stop in skipped
+            if start < firsts[partition]
+            for reject in self._positions.lost(partition.partition, start, min(stop, firsts[partition]))
+        ]
 
     def _keep_joining(self) -> None:
         """kafka-python forgets a rebalance that new metadata began and that outlasts one poll. The member would stay
@@ -132,24 +159,9 @@ class KafkaSource:
                 elif line.strip():
                     item = from_line(line, "")
                     if isinstance(item, Reject) and not item.origin:
-                        origin = f"{self._place(record.partition)}, offset {record.offset}, line {number}"
+                        origin = f"{self._positions.place(record.partition)}, offset {record.offset}, line {number}"
                         item = Reject(item.data, origin, item.cause, item.system)
                     yield item
-
-    def _expired_unread(self) -> list[Reject]:
-        """The broker's retention may have removed records while no consumer ran. That loss must not go unseen."""
-        return [
-            Reject(
-                b"",
-                f"{self._place(extent.partition)}, offsets {extent.committed} to {extent.first - 1}",
-                "Kafka removed these records before they were read",
-            )
-            for extent in extents(self._settings, self.group)
-            if extent.committed is not None and extent.committed < extent.first
-        ]
-
-    def _place(self, partition: int) -> str:
-        return f"Kafka topic {self._settings.topic}, partition {partition}"
 
 
 _GROUP_MOVED_ON = (kafka_errors.CommitFailedError, kafka_errors.RebalanceInProgressError)

@@ -9,6 +9,7 @@ from typing import Any
 
 import lz4.frame
 import zstandard
+from kafka.codec import snappy_decode
 from kafka.consumer import fetcher
 from kafka.record.default_records import DefaultRecordBatch
 from kafka.record.memory_records import MemoryRecords, MemoryRecordsBuilder
@@ -17,9 +18,10 @@ from lifecycle._wire.rejects import Reject, to_line
 
 MAX_BATCH_BYTES = 32 * 2**20
 _FETCH_BYTES = 16 * 2**20
-# Snappy is absent because its format cannot pack by much more than 20 to 1.
 _READERS: dict[int, Callable[[io.BytesIO], Any]] = {
     DefaultRecordBatch.CODEC_GZIP: gzip.open,
+    # Whole, since this format cannot pack by much more than 20 to 1.
+    DefaultRecordBatch.CODEC_SNAPPY: lambda packed: io.BytesIO(snappy_decode(packed.read())),
     DefaultRecordBatch.CODEC_LZ4: lz4.frame.open,
     DefaultRecordBatch.CODEC_ZSTD: lambda packed: zstandard.ZstdDecompressor().stream_reader(
         packed, read_across_frames=True
