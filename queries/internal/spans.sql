@@ -6,7 +6,8 @@ SELECT now64(6, 'UTC');
 -- name: selected
 -- An attempt is due once its entity has been quiet for quiet_s, or for no_start_quiet_s if its start is not known.
 -- The two bare bounds on folded_at follow from the rest, and let that column's index be used.
-end_time IS NOT NULL
+-- An end that is stamped more than a minute after now has not happened yet.
+end_time <= now64(6, 'UTC') + INTERVAL 60 SECOND
 AND there_until >= {since:DateTime64(6, 'UTC')} AND start_time < {until:DateTime64(6, 'UTC')}
 AND folded_at > {due_after:DateTime64(6, 'UTC')} - toIntervalSecond({no_start_quiet_s:UInt32})
 AND folded_at <= {due_by:DateTime64(6, 'UTC')}

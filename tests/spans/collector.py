@@ -1,4 +1,7 @@
-"""A small OTLP collector that answers as a test tells it to, for the faults that Jaeger cannot be made to show."""
+"""A small OTLP collector that answers as a test tells it to, for the faults that Jaeger cannot be made to show.
+
+Over gRPC, a status and its Retry-After header become the code and the RetryInfo that the specification gives for them.
+"""
 
 import gzip
 import threading
@@ -8,12 +11,15 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
 import grpc
+from google.rpc.error_details_pb2 import RetryInfo
+from google.rpc.status_pb2 import Status
+from grpc_status import rpc_status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceRequest,
     ExportTraceServiceResponse,
 )
 
-_GRPC_CODES = {400: grpc.StatusCode.INVALID_ARGUMENT, 500: grpc.StatusCode.INTERNAL}
+_GRPC_CODES = {400: "INVALID_ARGUMENT", 413: "RESOURCE_EXHAUSTED", 429: "RESOURCE_EXHAUSTED", 500: "INTERNAL"}
 
 
 class Answer(NamedTuple):
@@ -23,7 +29,11 @@ class Answer(NamedTuple):
 
 
 OK = Answer()
-PARTIAL = Answer(body=ExportTraceServiceResponse(partial_success={"rejected_spans": 1}).SerializeToString())
+
+
+def partly(rejected_spans, message=""):
+    partial = {"rejected_spans": rejected_spans, "error_message": message}
+    return Answer(body=ExportTraceServiceResponse(partial_success=partial).SerializeToString())
 
 
 class Request(NamedTuple):
@@ -39,7 +49,7 @@ class Request(NamedTuple):
 
 
 class Collector:
-    """`answer` is a function from a Request to an Answer. `taken` holds the requests that it answered with OK."""
+    """`answer` is a function from a Request to an Answer. `taken` holds the requests that it accepted."""
 
     def __init__(self):
         self.answer = lambda request: OK
@@ -59,7 +69,7 @@ class Collector:
         request = Request(path, {key.lower(): value for key, value in headers}, len(body), spans)
         answer = self.answer(request)
         self.requests.append(request)
-        if answer == OK:
+        if answer.status == 200:
             self.taken.append(request)
         return answer
 
@@ -91,7 +101,11 @@ class Collector:
         def export(body, context):
             answer = self._receive("", context.invocation_metadata(), body)
             if answer.status != 200:
-                context.abort(_GRPC_CODES.get(answer.status, grpc.StatusCode.UNAVAILABLE), answer.body.decode())
+                code = grpc.StatusCode[_GRPC_CODES.get(answer.status, "UNAVAILABLE")]
+                status = Status(code=code.value[0], message=answer.body.decode())
+                if delay_s := dict(answer.headers).get("Retry-After"):
+                    status.details.add().Pack(RetryInfo(retry_delay={"seconds": int(delay_s)}))
+                context.abort_with_status(rpc_status.to_status(status))
             return answer.body
 
         methods = {"Export": grpc.unary_unary_rpc_method_handler(export)}

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from lifecycle._base.retry import clock
 from lifecycle._pipeline.spans import Exporter, Selection, exporter
 from tests.spans.collector import Collector
 from tests.support import START, event
@@ -57,7 +58,14 @@ def either_collector(request, monkeypatch):
 
 @pytest.fixture
 def hurry(monkeypatch):
-    """Shortens the waits, for tests whose subject is not when an attempt becomes due."""
+    """Shortens the waits, for tests whose subject is not when an attempt becomes due. Gives those asked for."""
     monkeypatch.setattr(exporter, "QUIET_S", 1)
     monkeypatch.setattr(exporter, "_POLL_S", 0.1)
-    monkeypatch.setattr("lifecycle._pipeline.spans.delivery._FIRST_PAUSE_S", 0.01)
+    asked_s = []
+
+    def wait(seconds, stop, wait=clock.wait):
+        asked_s.append(seconds)
+        return wait(min(seconds, 0.1), stop)
+
+    monkeypatch.setattr(clock, "wait", wait)
+    return asked_s

@@ -4,6 +4,7 @@ import pytest
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.trace import StatusCode
 
+from lifecycle._base.vocabulary import LOST_SOURCE
 from lifecycle._pipeline.spans.batches import MAX_REQUEST_BYTES
 from lifecycle._pipeline.spans.build import spans_of
 from lifecycle.fold import fold
@@ -18,6 +19,25 @@ def digest(*parts, size=8):
 
 def root_of(*events):
     return spans_of(fold(events)[0])[0]
+
+
+@pytest.mark.parametrize("unknown", [{"note": "time_unknown"}, {"source": LOST_SOURCE}])
+def test_spans_that_end_at_an_unknown_time_say_so(unknown):
+    events = [event(0, "j", "queued"), event(1, "j", "running", step="a"), event(2, "j", "running", step="b")]
+
+    def marked(end):
+        spans = spans_of(fold([*events, end])[0])
+        return [span.name for span in spans if span.attributes.get("lifecycle.end_unknown")]
+
+    assert marked(event(3, "j", "completed", approximate=True, **unknown)) == ["job", "running", "b"]
+    assert marked(event(3, "j", "completed")) == []
+
+
+def test_time_suspended_is_in_no_running_span():
+    states = [(0, "running"), (10, "suspended"), (100, "running"), (120, "completed")]
+    _, *stages = spans_of(fold(event(seconds, "j", state) for seconds, state in states)[0])
+    lengths_s = [(span.name, (span.end_time - span.start_time) / 1e9) for span in stages]
+    assert lengths_s == [("running", 10), ("suspended", 90), ("running", 20)]
 
 
 def test_stages_and_steps_nest_with_the_documented_ids():

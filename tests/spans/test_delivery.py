@@ -1,13 +1,12 @@
 """What counts as delivered, and what happens to the rest."""
 
 import threading
-import time
 
 import pytest
 
 from lifecycle._base.errors import Unavailable
 from lifecycle._pipeline.spans import Exporter, exporter, unsent_count
-from tests.spans.collector import OK, PARTIAL, Answer
+from tests.spans.collector import OK, Answer, partly
 from tests.spans.conftest import daemon, export, job
 from tests.support import event, eventually
 
@@ -28,8 +27,6 @@ def test_no_failure_counts_as_a_delivery(embedded, collector):
         (Answer(503), "answered 503"),
         (Answer(302, headers=(("Location", "/elsewhere"),)), "redirects are not followed"),
         (Answer(307, headers=(("Location", "/elsewhere"),)), "redirects are not followed"),
-        (PARTIAL, "rejected 1 span"),
-        (Answer(200, b'{"partialSuccess": {"rejectedSpans": "2", "errorMessage": "old"}}', JSON), "2 spans: old"),
         (Answer(200, b"<html>Sign in</html>", (("Content-Type", "text/html"),)), "did not answer in OTLP"),
     ]:
         collector.answer = lambda _, answer=answer: answer
@@ -42,7 +39,44 @@ def test_no_failure_counts_as_a_delivery(embedded, collector):
     assert (export(embedded), unsent_count(embedded)) == (2, 0)
 
 
-@pytest.mark.parametrize("answer", [Answer(400), Answer(503), PARTIAL], ids=["400", "503", "partial"])
+def test_a_partial_success_is_said_and_never_retried(embedded, either_collector, quick_cli):
+    either_collector.answer = lambda request: partly(1, "too old") if "7" in request.ids else OK
+    embedded.ingest(event for number in range(500) for event in job(number))
+    assert "rejected 1 span for good, and kept the rest: too old" in quick_cli("export", status=1).stderr
+    assert "Nothing to send" in quick_cli("export").stderr
+    assert (len(either_collector.requests), len(either_collector.spans)) == (1, 1500)
+
+
+def test_the_daemon_says_a_partial_success_and_goes_on(embedded, collector, caplog):
+    collector.answer = lambda _: Answer(200, b'{"partialSuccess": {"rejectedSpans": "2", "errorMessage": "old"}}', JSON)
+    embedded.ingest(job("first"))
+    with daemon(embedded) as sender:
+        eventually(lambda: caplog.messages)
+        embedded.ingest(job("later"))
+        eventually(lambda: sender.sent == 2)
+    assert [request.ids for request in collector.requests] == [{"first"}, {"later"}]
+    (warning,) = caplog.messages
+    assert warning.endswith("rejected 2 spans for good, and kept the rest: old")
+
+
+@pytest.mark.parametrize("status", [400, 413])
+def test_a_refused_request_is_not_repeated_until_export_asks(embedded, either_collector, caplog, status):
+    either_collector.answer = lambda request: Answer(status) if "j0" in request.ids else OK
+    embedded.ingest(JOBS)
+    with daemon(embedded) as sender:
+        sender._sweeps[0].every_s = sender._sweeps[0].next_s = 0
+        eventually(lambda: sender.sent == 19)
+        embedded.ingest(job("later"))
+        eventually(lambda: sender.sent == 20)
+    asked = [frozenset(request.ids) for request in either_collector.requests]
+    assert len(asked) == len(set(asked))
+    (warning,) = caplog.messages
+    assert "`lifecycle export` tries them again" in warning
+    either_collector.answer = lambda _: OK
+    assert export(embedded) == 1
+
+
+@pytest.mark.parametrize("answer", [Answer(400), Answer(503)], ids=["400", "503"])
 def test_an_attempt_that_is_always_refused_blocks_no_other(embedded, either_collector, answer):
     either_collector.answer = lambda request: answer if "j0" in request.ids else OK
     embedded.ingest(JOBS)
@@ -52,7 +86,7 @@ def test_an_attempt_that_is_always_refused_blocks_no_other(embedded, either_coll
     assert unsent_count(embedded) == 1
 
 
-@pytest.mark.parametrize("status", [400, 429])
+@pytest.mark.parametrize("status", [429, 500])
 def test_the_daemon_carries_on_past_a_failure_and_retries_it(embedded, collector, caplog, status):
     collector.answer = lambda request: Answer(status) if "j0" in request.ids else OK
     embedded.ingest(JOBS)
@@ -70,7 +104,7 @@ def test_the_daemon_carries_on_past_a_failure_and_retries_it(embedded, collector
 
 def test_failures_past_what_is_kept_in_memory_are_not_lost(embedded, collector, monkeypatch):
     monkeypatch.setattr(exporter, "_MAX_FAILED", 3)
-    collector.answer = lambda _: Answer(400)
+    collector.answer = lambda _: Answer(503)
     embedded.ingest(JOBS)
     with daemon(embedded) as sender:
         eventually(
@@ -81,17 +115,19 @@ def test_failures_past_what_is_kept_in_memory_are_not_lost(embedded, collector, 
     assert collector.ids == IDS
 
 
-def test_the_pause_that_a_collector_asks_for_is_kept(embedded, collector):
-    times_s = []
+@pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.parametrize("jobs", [1, 20])
+def test_the_pause_that_a_collector_asks_for_is_kept(embedded, either_collector, hurry, status, jobs):
+    waited_s = []
 
     def answer(_):
-        times_s.append(time.monotonic())
-        return OK if len(times_s) > 1 else Answer(429, headers=(("Retry-After", "1"),))
+        waited_s.append(sum(hurry))
+        return OK if len(waited_s) > 1 else Answer(status, headers=(("Retry-After", "30"),))
 
-    collector.answer = answer
-    embedded.ingest(job("j"))
-    assert export(embedded) == 1
-    assert times_s[1] - times_s[0] >= 1
+    either_collector.answer = answer
+    embedded.ingest(JOBS[: 3 * jobs])
+    assert export(embedded) == jobs
+    assert 30 <= waited_s[1] < 31
 
 
 def test_requests_stay_under_4_mib(embedded, collector):

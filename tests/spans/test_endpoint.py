@@ -42,10 +42,13 @@ def test_where_spans_go(otlp, variables, url, over_grpc):
     assert (read_endpoint().url, read_endpoint().grpc) == (url, over_grpc)
 
 
-@pytest.mark.parametrize(("value", "timeout_s"), [("", 10), ("2500", 2.5), ("30", 30), ("0", None)])
-def test_timeout(otlp, value, timeout_s):
+@pytest.mark.parametrize(
+    ("value", "timeout_s"), [("", 10), ("2500", 2.5), ("120", 0.12), ("99", 0.099), ("30", 0.03), ("0", None)]
+)
+def test_the_timeout_is_in_milliseconds(otlp, caplog, value, timeout_s):
     otlp(endpoint="http://host", timeout=value)
     assert read_endpoint().timeout_s == timeout_s
+    assert ("is in milliseconds" in caplog.text) == (value in ("120", "99", "30"))
 
 
 @pytest.mark.parametrize(

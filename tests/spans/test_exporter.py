@@ -46,6 +46,14 @@ def test_flush_sends_what_ended_recently_once_it_is_quiet(store, collector):
     assert export(store) == 2
 
 
+def test_what_is_stamped_in_the_future_is_in_no_span(store, collector):
+    future_s = NOW_S + DAY_S
+    store.ingest([*job("not ended yet")[:2], event(future_s, "not ended yet", "completed")])
+    store.ingest([*job("j"), event(future_s, "j", note="later", name="renamed")])
+    assert (unsent_count(store), export(store)) == (1, 1)
+    assert [(span.name, len(span.events)) for span in collector.spans] == [("job", 0), ("queued", 0), ("running", 0)]
+
+
 def test_a_late_event_does_not_send_an_attempt_again(store, collector, hurry):
     store.ingest(job("j"))
     with daemon(store) as sender:

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, NamedTuple
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import ReadableSpan
 
+from lifecycle._base.vocabulary import MAX_SKEW
 from lifecycle.fold import fold
 
 from .build import spans_of
-from .selection import Key
+from .selection import Key, store_time
 
 if TYPE_CHECKING:
     from lifecycle._store import Store
@@ -51,9 +52,10 @@ def requests_of(batch: Sequence[Encoded]) -> list[bytes]:
 
 
 def _encode(store: Store, keys: set[Key]) -> Iterator[Encoded]:
+    latest = store_time(store) + MAX_SKEW
     # Folded again from the events, because the table of attempts has no notes.
     for entity, events in store.histories((key.system, key.kind, key.id) for key in keys):
-        for attempt in fold(events):
+        for attempt in fold(event for event in events if event.time <= latest):
             key = Key(*entity, attempt.attempt)
             if key in keys and attempt.end_time is not None:
                 yield Encoded(key, _split(spans_of(attempt)))

@@ -16,7 +16,7 @@ from opentelemetry.trace import Link, SpanContext, Status, StatusCode, TraceFlag
 
 from lifecycle._base.text import rfc3339
 from lifecycle.events import Event
-from lifecycle.fold import Attempt
+from lifecycle.fold import Attempt, Stage
 from lifecycle.ids import span_id, trace_id
 
 T = TypeVar("T")
@@ -53,22 +53,30 @@ def spans_of(attempt: Attempt) -> list[ReadableSpan]:
         fields |= {"start_time": _nanoseconds(start), "end_time": _nanoseconds(end)}
         return ReadableSpan(name, context, resource=resource, instrumentation_scope=_SCOPE, **fields)
 
+    # A span must end somewhere. Where nobody knows when the attempt did, those that end with it say so.
+    unknown: Attributes = {"lifecycle.end_unknown": True} if {"end_unknown", "lost"} & set(attempt.flags) else {}
+
+    def if_last(row: Stage) -> Attributes:
+        return unknown if row is attempt.stages[-1] else {}
+
     root = context()
     # Not the id: a back end indexes each distinct span name.
-    spans = [span(attempt.name or attempt.kind, root, attempt.start_time, attempt.end_time, **_root(attempt, shared))]
+    name = attempt.name or attempt.kind
+    spans = [span(name, root, attempt.start_time, attempt.end_time, **_root(attempt, shared | unknown))]
     entries: Counter[str] = Counter()
     for stage, run in groupby(attempt.stages, lambda row: row.stage):
         rows = list(run)
         entries[stage] += 1
         parent = context(stage=stage, entry=entries[stage])
         attributes = shared | {"lifecycle.stage": stage}
-        spans.append(span(stage, parent, rows[0].start_time, rows[-1].end_time, parent=root, attributes=attributes))
+        of_stage = attributes | if_last(rows[-1])
+        spans.append(span(stage, parent, rows[0].start_time, rows[-1].end_time, parent=root, attributes=of_stage))
         steps: Counter[str] = Counter()
         for row in rows:
             if row.step:
                 steps[row.step] += 1
                 own = context(stage=stage, entry=entries[stage], step=row.step, step_entry=steps[row.step])
-                with_step = attributes | {"lifecycle.step": row.step}
+                with_step = attributes | {"lifecycle.step": row.step} | if_last(row)
                 spans.append(span(row.step, own, row.start_time, row.end_time, parent=parent, attributes=with_step))
     return spans
 

@@ -6,14 +6,14 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 
+from lifecycle._base.retry import Backoff, clock
+
 from .batches import BATCH_ATTEMPTS, Encoded, requests_of
 from .endpoint import Endpoint
 from .selection import Key
-from .transport import NotDelivered, open_transport
+from .transport import Dropped, NotDelivered, open_transport
 
-_FIRST_PAUSE_S = 0.5
 _LONGEST_PAUSE_S = 15.0
-_LONGEST_RETRY_AFTER_S = 300.0
 # One bad attempt causes at most three failures in a row, so the next is an outage.
 _OUTAGE_FAILURES = 4
 # As many as it takes to find that every attempt of two whole batches is refused.
@@ -24,6 +24,8 @@ class Delivery:
     def __init__(self, endpoint: Endpoint) -> None:
         self._transport = open_transport(endpoint)
         self._refusals = 0
+        self.dropped = Dropped()
+        """Of all requests so far. Their attempts count as delivered, since OTLP forbids sending them again."""
 
     def deliver(
         self, batch: list[Encoded], stop: threading.Event, on_outage: Callable[[NotDelivered], None]
@@ -34,7 +36,7 @@ class Delivery:
         takes, whichever status it gives for it. `on_outage` may raise, to give up.
         """
         line = deque([batch])
-        failures, pause_s = 0, _FIRST_PAUSE_S
+        backoff = Backoff(longest_s=_LONGEST_PAUSE_S)
         while line and not stop.is_set():
             part = line.popleft()
             error = self._send(part)
@@ -44,23 +46,24 @@ class Delivery:
                 line += part[: len(part) // 2], part[len(part) // 2 :]
 
             if error is None:
-                failures, pause_s, self._refusals = 0, _FIRST_PAUSE_S, 0
+                backoff.worked()
+                self._refusals = 0
             elif error.refused:
                 self._refusals += 1
                 if self._refusals % _OUTAGE_REFUSALS == 0:
                     on_outage(error)
-                    stop.wait(_LONGEST_PAUSE_S)
+                    clock.wait(_LONGEST_PAUSE_S, stop)
             else:
-                failures += 1
-                if failures >= _OUTAGE_FAILURES:
+                backoff.failed(error)
+                if backoff.failures >= _OUTAGE_FAILURES:
                     on_outage(error)
-                stop.wait(max(pause_s if line else 0, min(error.retry_after_s, _LONGEST_RETRY_AFTER_S)))
-                pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+                if line or error.retry_after_s:
+                    clock.wait(backoff.pause_s, stop)
 
     def _send(self, part: list[Encoded]) -> NotDelivered | None:
         try:
             for request in requests_of(part):
-                self._transport.send(request)
+                self.dropped = self.dropped.plus(self._transport.send(request))
         except NotDelivered as error:
             # The caller keeps the error, which must not keep the request alive through its frames.
             error.__context__ = None

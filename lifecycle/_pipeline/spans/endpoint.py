@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 import ssl
@@ -10,11 +11,11 @@ from urllib.parse import unquote, urlsplit
 
 from lifecycle._base.errors import UsageError
 
+logger = logging.getLogger("lifecycle")
+
 _GRPC_PORT = 4317
 _DEFAULT_TIMEOUT_S = 10
-# The specification's unit is the millisecond, but Python's SDK reads seconds. No collector answers reliably in less
-# than this many milliseconds, so a smaller number was meant as seconds.
-_LEAST_TIMEOUT_MS = 100
+_SHORT_TIMEOUT_S = 0.5
 _HEADER = re.compile(r"\s*([A-Za-z0-9_.-]+)\s*=(.*)", re.DOTALL)
 
 
@@ -104,8 +105,11 @@ def _timeout_s() -> float | None:
         return _DEFAULT_TIMEOUT_S
     if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", value):
         raise UsageError(f"{name}: {value!r} is not a number of milliseconds")
-    number = float(value)
-    return (number if number < _LEAST_TIMEOUT_MS else number / 1000) or None
+    timeout_s = float(value) / 1000
+    # Python's SDK reads this variable in seconds, against the specification, so a value may have been meant for it.
+    if 0 < timeout_s < _SHORT_TIMEOUT_S:
+        logger.warning("%s is in milliseconds, so the collector has only %g s to answer", name, timeout_s)
+    return timeout_s or None
 
 
 def _certificates() -> dict[str, str | None]:

@@ -12,6 +12,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from lifecycle._base.errors import LifecycleError, Unavailable
+from lifecycle._base.retry import Backoff, clock
 from lifecycle._base.text import count, printable
 
 from .endpoint import read_endpoint
@@ -36,7 +37,7 @@ _LONGEST_RETRY_S = 30.0
 _REMIND_S = 3600.0
 # Failed attempts past this many are not kept in memory. They are still unsent in the store, where a sweep finds them.
 _MAX_FAILED = 10_000
-# Retries go this many at a time, so that attempts that are always refused leave time for new ones.
+# Retries go this many at a time, so that attempts that always fail leave time for new ones.
 _RETRY_SIZE = 200
 
 
@@ -51,7 +52,7 @@ class _Sweep:
 
 
 class Exporter:
-    """Sends ended attempts, and records in the store each that the collector took in full. For one thread at a time.
+    """Sends ended attempts, and records in the store each that the collector accepted. For one thread at a time.
 
     Given `settings` with Kafka, `run` counts an entity as quiet only up to where its consumer group has caught up: the
     middle of an attempt may wait in the partition of a consumer that was killed, and spans are sent only once.
@@ -71,23 +72,27 @@ class Exporter:
         self._polling_since_s = time.monotonic()
         self._delivery = Delivery(endpoint)
         self._failed: dict[Key, NotDelivered] = {}
+        # The collector objects to these, so OTLP forbids trying again. They stay unsent, for the command `export`.
+        self._refused: dict[Key, NotDelivered] = {}
         self._overflowed = False
-        self._retry_s, self._retry_at_s = _POLL_S, 0.0
+        self._retries = Backoff(_POLL_S, _LONGEST_RETRY_S)
+        self._told_of_dropped = self._told_of_refused = 0
         self._logged_at_s: dict[str, float] = {}
         # Widest first. The second finds rows that took longer than QUIET_S to become visible after they were stamped.
         self._sweeps = [_Sweep(3600, None), _Sweep(20, 60), _Sweep(0, 0)]
 
     def run(self, stop: threading.Event) -> None:
         """Send attempts as they become due, until `stop` is set. Never raises: a fault is logged once and outwaited."""
-        pause_s = 0.0
-        while not stop.wait(pause_s):
+        faults, pause_s = Backoff(_POLL_S, _LONGEST_RETRY_S), 0.0
+        while not clock.wait(pause_s, stop):
             try:
                 self._poll(stop)
-                pause_s = _POLL_S
+                faults.worked()
             except Exception as error:
-                self._log_once(type(error).__name__, str(error), traceback=not isinstance(error, LifecycleError))
-                pause_s = min(2 * pause_s + _POLL_S, _LONGEST_RETRY_S)
+                self._log_failure(error)
+                faults.failed()
                 self._polling_since_s = time.monotonic()
+            pause_s = faults.pause_s or _POLL_S
         if self._progress is not None:
             self._progress.close()
 
@@ -95,7 +100,7 @@ class Exporter:
         """Send what is due, and what becomes due within QUIET_S. Returns the number of attempts; raises Unavailable."""
         before, now = self.sent, store_time(self._store)
         due, limit = _due(now), now + timedelta(seconds=QUIET_S)
-        self._failed.clear()
+        self._start_afresh()
         self._send(due.pages(self._store), stop, _give_up)
         while any(replace(due, due_after=due.due_by, due_by=limit).pages(self._store)) and not stop.wait(_POLL_S):
             due = replace(due, due_after=due.due_by, due_by=store_time(self._store))
@@ -106,9 +111,13 @@ class Exporter:
     def export(self, selection: Selection, advance: Callable[[int], None]) -> None:
         """Send these attempts now, calling `advance` with each number delivered. Raises Unavailable."""
         stop = threading.Event()
-        self._failed.clear()
+        self._start_afresh()
         self._send(selection.pages(self._store), stop, _give_up, advance)
         self._finish(stop, advance)
+
+    def _start_afresh(self) -> None:
+        self._failed.clear()
+        self._refused.clear()
 
     def _complete_until(self) -> datetime | None:
         """The instant, by the store's clock, up to which the store lacks nothing that Kafka had, if one is known."""
@@ -130,26 +139,32 @@ class Exporter:
     def _poll(self, stop: threading.Event) -> None:
         if (now := self._complete_until()) is None:
             return
+        if self._failed and clock.now() >= self._retries.retry_at:
+            self._retry(stop)
         index, sweep = next((i, sweep) for i, sweep in enumerate(self._sweeps) if sweep.next_s <= time.monotonic())
         due = _due(now)
         if sweep.reached is not None and sweep.overlap_s is not None:
             due = replace(due, due_after=sweep.reached - timedelta(seconds=sweep.overlap_s))
         # Those that failed have a schedule of their own.
-        pages = ([key for key in page if key not in self._failed] for page in due.pages(self._store))
+        left_out = self._failed.keys() | self._refused.keys()
+        pages = ([key for key in page if key not in left_out] for page in due.pages(self._store))
         self._send(pages, stop, self._log_failure)
         for covered in self._sweeps[index:]:
             covered.reached, covered.next_s = now, time.monotonic() + covered.every_s
+        self._log_faults(stop)
 
-        if not self._failed:
-            self._retry_s, self._retry_at_s = _POLL_S, time.monotonic() + 2 * _POLL_S
-            if self._logged_at_s and not stop.is_set():
-                logger.info("spans are being sent again")
-                self._logged_at_s.clear()
-            return
-        key, error = next(reversed(self._failed.items()))
-        self._log_failure(error, key)
-        if time.monotonic() >= self._retry_at_s:
-            self._retry(stop)
+    def _log_faults(self, stop: threading.Event) -> None:
+        if self._failed:
+            key, error = next(reversed(self._failed.items()))
+            self._log_failure(error, key)
+        elif not stop.is_set() and self._logged_at_s.pop("delayed", None) is not None:
+            logger.info("spans are being sent again")
+        if len(self._refused) > self._told_of_refused:
+            key, error = next(reversed(self._refused.items()))
+            self._log_failure(error, key)
+            self._told_of_refused = len(self._refused)
+        if self._delivery.dropped.spans > self._told_of_dropped and self._log_once("dropped", self._dropped()):
+            self._told_of_dropped = self._delivery.dropped.spans
 
     def _retry(self, stop: threading.Event) -> None:
         before = self.sent
@@ -161,8 +176,10 @@ class Exporter:
             raise
         if self._overflowed and len(self._failed) <= _MAX_FAILED // 2:
             self._overflowed, self._sweeps[0].next_s = False, 0
-        self._retry_s = 0 if self.sent > before else min(2 * self._retry_s + _POLL_S, _LONGEST_RETRY_S)
-        self._retry_at_s = time.monotonic() + self._retry_s
+        if self.sent > before or not self._failed:
+            self._retries.worked()
+        else:
+            self._retries.failed()
 
     def _send(
         self,
@@ -179,9 +196,9 @@ class Exporter:
                 for keys, error in self._delivery.deliver(batch, stop, on_outage):
                     if error is None:
                         delivered += keys
-                    elif len(self._failed) < _MAX_FAILED:
-                        self._failed[keys[0]] = error
-                    else:
+                    elif len(kept := self._refused if error.refused else self._failed) < _MAX_FAILED:
+                        kept[keys[0]] = error
+                    elif not error.refused:
                         self._overflowed = True
             finally:
                 mark_sent(self._store, delivered)
@@ -191,23 +208,37 @@ class Exporter:
                 return
 
     def _finish(self, stop: threading.Event, advance: Callable[[int], None] = lambda _: None) -> None:
-        """Give those that failed one more try, and raise if any is left."""
-        if 0 < len(self._failed) < _MAX_FAILED and not stop.wait(_POLL_S):
+        """Give those that failed one more try, and raise if any span has not arrived."""
+        if 0 < len(self._failed) < _MAX_FAILED and not clock.wait(_POLL_S, stop):
             failed, self._failed = self._failed, {}
             self._send([list(failed)], stop, _give_up, advance)
-        if self._failed:
-            key, error = next(iter(self._failed.items()))
-            others = len(self._failed) - 1
-            more = f" and {'at least ' * (others + 1 == _MAX_FAILED)}{count(others, 'other')}" if others else ""
-            raise Unavailable(f"{error}. Not sent: {key}{more}")
+        faults = [self._dropped()] if self._delivery.dropped.spans else []
+        if unsent := self._failed | self._refused:
+            key, error = next(iter(unsent.items()))
+            others = len(unsent) - 1
+            more = f" and {'at least ' * (len(unsent) >= _MAX_FAILED)}{count(others, 'other')}" if others else ""
+            faults.append(f"{error}. Not sent: {key}{more}")
+        if faults:
+            raise Unavailable("; ".join(faults))
 
-    def _log_failure(self, error: NotDelivered, key: Key | None = None) -> None:
-        self._log_once("refusal" if error.refused else "outage", f"{error} ({key})" if key else str(error))
+    def _dropped(self) -> str:
+        spans, cause = self._delivery.dropped
+        return f"the collector at {self.place} rejected {count(spans, 'span')} for good, and kept the rest: {cause}"
 
-    def _log_once(self, fault: str, cause: str, traceback: bool = False) -> None:
-        if time.monotonic() - self._logged_at_s.get(fault, -_REMIND_S) >= _REMIND_S:
+    def _log_failure(self, error: Exception, key: Key | None = None) -> None:
+        cause = f"{error} ({key})" if key else str(error)
+        if getattr(error, "refused", False):
+            self._log_once("refused", f"spans were refused, and `lifecycle export` tries them again: {cause}")
+        else:
+            is_defect = not isinstance(error, LifecycleError)
+            self._log_once("delayed", f"spans are delayed and will be retried: {cause}", traceback=is_defect)
+
+    def _log_once(self, fault: str, message: str, traceback: bool = False) -> bool:
+        """Once an hour for each fault. Returns whether it logged."""
+        if due := time.monotonic() - self._logged_at_s.get(fault, -_REMIND_S) >= _REMIND_S:
             self._logged_at_s[fault] = time.monotonic()
-            logger.warning("spans are delayed and will be retried: %s", printable(cause), exc_info=traceback)
+            logger.warning("%s", printable(message), exc_info=traceback)
+        return due
 
 
 def _due(now: datetime) -> Selection:

@@ -6,12 +6,13 @@ success or a redirect as delivered. So we use their encoder and their clients, a
 
 from __future__ import annotations
 
+import contextlib
 import gzip
 import os
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 # gRPC reads this as it loads. Otherwise it prints each failed handshake, which we report once ourselves.
 os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
@@ -27,7 +28,7 @@ from urllib3.exceptions import HTTPError, InvalidHeader
 from urllib3.util import Retry
 
 from lifecycle._base.errors import Unavailable
-from lifecycle._base.text import count, printable
+from lifecycle._base.text import printable
 
 from .endpoint import Endpoint
 
@@ -44,17 +45,23 @@ class NotDelivered(Unavailable):
     """`refused`: the collector objects to the request's content. `retry_after_s`: the pause that it asks for."""
 
     def __init__(self, endpoint: Endpoint, cause: str, *, refused: bool = False, retry_after_s: float = 0) -> None:
-        # A collector may quote the token that it does not accept.
-        for word in " ".join(endpoint.headers.values()).split():
-            if len(word) >= _LEAST_SECRET_CHARS:
-                cause = cause.replace(word, "***")
-        super().__init__(f"the collector at {endpoint.place} {printable(cause[:_MAX_DETAIL_CHARS])}")
+        super().__init__(f"the collector at {endpoint.place} {_quotable(endpoint, cause)}")
         self.refused, self.retry_after_s = refused, retry_after_s
 
 
+class Dropped(NamedTuple):
+    """The spans that a collector rejected while it accepted the request. It does not say which they were."""
+
+    spans: int = 0
+    cause: str = ""
+
+    def plus(self, other: Dropped) -> Dropped:
+        return Dropped(self.spans + other.spans, other.cause) if other.spans else self
+
+
 class Transport(Protocol):
-    def send(self, request: bytes) -> None:
-        """Returns only if the collector took every span. Raises NotDelivered."""
+    def send(self, request: bytes) -> Dropped:
+        """Returns only if the collector accepted the request, which must then not be repeated. Raises NotDelivered."""
 
 
 def open_transport(endpoint: Endpoint) -> Transport:
@@ -71,7 +78,7 @@ class _Http:
         if certificate := endpoint.client_certificate:
             self._session.cert = (certificate, endpoint.client_key or certificate)
 
-    def send(self, request: bytes) -> None:
+    def send(self, request: bytes) -> Dropped:
         endpoint = self._endpoint
         try:
             with self._session.post(
@@ -93,7 +100,7 @@ class _Http:
                 refused=response.status_code in _HTTP_REFUSALS,
                 retry_after_s=_retry_after_s(response),
             )
-        _check_answer(endpoint, body, content_type)
+        return _read_answer(endpoint, body, content_type)
 
 
 class _Grpc:
@@ -101,7 +108,7 @@ class _Grpc:
         self._endpoint = endpoint
         self._channel: grpc.Channel | None = None
 
-    def send(self, request: bytes) -> None:
+    def send(self, request: bytes) -> Dropped:
         endpoint = self._endpoint
         self._channel = self._channel or self._connect()
         export: grpc.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(_GRPC_METHOD)
@@ -113,18 +120,16 @@ class _Grpc:
                 compression=_GRPC_COMPRESSORS.get(endpoint.compression),
             )
         except grpc.RpcError as error:
-            code, trailers = error.code().name, error.trailing_metadata() or ()
-            retry_info = next((item.value for item in trailers if item.key == "google.rpc.retryinfo-bin"), None)
+            code, delay_s = error.code().name, _retry_delay_s(error)
             # Without a delay to retry after, RESOURCE_EXHAUSTED says that the request is too large.
-            refused = code == "INVALID_ARGUMENT" or (code == "RESOURCE_EXHAUSTED" and retry_info is None)
-            delay_s = RetryInfo.FromString(retry_info or b"").retry_delay.ToMilliseconds() / 1000
+            refused = code == "INVALID_ARGUMENT" or (code == "RESOURCE_EXHAUSTED" and delay_s is None)
             if code == "UNAVAILABLE":
                 # A channel waits up to two minutes before it reconnects; a new one tries at once.
                 self._channel.close()
                 self._channel = None
             cause = f"failed over gRPC with {code}: {error.details()}"
-            raise NotDelivered(endpoint, cause, refused=refused, retry_after_s=delay_s) from None
-        _check_answer(endpoint, body, "")
+            raise NotDelivered(endpoint, cause, refused=refused, retry_after_s=delay_s or 0) from None
+        return _read_answer(endpoint, body, "")
 
     def _connect(self) -> grpc.Channel:
         endpoint = self._endpoint
@@ -137,7 +142,7 @@ class _Grpc:
         return grpc.secure_channel(target, grpc.ssl_channel_credentials(*pems), options)
 
 
-def _check_answer(endpoint: Endpoint, body: bytes, content_type: str) -> None:
+def _read_answer(endpoint: Endpoint, body: bytes, content_type: str) -> Dropped:
     """A status of success is not enough: a sign-in page has one, and so has an answer that rejects some spans."""
     answer = ExportTraceServiceResponse()
     try:
@@ -149,9 +154,16 @@ def _check_answer(endpoint: Endpoint, body: bytes, content_type: str) -> None:
             answer.ParseFromString(body)
     except (DecodeError, json_format.ParseError, ValueError):
         raise NotDelivered(endpoint, "did not answer in OTLP; is this its port for OTLP (4318 for HTTP)?") from None
-    if rejected := answer.partial_success.rejected_spans:
-        cause = f"rejected {count(rejected, 'span')}: {answer.partial_success.error_message or 'no reason given'}"
-        raise NotDelivered(endpoint, cause, refused=True)
+    partial = answer.partial_success
+    return Dropped(max(0, partial.rejected_spans), _quotable(endpoint, partial.error_message or "no reason given"))
+
+
+def _quotable(endpoint: Endpoint, text: str) -> str:
+    """A collector may quote the token that it does not accept."""
+    for word in " ".join(endpoint.headers.values()).split():
+        if len(word) >= _LEAST_SECRET_CHARS:
+            text = text.replace(word, "***")
+    return printable(text[:_MAX_DETAIL_CHARS])
 
 
 def _detail(response: requests.Response, body: bytes, content_type: str) -> str:
@@ -169,6 +181,16 @@ def _retry_after_s(response: requests.Response) -> float:
         return Retry().parse_retry_after(response.headers.get("retry-after", "0"))
     except (InvalidHeader, ValueError, OverflowError):
         return 0
+
+
+def _retry_delay_s(error: grpc.RpcError) -> float | None:
+    info = RetryInfo()
+    with contextlib.suppress(DecodeError):
+        for item in error.trailing_metadata() or ():
+            details = Status.FromString(item.value).details if item.key == "grpc-status-details-bin" else ()
+            if any(detail.Unpack(info) for detail in details):
+                return float(info.retry_delay.ToMilliseconds() / 1000)
+    return None
 
 
 def _root_cause(error: BaseException) -> str:
