@@ -42,6 +42,11 @@ def ends():
             "timeout",
             "TimeoutExpired: Command 'x' timed out after 1 seconds",
         ),
+        (SystemExit(""), "completed", "failure", "SystemExit"),
+        *[
+            (error := subprocess.CalledProcessError(status, "x"), state, outcome, f"CalledProcessError: {error}")
+            for status, state, outcome in [(-15, "killed", "cancellation"), (-9, "completed", "failure")]
+        ],
         (ExceptionGroup("g", [TimeoutError()]), "killed", "timeout", "ExceptionGroup: g (1 sub-exception)"),
         (
             ExceptionGroup("g", [TimeoutError(), OSError()]),
@@ -50,7 +55,7 @@ def ends():
             "ExceptionGroup: g (2 sub-exceptions)",
         ),
     ],
-    ids=range(11),
+    ids=range(14),
 )
 def test_run_and_loop_record_an_exception_and_raise_it_again(tracer, ends, error, state, outcome, reason):
     for block in (tracer.job("j").run(), tracer.loop("scan")):
@@ -78,6 +83,8 @@ def test_a_job_that_was_being_killed_ends_as_killed(tracer, ends):
         canceller = threading.Thread(target=Tracer("ci").job("d").killing)
         canceller.start()
         canceller.join()
+    with tracer.job("e").queued().killing(reason="just before").run():
+        pass
     with job.retry().run():
         pass
     assert ends() == [
@@ -86,6 +93,7 @@ def test_a_job_that_was_being_killed_ends_as_killed(tracer, ends):
         ("killed", "cancellation", "OSError: pipe"),
         ("completed", "success", ""),
         ("killed", "cancellation", ""),
+        ("killed", "cancellation", "just before"),
     ]
 
 

@@ -175,6 +175,12 @@ def test_an_end_survives_a_bad_detail_but_no_event_gets_a_guessed_time_or_attemp
     assert (end.state, end.outcome, end.needs, end.host) == ("completed", None, None, "h")
 
 
+def test_jobs_whose_id_is_missing_do_not_become_one_job(home):
+    for missing in (None, "", float("nan"), np.float64("nan")):
+        Tracer("ci").job(missing).queued()
+    assert [reject.cause.partition(":")[0] for reject in logged(home)] == ["id"] * 4
+
+
 def test_strict_raises(tmp_path):
     with pytest.raises(InvalidEvent, match="atempt"):
         Tracer("ci", strict=True).job("j").queued(atempt=2)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
@@ -60,6 +61,8 @@ class _Handle:
     """Each method emits one event and returns the handle. What the handle was made with goes on its first event."""
 
     _kind: ClassVar[str] = "job"
+    _killing: Mapping[str, Any] | None = None
+    """What this handle stated with `killing`, which may come just before `run()`."""
 
     def __init__(self, tracer: Emitter, id: Any, attempt: int, description: Mapping[str, Any]) -> None:
         self._tracer = tracer
@@ -142,6 +145,8 @@ class _Work(_Traced):
     def _begin(self, fields: Mapping[str, Any]) -> Self:
         self.running(**fields)
         _open_blocks[self._key()] = {}
+        if self._killing is not None:
+            self._tell_block("killed", self._killing)
         return self
 
     def _tell_block(self, state: str, fields: Mapping[str, Any]) -> None:
@@ -196,6 +201,7 @@ class Job(_Work):
 
     def killing(self, **fields: Unpack[Fields]) -> Self:
         """It was asked to stop, and is still there."""
+        self._killing = {name: plain(fields.get(name)) for name in ("outcome", "reason")}
         self._tell_block("killed", fields)
         return self._emit("state", "killing", fields)
 
@@ -315,6 +321,9 @@ def _merged(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, An
 
 def _as_id(id: object) -> Any:
     id = plain(id)
+    # NaN is how a table says that the id is missing. As text, it would make one job of all that lack theirs.
+    if type(id) is float and math.isnan(id):
+        return None
     return str(id) if type(id) in (int, float) else id
 
 

@@ -6,12 +6,11 @@ import os
 import signal
 from collections.abc import Sequence
 
+from .endings import STOP_SIGNALS, STOPPED_FROM_OUTSIDE, outcome_of_status
 from .handles import Job
 
-_STOPS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT}
-_PASSED_ON = _STOPS | {signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM}
-# How a command ends when its time is up: by an alarm, at its limit of CPU time, or under the program `timeout`.
-_TIMEOUT_SIGNALS = {signal.SIGALRM, signal.SIGXCPU}
+_PASSED_ON = STOP_SIGNALS | {signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM}
+# How the program `timeout` exits when its command's time is up.
 _TIMEOUT_STATUS = 124
 
 
@@ -36,7 +35,7 @@ def run_as_job(job: Job, command: Sequence[str]) -> int:
     asked_by: signal.Signals | None = None
     while (ended := os.waitpid(pid, os.WNOHANG))[0] == 0:
         number, from_keyboard = _next_signal(awaited)
-        if number in _STOPS and asked_by is None:
+        if number in STOP_SIGNALS and asked_by is None:
             asked_by = number
             job.killing(reason=number.name)
         # The terminal has already sent Ctrl-C to the whole process group.
@@ -45,16 +44,16 @@ def run_as_job(job: Job, command: Sequence[str]) -> int:
 
     status = os.waitstatus_to_exitcode(ended[1])
     reason = f"exit status {status}" if status >= 0 else f"signal {-status}"
-    if asked_by is None and (arrived := _STOPS & signal.sigpending()):
+    if asked_by is None and (arrived := STOP_SIGNALS & signal.sigpending()):
         asked_by = signal.Signals(min(arrived))
+    timed_out = status == _TIMEOUT_STATUS and os.path.basename(command[0]) == "timeout"
+    outcome = "timeout" if timed_out else outcome_of_status(status)
     if asked_by is not None:
         job.killed(reason=f"{reason} after {asked_by.name}")
-    elif -status in _STOPS:
-        job.killed(reason=reason)
-    elif -status in _TIMEOUT_SIGNALS or (status == _TIMEOUT_STATUS and os.path.basename(command[0]) == "timeout"):
-        job.killed(outcome="timeout", reason=reason)
+    elif outcome in STOPPED_FROM_OUTSIDE:
+        job.killed(outcome=outcome, reason=reason)
     else:
-        job.completed(outcome="failure" if status else "success", reason=reason if status else None)
+        job.completed(outcome=outcome, reason=reason if status else None)
     return status if status >= 0 else 128 - status
 
 
