@@ -74,6 +74,7 @@ def test_a_row_that_appears_behind_the_cursor_is_found(embedded, collector, hurr
         eventually(lambda: sender.sent == 2, timeout_s=50)
 
 
+@pytest.mark.servers
 def test_the_daemon_outlives_the_store(tmp_path, collector, caplog, hurry):
     with ClickHouse(tmp_path / "server") as server, open_store(load_settings(clickhouse=server.url("x"))) as store:
         store.ingest(job("j"))
