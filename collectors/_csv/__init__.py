@@ -7,8 +7,8 @@ from contextlib import closing
 
 from lifecycle.events import Event
 
-from .. import Collector, Context, Option, Record, Refused, Reject, Source
-from . import layout, words
+from .. import Collector, Context, Option, Record, Refused, Reject, Source, column_key
+from . import doubts, layout, words
 from .attempts import Numbering
 from .rows import RowReader
 
@@ -40,15 +40,16 @@ def _read(sources: Sequence[Source], context: Context) -> Iterator[Event | Rejec
 
 def _table(source: Source, context: Context, numbering: Numbering) -> Iterator[Event]:
     columns = layout.find(source, context)
-    columns.check_ends(context)
+    doubts.check(columns, context)
     columns.describe(context)
     reader = RowReader(columns, context)
+    others = {name: column_key(name) for name in columns.unused if columns.wide}
 
     def convert(row: Record[dict[str, str]]) -> list[Event]:
         events, number = reader.events(row.value)
         if events[0].kind in ("worker", "resource"):  # one that comes back is still the same attempt
             return events
-        numbering.add(events, number, whole_attempt=columns.wide)
+        numbering.add(events, number, {name: row.value[key] for name, key in others.items()}, is_wide=columns.wide)
         return []
 
     return context.convert(source.rows(columns.header, delimiter=context.options["delimiter"]), convert)

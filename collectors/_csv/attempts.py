@@ -5,34 +5,38 @@ That needs each id's rows in order of time, whatever their order in the files, s
 
 from __future__ import annotations
 
+import json
 import sqlite3
 from bisect import bisect, insort
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import groupby
 from typing import NamedTuple
 
 from lifecycle.events import Event, parse_event
 
-from .. import ENDS, AttemptNumbers, Context, Extent, KnownAttempt, LifecycleError, Record, Reject, rfc3339
+from .. import ENDS, MAX_SKEW, AttemptNumbers, Context, Extent, KnownAttempt, LifecycleError, Record, Reject, rfc3339
 from .runs import Row, Run, of_attempts, of_changes, scope
 
 PASS_MARK = "@"
 """Ends the id of a loop whose passes have none. Each pass gets its start time after it."""
+NO_TIME = datetime(1971, 1, 1, tzinfo=UTC)
+"""Stamps an end whose row has no time, until the job's other rows are at hand."""
 _MAX_ROWS = 50_000  # of one id; the store takes no more events than this either
 _BYTES_PER_LOOKUP = 4 * 2**20
 _LATEST_RETRY = timedelta(days=30)
 
-_Saved = tuple[bytes, int | None, int, bool]  # a row's events, attempt and file, and whether it is a whole attempt
+# A row's events, attempt, file and cells that are left out, and whether its table is wide.
+_Saved = tuple[bytes, int | None, int, str, bool]
 
 
 class Numbering:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._database = sqlite3.connect("")  # on disk once it outgrows its cache, and gone when closed
-        self._database.execute("CREATE TABLE rows (id TEXT, events BLOB, number INTEGER, file INTEGER, whole INTEGER)")
+        self._database.execute("CREATE TABLE rows (id TEXT, events, number, file, others, is_wide)")
         self._extents: list[Extent] = []
 
     def close(self) -> None:
@@ -45,10 +49,12 @@ class Numbering:
         with _disk_faults(), self._database:
             yield
 
-    def add(self, events: list[Event], number: int | None, *, whole_attempt: bool) -> None:
+    def add(self, events: list[Event], number: int | None, others: dict[str, str], *, is_wide: bool) -> None:
         """Raises InvalidEvent if one is too large."""
         row = events[0].id, b"\n".join(event.canonical() for event in events), number, len(self._extents) - 1
-        self._database.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?)", (*row, whole_attempt))
+        self._database.execute(
+            "INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?)", (*row, json.dumps(others) if others else "", is_wide)
+        )
 
     def events(self) -> Iterator[Event | Reject]:
         batch: dict[str, list[_Saved]] = {}
@@ -64,7 +70,7 @@ class Numbering:
                         cause = f"its id has more rows than the limit of {_MAX_ROWS:,}; is that column the id?"
                         yield self._context.reject(Record(row[1], f"the rows of {id}"), cause)
                 batch[id] = list(distinct)
-                size_bytes += sum(len(saved[0]) for saved in distinct)
+                size_bytes += sum(len(saved[0]) + len(saved[3]) for saved in distinct)
                 if size_bytes >= _BYTES_PER_LOOKUP:
                     yield from self._of_batch(batch)
                     batch, size_bytes = {}, 0
@@ -89,33 +95,54 @@ class Numbering:
             wanted = [id for id in wanted if len(jobs[id]) == asked]
         return jobs
 
-    def _of_batch(self, batch: dict[str, list[_Saved]]) -> Iterator[Event]:
+    def _of_batch(self, batch: dict[str, list[_Saved]]) -> Iterator[Event | Reject]:
         for id, stored in self._stored(batch).items():
-            rows = [Row([parse_event(line) for line in lines.split(b"\n")], n, file) for lines, n, file, _ in batch[id]]
+            rows = [Row(list(map(parse_event, saved[0].split(b"\n"))), *saved[1:4]) for saved in batch[id]]
             attempts = [
                 list(events)
                 for job in stored
                 for _, events in groupby(sorted(job, key=lambda event: event.attempt), key=lambda event: event.attempt)
             ]
-            is_wide = all(whole for *_, whole in batch[id])
-            runs = of_attempts(rows, attempts, self._context) if is_wide else of_changes(rows, attempts)
+            if any(row.events[0].time == NO_TIME for row in rows):
+                yield from self._stamp_ends(id, rows, attempts)
+            runs = (of_attempts if all(saved[4] for saved in batch[id]) else of_changes)(rows, attempts, self._context)
             if self._is_many_passes(id):
                 for events in (run.events for run in runs):
                     yield from (event.model_copy(update={"id": id + rfc3339(events[0].time)}) for event in events)
                 continue
             jobs = _Jobs(id, stored, attempts, self._context)
-            for new, run in sorted(((_Try.of(run.events, run.number), run) for run in runs), key=lambda p: p[0].first):
+            for new, run in sorted(((_Try.of(run.events, run.number), run) for run in runs), key=_in_order):
                 for file in {row.file for row in run.rows}:
                     self._extents[file].add(new.first, new.end)
                 yield from jobs.events(run, new)
 
+    def _stamp_ends(self, id: str, rows: list[Row], stored: list[list[Event]]) -> Iterator[Reject]:
+        """Gives each end that has no time that of the job's row before it, or takes it out of `rows`."""
+        times = [row.events[0].time for row in rows if row.events[0].time != NO_TIME]
+        if times != sorted(times) or (rows[0].events[0].time == NO_TIME and len(set(times)) < 2):
+            rows.reverse()  # the newest come first, or there is no order
+            times.reverse()
+        known = times or [event.time for events in stored for event in events if not event.approximate]
+        last = None if times and times == sorted(times) else max(known, default=None)
+        for row in list(rows):
+            if (event := row.events[0]).time != NO_TIME:
+                last = max(last or event.time, event.time)
+            elif last:
+                self._context.remark("ended, with no time for it, so its last stage has no length", counting="row")
+                row.events[0] = event.model_copy(update={"time": last})
+            else:
+                rows.remove(row)
+                cause = "it ends with no time, and no row before that has one"
+                yield self._context.reject(Record({"id": id, "state": event.state}, f"the rows of {id}"), cause)
+
 
 class _Try(NamedTuple):
     first: datetime
+    started: datetime | None
     end: datetime | None
     succeeded: bool
     scope: str
-    labels: tuple[str | None, str | None]
+    labels: tuple[str | None, ...]
     id: str
     number: int | None
 
@@ -125,9 +152,11 @@ class _Try(NamedTuple):
         labels = (
             next(filter(None, (e.name for e in events)), None),
             next(filter(None, (e.group_id for e in events)), None),
+            next(filter(None, (e.attrs.get("user") for e in events if e.attrs)), None),
         )
         first, succeeded = min(event.time for event in events), bool(end and end.outcome == "success")
-        return cls(first, end.time if end else None, succeeded, scope(events), labels, events[0].id, number)
+        started = min((event.time for event in events if event.state == "running"), default=None)
+        return cls(first, started, end.time if end else None, succeeded, scope(events), labels, events[0].id, number)
 
 
 class _Jobs:
@@ -189,7 +218,15 @@ def _is_retry(known: _Try, new: _Try) -> bool:
     if new.number:
         # Attempts may all carry the time at which the job was created.
         return earlier.first == later.first or (earlier.number or 0) < (later.number or 0)
+    if known.started and known.end and new.started and new.end:  # noqa: SIM102
+        if min(known.end, new.end) - max(known.started, new.started) > MAX_SKEW:
+            return False  # they ran side by side
     return not earlier.succeeded and all(a == b or not (a and b) for a, b in zip(known.labels, new.labels, strict=True))
+
+
+def _in_order(pair: tuple[_Try, Run]) -> tuple[datetime, bool, datetime]:
+    """Attempts may all carry the time at which the job was created."""
+    return pair[0].first, not pair[0].started, pair[0].started or pair[0].first
 
 
 def _first(known: _Try) -> datetime:

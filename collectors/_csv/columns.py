@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from datetime import timedelta, timezone
 from functools import cache
 
 from .. import STATES, column_key
@@ -42,6 +43,8 @@ RUN_COLUMNS = (
     "pipeline_id",
     "workflow_id",
     "map_index",
+    "array_index",
+    "array_task_id",
 )
 
 # The columns with a state's time, beside the state's own name.
@@ -90,7 +93,9 @@ def _time_patterns(kind: str) -> dict[str, tuple[list[str], re.Pattern[str]]]:
     for state in STATES[kind]:
         words = [column_key(word) for word in (state, *TIMES[kind].get(state, "").split())]
         before = r"(?:job|task|build|run)?(?:(?:time|date|datetime)(?:of)?)?"
-        pattern = rf"({before})({'|'.join(words)})({'|'.join(_ENDINGS)})(?:utc|epoch|unix|ms)?"
+        pattern = (
+            rf"({before})({'|'.join(words)})({'|'.join(_ENDINGS)})(?:(?:utc|gmt)\d*|local(?:time)?|epoch|unix|ms)?"
+        )
         patterns[state] = words, re.compile(pattern)
     return patterns
 
@@ -107,8 +112,16 @@ def length_columns(field: str, keys: list[str]) -> list[str]:
     return sorted(filter(_LENGTHS[field].fullmatch, keys), key=lambda key: not key.startswith(field))
 
 
-def unit_s(name: str) -> float:
-    """The unit of a column of lengths: seconds, unless its name ends in another."""
+def unit_s(name: str) -> float | None:
+    """The unit of a column of lengths, if its name ends in one."""
     units = [match[1] for pattern in _LENGTHS.values() if (match := pattern.fullmatch(column_key(name)))]
     units += re.findall(r"[a-z]+", name.lower())[1:][-1:]
-    return next((_UNITS_S[unit] for unit in units if unit in _UNITS_S), 1)
+    return next((_UNITS_S[unit] for unit in units if unit in _UNITS_S), None)
+
+
+def zone(name: str) -> timezone | None:
+    """Of a column of times whose name ends in UTC or in an offset such as UTC+2."""
+    if match := re.search(r"(?:utc|gmt) ?(?:([+-])(1[0-4]|0?\d)(?::?([0-5]\d))?)?\W*$", name.lower()):
+        sign, hours, minutes = match.groups("0")
+        return timezone(timedelta(hours=int(hours), minutes=int(minutes)) * (-1 if sign == "-" else 1))
+    return None

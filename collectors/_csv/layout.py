@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from itertools import islice
 
 from .. import ENDS, STATES, Context, Refused, Source, column_key
 from . import columns
 
 _SAMPLE_ROWS = 200
+EMPTY = frozenset({"", "-", "null", "(null)", "n/a", "#n/a", "nan", "<na>", "\\n"})
 _FLAGS = {"true", "false", "yes", "no", "0", "1"}
 
 Keys = tuple[str, ...]
@@ -47,10 +48,16 @@ class Sample:
     def has_flags(self, key: str) -> bool:
         return (found := {cell.lower() for cell in self.cells(key)}) <= _FLAGS and bool(found - {"0"})
 
-    def with_day(self, key: str, days: list[str]) -> Keys:
-        """A spreadsheet may have the day in one column and the time of day in the next."""
-        is_clock = any(re.fullmatch(r"\d\d?:\d\d(:[\d.]+)?( ?[AaPp][Mm])?", cell) for cell in self.cells(key))
-        return (*[day for day in days if day != key and "date" in day and is_clock][:1], key)
+    def has_only(self, key: str, pattern: str) -> bool:
+        cells = [cell for cell in self.cells(key) if cell.lower() not in EMPTY]
+        return bool(cells) and all(re.fullmatch(pattern, cell) for cell in cells)
+
+    def with_day(self, key: str, keys: list[str]) -> Keys:
+        """A spreadsheet may have the day in one column and the time of day in another. The likeliest day is first."""
+        if not any(re.fullmatch(r"\d\d?:\d\d(:[\d.]+)?( ?[AaPp][Mm])?", cell) for cell in self.cells(key)):
+            return (key,)
+        days = [day for day in keys if re.search("date|^day$", day) and ":" not in "".join(self.cells(day))]
+        return (*days[:1], key)
 
 
 @dataclass(frozen=True)
@@ -81,47 +88,18 @@ class Layout:
     def name(self, keys: Keys) -> str:
         return "+".join(next(name for name in self.header if column_key(name) == key) for key in keys)
 
+    def shares_day(self, state: str) -> bool:
+        """Whether its time of day goes with the day of an earlier state."""
+        day, *clock = self.times[state]
+        return bool(clock) and state != next(each for each, keys in self.times.items() if keys[0] == day)
+
     def describe(self, context: Context) -> None:
         pairs = ", ".join(f"{field}={self.name(keys)}" for field, keys in (self.fields | self.times).items())
         context.remark(f"Columns of the {'wide' if self.wide else 'long'} table: {pairs}.")
         if self.unused:
-            context.remark(f"Columns left out: {_listed(self.unused)}. Keep one with --column or --attr.")
+            context.remark(f"Columns left out: {listed(self.unused)}. Keep one with --column or --attr.")
         if self.counts_from_zero:
             context.remark("The table counts attempts from 0, so each is one higher here.")
-        if "queued" in self.times and not {"running", "duration", "wait"} & {*self.times, *self.fields}:
-            context.warn("No column has the start, so all of a job's time counts as queued; see --column running=")
-
-    def check_ends(self, context: Context) -> None:
-        """Raises Refused if the table's jobs would never end."""
-        options = context.options
-        declined = any(field in ENDS and not column for field, column in options["column"])
-        if not self.wide or self.times.keys() & ENDS or "duration" in self.fields or declined:
-            return
-        end = "completed" if "completed" in STATES[options["kind"]] else "stopped"
-        if unused := [name for name in self.unused if self._may_be_end(column_key(name))]:
-            said = (
-                f"it has no column of ends, but times in {_listed(unused)}. "
-                f"Name the end with --column {end}=COLUMN, or say that there is none with --column {end}="
-            )
-            if end == "completed":
-                raise Refused(said)
-            context.warn(f"Nothing in the table stops: {said}")
-        elif end == "completed" and not {"state", "outcome"} & {*self.fields, *dict(options["set"])}:
-            raise Refused(
-                f"nothing says whether its jobs have ended; its columns are {_listed(self.header)}. Name one with "
-                "--column completed=, duration= or state=COLUMN. If all have ended, add --set state=completed; "
-                "if none has, --column completed="
-            )
-
-    def _may_be_end(self, key: str) -> bool:
-        """A number that happens to read as a Unix time lies far from the row's other times."""
-        for row in self.sample.rows[:20]:
-            others = [self.sample.time(" ".join(row[part] for part in keys)) for keys in self.times.values()]
-            if (time := self.sample.time(row[key])) and (
-                not row[key].isdigit() or any(other and abs(time - other) < timedelta(days=366) for other in others)
-            ):
-                return True
-        return False
 
 
 def find(source: Source, context: Context) -> Layout:
@@ -145,9 +123,16 @@ def find(source: Source, context: Context) -> Layout:
             found = [key for key in columns.names(field, kind) if key in free]
         else:
             found = [key for key in columns.time_columns(field, kind, free) if not sample.has_flags(key)]
-        is_time = field == "time" or field in STATES[kind]
-        days = [key for key in free if key == "date"] if field == "time" else found
-        chosen[field] = sample.with_day(found[0], days) if found and is_time else tuple(found[:1])
+            if field in ENDS:
+                found.sort(key=lambda key: not sample.cells(key))
+            elif field == "suspended":
+                found = [key for key in found if not sample.has_lengths(key)]
+        if found and (field == "time" or field in STATES[kind]):
+            earlier = [day for day, *clock in filter(None, reversed(chosen.values())) if clock]
+            plain = [key for key in free if key in ("date", "day")]
+            chosen[field] = sample.with_day(found[0], [*found, *earlier, *plain])
+        else:
+            chosen[field] = tuple(found[:1])
     fields = {field: chosen[field] for field in columns.FIELDS if chosen.get(field)}
     times = {state: chosen[state] for state in STATES[kind] if chosen.get(state)}
 
@@ -162,13 +147,13 @@ def find(source: Source, context: Context) -> Layout:
         )
     elif not times:
         raise Refused(
-            f"it has no usable times; its columns are {_listed(header)}. Name them: --column state=COLUMN --column "
+            f"it has no usable times; its columns are {listed(header)}. Name them: --column state=COLUMN --column "
             "time=COLUMN for a row per change, or --column running=COLUMN and so on for a column per state"
         )
     else:
         fields.pop("time", None)
     if "id" not in fields and "id" not in constants and kind != "loop":
-        raise Refused(f"it has no column of ids; its columns are {_listed(header)}. Name one: --column id=COLUMN")
+        raise Refused(f"it has no column of ids; its columns are {listed(header)}. Name one: --column id=COLUMN")
 
     run: Keys = ()
     if kind == "job":
@@ -196,7 +181,8 @@ def _header(source: Source, context: Context) -> list[str]:
     first = source.head.strip().partition("\n")[0]
     raise Refused(
         f"no header with a known column was found (it begins {first[:100]!r}). The table needs a header; "
-        "name its columns as in --column id=COLUMN --column state=COLUMN --column time=COLUMN"
+        "name its columns as in --column id=COLUMN --column state=COLUMN --column time=COLUMN. "
+        "Commas, semicolons, tabs, | or the --delimiter must part the cells; spaces that line them up do not"
     )
 
 
@@ -205,9 +191,9 @@ def _keys(column: str, header: list[str]) -> Keys:
     known = {column_key(name) for name in header}
     parts = [column] if column_key(column) in known else column.split("+") if column else []
     if missing := [part for part in parts if column_key(part) not in known]:
-        raise Refused(f"it has no column {missing[0]!r}; its columns are {_listed(header)}")
+        raise Refused(f"it has no column {missing[0]!r}; its columns are {listed(header)}")
     return tuple(map(column_key, parts))
 
 
-def _listed(names: list[str]) -> str:
+def listed(names: list[str]) -> str:
     return ", ".join(name[:40] for name in names[:30]) + (", ..." if len(names) > 30 else "")

@@ -11,12 +11,12 @@ from lifecycle.events import Event
 
 from .. import ENDS, MAX_SKEW, STATES, TIME_UNKNOWN, Context, Reject, column_key, rfc3339
 from . import columns, words
-from .attempts import PASS_MARK
-from .layout import Layout
+from .attempts import NO_TIME, PASS_MARK
+from .layout import EMPTY, Layout
 from .words import Meaning
 
 _COPIED = ("id", "reason", "name", "pool", "group_id", "host", "url", "parent")
-_EMPTY = frozenset({"", "-", "null", "n/a", "#n/a", "nan", "\\n"})
+_NO_VALUE = EMPTY | {"na", "nat", "none"}  # but a pool may be called NA
 _MAX_REMEMBERED = 50_000
 _MAX_COUNT = 2**31 - 1
 
@@ -34,18 +34,29 @@ class RowReader:
         self._constants = dict(context.options["set"])
         self._keys = layout.fields | layout.times
         self._names = {field: layout.name(keys) for field, keys in self._keys.items()}
-        self._units_s = {field: columns.unit_s(self._names.get(field, "")) for field in ("duration", "wait")}
+        self._units_s = {field: columns.unit_s(self._names.get(field, "")) or 1 for field in ("duration", "wait")}
+        self._zones = {field: columns.zone(name) for field, name in self._names.items()}
+        self._borrow_day = {state for state in layout.times if layout.shares_day(state)}
+        self._empty = {
+            field: EMPTY if field in _COPIED else _NO_VALUE - self._meanings.keys()
+            for field in (*self._keys, *self._constants)
+        }
+        # pandas writes 17 as 17.0 in a column that has a gap.
+        ids = [key for field in ("id", "needs", "parent", "group_id") for key in layout.fields.get(field, ())]
+        self._floats = [key for key in (*ids, *layout.run) if layout.sample.has_only(key, r"\d+\.0")]
         self._first_attempt = 0 if layout.counts_from_zero else 1
         self._latest: dict[str, tuple[int, datetime]] = {}
 
     def events(self, row: dict[str, str]) -> tuple[list[Event], int | None]:
         """At least one event, and the attempt's number if the row states it. Raises ValueError."""
+        if self._floats:
+            row = row | {key: row[key].removesuffix(".0") for key in self._floats}
         cells = {
-            field: (" " if field == "time" or field in self._states else "/").join(row[key] for key in keys)
+            field: (row[keys[0]] if len(keys) == 1 else self._joined(row, field)).replace("\xa0", " ").strip()
             for field, keys in self._keys.items()
         }
-        cells = {field: cell.replace("\xa0", " ").strip() for field, cell in cells.items()} | self._constants
-        cells = {field: cell for field, cell in cells.items() if cell.lower() not in _EMPTY}
+        cells |= self._constants
+        cells = {field: cell for field, cell in cells.items() if cell.lower() not in self._empty[field]}
         self._context.cluster(cells.get("cluster", ""))
         changes = self._wide(cells) if self._layout.wide else self._long(cells)
         if self._kind == "loop" and "id" not in cells:
@@ -61,21 +72,34 @@ class RowReader:
             events.append(event)
         return events, number
 
+    def _joined(self, row: dict[str, str], field: str) -> str:
+        parts = [row[key] for key in self._keys[field]]
+        if field != "time" and field not in self._states:
+            return "/".join(parts)
+        if field in self._borrow_day and parts[-1].lower() in _NO_VALUE:
+            return ""
+        return " ".join(part for part in parts if part.lower() not in _NO_VALUE)
+
     def _long(self, cells: Cells) -> list[Fields]:
         means = self._meaning(cells.get("state", ""))
         order, entity = self._states[means.state].order, cells.get("id", "")
         # The entity's previous row tells which of the two it is, in the hour that a zone has twice.
         earlier_order, earlier = self._latest.get(entity, (order, None))
-        time = self._time(cells.get("time", ""), "time", earlier if earlier_order < order else None)
-        if time is None:
+        after = earlier if earlier_order < order else None
+        if means.state in ENDS and self._end == "completed":
+            time = self._cell(cells, "time", self._time, "time", after)
+            result = self._cell(cells, "outcome", self._meaning)
+            change: Fields = {"outcome": _outcome(result) or means.outcome}
+            if time is None:
+                return [{"time": NO_TIME, "state": means.state, "source": "csv", **change, **TIME_UNKNOWN}]
+        elif (time := self._time(cells.get("time", ""), "time", after)) is None:
             raise ValueError("the time is unknown")
+        else:
+            change = {"outcome": means.outcome} if means.state in ENDS else {"step": cells.get("step") or means.step}
         if len(self._latest) > _MAX_REMEMBERED:
             self._latest.clear()
         self._latest[entity] = order, time
-        if means.state in ENDS:
-            result = self._cell(cells, "outcome", self._meaning)
-            return [{"time": time, "state": means.state, "outcome": _outcome(result) or means.outcome}]
-        return [{"time": time, "state": means.state, "step": cells.get("step") or means.step}]
+        return [{"time": time, "state": means.state, **change}]
 
     def _wide(self, cells: Cells) -> list[Fields]:
         now, result = (self._cell(cells, field, self._meaning) for field in ("state", "outcome"))
@@ -122,8 +146,14 @@ class RowReader:
 
         def read(text: str, state: str) -> datetime | None:
             odd.add(state)
-            time = self._time(text, state, next(reversed(times.values()), None))
+            before = next(reversed(times.values()), None)
+            time = self._time(text, state, before)
             odd.remove(state)
+            if time and before and state in self._borrow_day and before - time > MAX_SKEW:
+                self._context.remark(
+                    "earlier in the day than the time before it, so read as the next day", counting="time"
+                )
+                return (time.astimezone(self._zones[state] or self._context.tz) + timedelta(days=1)).astimezone(UTC)
             return time
 
         for state in self._layout.times:
@@ -202,9 +232,7 @@ class RowReader:
         return self._context.cell(self._names.get(field, field), read, cells[field], *more) if field in cells else None
 
     def _time(self, text: str, field: str, after: datetime | None = None) -> datetime | None:
-        return self._context.time(
-            text, after=after, tz=UTC if self._keys.get(field, ("",))[-1].endswith("utc") else None
-        )
+        return self._context.time(text, after=after, tz=self._zones.get(field))
 
     def _length(self, cells: Cells, field: str, *, needed: bool) -> timedelta | None:
         def read(text: str) -> timedelta | None:
@@ -245,8 +273,10 @@ class RowReader:
         attrs = {name: row[key] for name, key in self._layout.attrs.items()} | {"cluster": cells.get("cluster", "")}
         # Taskcluster's small `run_id` counts attempts, and Airflow's `map_index` is -1 where there is none.
         run = [row[key] for key in self._layout.run if not (key == "runid" and re.fullmatch(r"\d\d?", row[key]))]
-        attrs.setdefault("run", "/".join(cell for cell in run if cell.lower() not in _EMPTY and cell != "-1"))
+        attrs.setdefault("run", "/".join(cell for cell in run if cell.lower() not in EMPTY and cell != "-1"))
         slots, deadline = self._cell(cells, "slots", self._count), self._cell(cells, "deadline", self._time, "deadline")
+        if slots is None and "slots" in self._keys and self._layout.wide and self._kind == "job":
+            self._context.remark(f"no number in {self._names['slots']}, so counted as 1 slot", counting="row")
         return described | {"kind": self._kind, "attrs": attrs, "slots": slots, "deadline": deadline}
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from .. import ENDS, MAX_SKEW, STATES, Context
 
 _ORDER = {state: meaning.order for state, meaning in STATES["job"].items()}
 _CANDIDATES = 10
+_WIDER_ID = "If they are several, name all the id's columns, as in --column id=ID"
 
 Times = dict[str, set[datetime]]
 
@@ -24,6 +26,8 @@ class Row(NamedTuple):
     number: int | None
     """The attempt's, if the table states it."""
     file: int
+    others: str
+    """The cells of a wide table that are left out, as a JSON object, or nothing."""
 
 
 @dataclass
@@ -45,7 +49,7 @@ def scope(events: Iterable[Event]) -> str:
     return next((event.attrs["run"] for event in events if event.attrs and "run" in event.attrs), "")
 
 
-def of_changes(rows: list[Row], stored: list[list[Event]]) -> list[Run]:
+def of_changes(rows: list[Row], stored: list[list[Event]], context: Context) -> list[Run]:
     """For a long table. Rows that state different attempts or scopes are never one run."""
     scoped = all(scope(row.events) for row in rows)
     parts: defaultdict[tuple[str, int | None], list[Row]] = defaultdict(list)
@@ -62,6 +66,10 @@ def of_changes(rows: list[Row], stored: list[list[Event]]) -> list[Run]:
         near = by_scope[name] or by_scope[""]
         numbers = {event.attempt for event in near if (event.time, event.state) in times} or {number or 0}
         runs += _split(part, [event for event in near if number is None or event.attempt in numbers])
+    for run in runs:
+        ends = {row.events[0].time for row in run.rows if row.events[0].state in ENDS}
+        if len(ends) > 1 and len({row.events[0].time for row in run.rows if row.events[0].state == "running"}) > 1:
+            context.warn(f"starts twice and ends twice, but counts as one job. {_WIDER_ID}+COLUMN", counting="id")
     return [run for run in runs if run.rows]
 
 
@@ -92,13 +100,16 @@ def of_attempts(rows: list[Row], stored: list[list[Event]], context: Context) ->
     """For a wide table. Each row is a run, or another snapshot of one."""
     runs: list[tuple[Run, Times]] = []
     index: defaultdict[tuple[str, object], list[tuple[Run, Times]]] = defaultdict(list)
-    rows = sorted(rows, key=lambda row: [event.time for event in row.events])
+    rows = sorted(rows, key=lambda row: ([event.time for event in row.events], _name(row.events)))
     for new in [*(Run(stored=events) for events in stored), *(Run([row]) for row in rows)]:
         times = _times(new.events)
         keys: list[tuple[str, object]] = [(name, time) for name in reversed(times) for time in times[name]]
         keys += [(scope(new.events), new.number)] if new.number else []
         candidates = (pair for key in keys for pair in index[key][-_CANDIDATES:] if new.rows)
-        if same := next((pair for pair in candidates if _agree(new, times, *pair)), None):
+        agreeing = (pair for pair in candidates if _agree(new, times, *pair))
+        if same := min(agreeing, key=lambda pair: _name(pair[0].events) != _name(new.events), default=None):
+            if same[0].rows:
+                _doubt_sameness(new.rows[0], same[0].rows[-1], context)
             same[0].rows += new.rows
             for name in times:
                 same[1].setdefault(name, set()).update(times[name])
@@ -128,6 +139,18 @@ def of_attempts(rows: list[Row], stored: list[list[Event]], context: Context) ->
     return kept
 
 
+def _name(events: list[Event]) -> str:
+    return next((event.name for event in events if event.name), "")
+
+
+def _doubt_sameness(new: Row, old: Row, context: Context) -> None:
+    if new.file == old.file and new.others != old.others:
+        ours, theirs = json.loads(new.others), json.loads(old.others)
+        column = next(name for name in ours if ours[name] != theirs[name])
+        said = f"has another row's id and times, so the two count as one job. {_WIDER_ID}+{column[:40]}"
+        context.warn(said, counting="row")
+
+
 def _times(events: list[Event]) -> Times:
     times: Times = {}
     for event in events:
@@ -141,6 +164,9 @@ def _agree(new: Run, new_times: Times, old: Run, old_times: Times) -> bool:
     """Whether no time differs. With one attempt number that is enough, even if a spreadsheet rounded them."""
     if len({scope(new.events), scope(old.stored or old.rows[0].events)} - {""}) > 1:
         return False
+    names = {_name(row.events) for row in (*new.rows, *old.rows[-1:]) if row.file == new.rows[0].file}
+    if len(names - {""}) > 1:
+        return False  # between two files, a job may have been renamed
     within = MAX_SKEW if new.number and new.number == old.number else timedelta()
     both = new_times.keys() & old_times.keys()
     shared = {name for name in both if any(abs(a - b) <= within for a in new_times[name] for b in old_times[name])}

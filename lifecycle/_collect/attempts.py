@@ -64,9 +64,9 @@ class AttemptNumbers:
         self._compared = len(self.known)
         # Most tries are the newest, and a table may have tens of thousands of one id.
         others = self.known if first_s <= self._newest_s else []
-        earlier = [known.number for known in others if known.first_s < first_s] if others else [self._highest]
+        earlier = [known.number for known in others if known.first_s <= first_s] if others else [self._highest]
         number = max([least, *(number + 1 for number in earlier)])
-        if number >= min((known.number for known in others if known.first_s >= first_s), default=math.inf):
+        if number >= min((known.number for known in others if known.first_s > first_s), default=math.inf):
             number = max(number, self._highest + 1)
             self._context.remark(
                 "numbered after a later attempt that was imported first. For numbers in order of time, "

@@ -107,7 +107,7 @@ class Context:
         return self._numbers.number(value)
 
     def seconds(self, value: object) -> float | None:
-        """Read a length of time: a `number` of seconds, `1:02:03`, `2-01:02:03`, `2 days 01:02:03` or `1h30m`."""
+        """Read a length of time: a `number` of seconds, `1:02:03`, `2-01:02:03`, `1h30m`, `3 min` or `PT3M`."""
         return self._numbers.seconds(value)
 
     def whole_number(self, value: object) -> int | None:

@@ -5,7 +5,12 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import timedelta
+from functools import cache
 from itertools import islice
+
+from pydantic import TypeAdapter, ValidationError
 
 from lifecycle._base.text import parse_duration_s
 
@@ -16,6 +21,7 @@ UNKNOWN = frozenset(["", *r"- -- unknown none (null) null nil n/a #n/a na nan <n
 _ENOUGH = 100
 _SPACED = re.compile(r"(?<=\d)[ '\u2019\xa0\u202f](?=\d{3}(?!\d))", re.ASCII)
 _CLOCK = re.compile(r"(?:(\d{1,6})(?:-|\.| days?,? |d ))?(\d{1,6}):([0-5]\d):([0-5]\d(?:[.,]\d{1,9})?)", re.ASCII)
+_UNIT_WORD = re.compile(r"(?<=\d) ?(day|hour|hr|minute|min|second|sec)s?\b,?", re.IGNORECASE)
 # By decimal mark. Indians group digits in twos above the thousands.
 _FORMS = {
     mark: re.compile(
@@ -35,6 +41,11 @@ def readings(text: str) -> dict[str, float]:
         for mark, other in (".,", ",.")
         if _FORMS[mark].fullmatch(text)
     }
+
+
+@cache
+def _iso_length() -> TypeAdapter[timedelta]:
+    return TypeAdapter(timedelta)
 
 
 class NumberReader:
@@ -68,7 +79,12 @@ class NumberReader:
             return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
         if re.fullmatch(r"\d+:\d\d", text):
             raise ValueError(f"{text!r:.60} may be hours or minutes; write it as h:mm:ss")
-        return parse_duration_s(text) if text[:1].isdigit() and text[-1:].isalpha() else self.number(value)
+        if re.match(r"PT?\d", text):
+            with suppress(ValidationError):
+                return _iso_length().validate_python(text).total_seconds()
+        if text[:1].isdigit() and text[-1:].isalpha():
+            return parse_duration_s(_UNIT_WORD.sub(lambda word: word[1][0].lower(), text))
+        return self.number(value)
 
     def _mark_of(self, text: str, numbers: dict[str, float]) -> str:
         """The decimal mark of a number such as 3.725, from the file's numbers that can be read in only one way."""

@@ -143,7 +143,8 @@ class Source:
     ) -> Iterator[Record[dict[str, str]]]:
         """Each row below the header that `columns` finds, as a dict from `column_key(name)` to the stripped cell.
 
-        Skips titles, empty rows, rules of dashes and repeats of the header. With `quoted=False`, `"` is plain text.
+        Skips titles, empty rows, rules of dashes, comments, totals and repeats of the header.
+        With `quoted=False`, `"` is plain text.
         """
         names: Sequence[str] = list(known)
         header = _tables.find_header(self.head, names, delimiter)

@@ -74,6 +74,7 @@ class Summary:
         self.left_out: list[tuple[str, int]] = []
         """An id that runs again with no `attempt`, and a count of the events that the fold leaves out."""
         self._systems: set[str] = set()
+        self._has_ends = False
         self._future: Counter[int] = Counter()  # by year
         self._entities: defaultdict[str, _Distinct] = defaultdict(_Distinct)
         self._causes: dict[str, _Cause] = {}
@@ -103,6 +104,7 @@ class Summary:
         for (system, kind), each in ids.items():
             self._entities[kind].add({hash((system, id)) for id in each if kind != "pool" or id != ALL_POOLS})
         self.events += len(events)
+        self._has_ends = self._has_ends or any(event.state in ENDS and event.kind == "job" for event in events)
         self._systems.update(times)
         reach = None
         for system, stamps in times.items():
@@ -190,6 +192,8 @@ class Summary:
     def _warnings(self) -> Iterator[str]:
         for column in self.context._trouble.unreadable_columns():
             yield f"Most cells of {column} could not be read, so this is not the whole picture. Mend and import again."
+        if self.found("job") and not self._has_ends and self.collector.states_period:
+            yield "No job ends in these records, so all count as still waiting or running. If not, export the ends too."
         if self.left_out:
             events = count(sum(events for _, events in self.left_out), "event")
             yield (

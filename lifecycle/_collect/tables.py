@@ -16,6 +16,11 @@ DELIMITERS = (",", ";", "\t", "|")
 _MAX_TITLE_LINES = 50
 _MAX_LINES_IN_ROW = 100
 _NOT_A_LETTER = re.compile(r"[\W_]+")
+# A comment, Markdown's fence, or the count that psql, mysql and others print below a table.
+_REMARK = re.compile(r"# .*|```|\(?\d+ rows?\b.*")
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+_DATE = re.compile(r"\d[-/.]\w+[-/.]\d|\d{10}|[A-Za-z] \d")
+_AS_TEXT = re.compile(r'^="([^"]*)"$')  # keeps a spreadsheet from reading 007 as a number
 
 
 class Header(NamedTuple):
@@ -42,7 +47,8 @@ def _cells(lines: Iterable[str], delimiter: str) -> list[str]:
         return [cell.strip() for cell in next(iter(lines)).split(delimiter)]
     padding = re.compile(f'" +(?={re.escape(delimiter)}|$)')
     tidy = (f"{line}\n" if '""' in line else padding.sub('"', line) + "\n" for line in lines)
-    return [cell.strip() for cell in next(csv.reader(tidy, delimiter=delimiter, skipinitialspace=True, strict=True))]
+    cells = next(csv.reader(tidy, delimiter=delimiter, skipinitialspace=True, strict=True))
+    return [_AS_TEXT.sub(r"\1", cell) if cell[:1] == "=" else cell.strip() for cell in cells]
 
 
 def find_header(head: str, known: Iterable[str], delimiter: str | None) -> Header | None:
@@ -59,8 +65,8 @@ def find_header(head: str, known: Iterable[str], delimiter: str | None) -> Heade
 def rows(
     lines: Iterator[Record[str]], header: Header, quoted: bool, reject: Callable[[Record[Any], str], None]
 ) -> Iterator[Record[dict[str, str]]]:
-    keys = [column_key(name) for name in header.names]
-    width = max(index for index, key in enumerate(keys) if key) + 1
+    keys, names = [column_key(name) for name in header.names], set(filter(None, header.names))
+    width = _width(keys)
     twice = {key for key, times in Counter(keys).items() if key and times > 1}
     for line in lines:
         if split_cells(line.value, header.delimiter) == header.names:
@@ -68,7 +74,14 @@ def rows(
     else:
         raise Refused("its header cannot be read: it mixes kinds of line ends, or is longer than 64 KiB")
     for line, cells in _split(lines, header.delimiter, quoted, reject):
-        if not any(cell.strip("-=+") for cell in cells) or cells[:width] == header.names[:width]:
+        if _is_no_record(cells, width):
+            continue
+        if 2 * len(repeated := names.intersection(cells)) > len(names) and not any(map(_DATE.search, {*cells} - names)):
+            # Files were joined, and their columns may be in another order.
+            if missing := names - repeated:
+                raise Refused(f"another table begins, with no column {min(missing)!r}; give each a file of its own")
+            keys = [column_key(name) for name in cells]
+            width = _width(keys)
             continue
         if len(cells) < width or any(cells[len(keys) :]):
             reject(line, f"the row has {count(len(cells), 'cell')} where the header has {width}")
@@ -81,6 +94,20 @@ def rows(
             continue
         row.pop("", None)
         yield Record(row, line.place, line.number, line.raw)
+
+
+def _width(keys: list[str]) -> int:
+    return max(index for index, key in enumerate(keys) if key) + 1
+
+
+def _is_no_record(cells: list[str], width: int) -> bool:
+    """An empty row, a rule of dashes, a remark or a row of totals."""
+    first = next((cell for cell in cells if cell.strip("-=+")), None)
+    if first is None:
+        return True
+    if _TOTAL.fullmatch(first) or (_REMARK.fullmatch(first) and (len(cells) < width or not any(cells[1:]))):
+        return width > 1 and not any(_DATE.search(cell) for cell in cells if cell is not first)
+    return False
 
 
 def _split(

@@ -15,8 +15,10 @@ from .numbers import UNKNOWN
 from .records import Refused
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
-# Zero and 2^32 - 2 seconds in any zone, and the zero values of Go and MySQL.
-_UNKNOWN_DAYS = ("1970-01-01", "1969-12-31", "2106-02-06", "2106-02-07", "0001-01-01", "0000-00-00")
+_UNKNOWN_DAYS = (
+    *("1970-01-01", "1969-12-31", "2106-02-06", "2106-02-07"),  # zero and 2^32 - 2 seconds, in any zone
+    *("0001-01-01", "0000-00-00", "1899-12-30", "1900-01-01", "9999-12-31"),  # "none" in databases and spreadsheets
+)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _FIRST_S, _LAST_S = 365 * 86400, 4102444800  # 1971 to 2099
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d([.,]\d+)?)?(Z|[+-]\d\d(:?\d\d)?)?", re.ASCII)
@@ -26,6 +28,7 @@ _GROUPED = re.compile(r"\d{1,3}([,. '\u2019\xa0\u202f])\d{3}(\1\d{3}){1,5}", re.
 _COMPACT = re.compile(r"(19|20)\d{6}(T?\d{4}|T?\d{6})(Z|[+-]\d\d(:?\d\d)?)?", re.ASCII)
 _NUMERIC_DATE = re.compile(r"(?<![\d:.])(\d{1,4})([-/.]) ?(\d{1,2})\2 ?(\d{1,4})(?![\d:])\.?", re.ASCII)
 _CLOCK = re.compile(r"\d:\d\d", re.ASCII)
+_DOTTED_CLOCK = re.compile(r"(?<=\d )\d\d?\.\d\d(\.\d\d)?$", re.ASCII)  # as in Finland and Denmark
 # dateutil reads GMT+2 as POSIX does, two hours behind. People mean ahead.
 _NAMED_OFFSET = re.compile(r"(?:UTC|GMT) ?(?=[+-]\d)")
 _DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 3))  # noqa: DTZ001
@@ -128,6 +131,7 @@ class TimeReader:
             )
         if _GROUPED.fullmatch(text):
             return _unix_time(re.sub(r"\D", "", text))
+        text = _DOTTED_CLOCK.sub(lambda clock: clock[0].replace(".", ":"), text)
         if len(text) > 80 or not _CLOCK.search(text):
             raise ValueError(f"{text!r:.60} is not a date with a time of day, such as 2026-03-02 10:03:00")
         return self._spelled_out(text, zone)

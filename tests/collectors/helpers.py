@@ -10,8 +10,8 @@ from lifecycle.fold import fold
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 
 
-def text_source(text, name="input"):
-    return Source(name, data=text if isinstance(text, bytes) else text.encode())
+def text_source(text, name="input", encoding=None):
+    return Source(name, data=text if isinstance(text, bytes) else text.encode(), encoding=encoding)
 
 
 def collect(collector, *sources, tz="UTC", **options):

@@ -187,6 +187,14 @@ def test_a_column_that_is_mostly_odd_is_no_success(cells, succeeds):
     assert "Slots could not be read" in "".join(summary.lines(None))
 
 
+def test_records_in_which_no_job_ends_are_warned_of(quick_cli):
+    def said(state):
+        return quick_cli("import", "--dry-run", input=f"id,state,time\n1,{state},2026-03-02T10:00Z\n").stderr
+
+    assert "No job ends in these records" in said("running")
+    assert "Warning" not in said("failed")
+
+
 def test_help(quick_cli):
     assert "Logs in the Standard Workload Format" in quick_cli("import", "--help").stdout
     text = quick_cli("import", "swf", "--help").stdout
