@@ -43,7 +43,7 @@ class Sample:
         return any(map(self.time, self.cells(key)[:20]))
 
     def has_lengths(self, key: str) -> bool:
-        return not self.has_times(key) and any(cell[0].isdigit() for cell in self.cells(key))
+        return not self.has_times(key) and any(re.match(r"(PT?)?\d", cell) for cell in self.cells(key))
 
     def has_flags(self, key: str) -> bool:
         return (found := {cell.lower() for cell in self.cells(key)}) <= _FLAGS and bool(found - {"0"})

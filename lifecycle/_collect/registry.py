@@ -133,7 +133,7 @@ def recognise(
 ) -> Collector | None:
     """Raises Refused if several claim the source. One that fails or refuses counts only if no other claims it."""
     claims, faults = [], []
-    for collector in collectors.values():
+    for collector in sorted(collectors.values(), key=lambda each: each.name == _LAST_RESORT):
         try:
             with faults_named(collector.name):
                 if collector.recognise and (collector.folders or not source.is_folder) and collector.recognise(source):

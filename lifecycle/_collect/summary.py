@@ -231,10 +231,12 @@ def _from_to(interval: Interval) -> str:
 
 
 def _encoding(source: Source) -> str | None:
+    if not source.head:
+        return None
     name, word = source._encoding.upper(), source._odd_word
     if word and name == "UTF-8":
         advice = "If that looks wrong, name the encoding, as in --encoding cp1251"
         return f"{source.name}: what is not UTF-8 was read as Windows-1252, as in {word!r}. {advice}"
     if word:
         return f"{source.name}: some bytes are not {name}, and were lost, as in {word!r}. Check --encoding"
-    return name if source.head and name != "UTF-8" else None
+    return name if name != "UTF-8" else None

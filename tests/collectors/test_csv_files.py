@@ -136,6 +136,6 @@ def test_an_end_with_no_time_needs_an_earlier_row_or_import():
 
 
 def test_a_named_encoding_and_a_blank_line_in_a_cell():
-    text = f'{HEADER},name\n7,2026-03-02 10:00,,,"сборка\n\nночью"\n'
+    text = f'{HEADER},name\n7,2026-03-02 10:00,,,"ночью\n\nднём"\n'
     for source in (text_source(text), text_source(text.encode("cp1251"), encoding="cp1251")):
-        assert attempts(collect(COLLECTOR, source)[0])["7", 1].name == "сборка\n\nночью"
+        assert attempts(collect(COLLECTOR, source)[0])["7", 1].name == "ночью\n\nднём"

@@ -38,7 +38,7 @@ def test_several_formats_at_once_and_again_from_elsewhere(store, quick_cli, tmp_
     packed.write_bytes(gzip.compress(EVENTS.read_bytes() + b"not json\n"))
     done = quick_cli("import", SWF, WIDE, packed, "--tz", "Europe/Oslo", "--slots", "gpu=4", status=1)
     assert done.stdout == ""
-    for part in ("5 jobs, 1 pool, 16 events", "read in Europe/Oslo, as --tz says", f"{packed}, line 5: Invalid JSON"):
+    for part in ("5 jobs, 15 events", "read in Europe/Oslo, as --tz says", f"{packed}, line 5: Invalid JSON"):
         assert part in done.stderr
     assert done.stderr.endswith("Next: lifecycle report latency --system swf\n")
     assert rows(store, "SELECT system, count() FROM attempts GROUP BY 1 ORDER BY 1") == [
