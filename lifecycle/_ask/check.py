@@ -68,7 +68,7 @@ class _Run:
 
     def rows(self, report: str, since: datetime | None = None, **options: Any) -> list[_Row]:
         filters = Filters(self.system, self.pool, since=since)
-        return run_report(self.store, report, filters, now=self.moment.now, **options).rows
+        return run_report(self.store, report, filters, moment=self.moment, **options).rows
 
     @functools.cached_property
     def queues(self) -> list[_Row]:
@@ -168,7 +168,7 @@ def _idle(run: _Run) -> Iterator[Finding]:
     limits = run.limits
     for row in run.waited_over(limits.idle_for_s):
         since, until = run.latest(row["system"], max(limits.idle_for_s, 1))
-        spans = load_spans(run.store, row["system"], row["pool"], since, until)
+        spans = load_spans(run.store, run.moment, row["system"], row["pool"], since, until)
         parts = split(spans, spans.waits)
         causes = parts.causes()
         causes.pop("expired", None)

@@ -6,5 +6,5 @@ SELECT DISTINCT pool FROM _selected(
 )
 WHERE started AND arrayExists(
     (stage, left_at) -> stage NOT IN ('blocked', 'queued', 'suspended') AND ifNull(left_at >= {since:String}, true),
-    stage_names, arrayPopFront(arrayPushBack(stage_starts, end_time))
+    stage_names, stage_ends
 );

@@ -31,7 +31,7 @@ def shown(store, id, **when):
 
 
 @pytest.fixture
-def sacct(quick_cli):
+def sacct(embedded, quick_cli):
     """Imports a file, with a system of its own, and gives a function that asks `why` as JSON."""
 
     def load(file, *flags, system="slurm"):
@@ -65,10 +65,14 @@ def test_a_job_that_waits_for_several_pools(sacct):
 
 
 def test_real_exports(sacct, quick_cli, shared_data):
-    answer = sacct(shared_data / "slurm/xdmod-pozidriv.psv", "--slots", "black=1500")(990264)
+    def with_columns(name):
+        file = shared_data / f"slurm/{name}.psv"
+        return file, "--columns", file.with_suffix(".psv.columns").read_text().strip()
+
+    answer = sacct(*with_columns("xdmod-pozidriv"), "--slots", "black=1500")(990264)
     assert answer["causes"]["unknown"] >= timedelta(days=4, hours=18, minutes=30).total_seconds()
 
-    why = sacct(shared_data / "slurm/sonar-fox-2025.psv", system="fox")
+    why = sacct(*with_columns("sonar-fox-2025"), system="fox")
     pools = json.loads(quick_cli("report", "pending", "--system", "fox", "--format", "json").stdout)
     deepest = max(pools, key=lambda row: row["pending"])
     oldest = why(why("--pool", deepest["pool"])["longest"][0]["id"])
@@ -209,8 +213,8 @@ def test_a_starved_queue_trips_whatever_its_length(store):
         *job("brief", now_s - 90, now_s - 80, now_s - 70, pool="fine"), *job("next", now_s - 3 * 3600, pool="fine"),
     ])  # fmt: skip
     assert [(one.check, one.pool, one.problem) for one in run_checks(store, at=at(now_s))] == [
-        ("starved", "dead", "5 jobs pending, the oldest for 3h, and none seen running for 30m or more"),
         ("starved", "slow", "31 jobs pending, the oldest for 12d"),
+        ("starved", "dead", "5 jobs pending, the oldest for 3h, and none seen running for 30m or more"),
     ]
 
 

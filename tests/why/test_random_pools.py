@@ -2,6 +2,7 @@ from datetime import timedelta
 
 import pytest
 
+from lifecycle._ask.coverage import Moment
 from lifecycle._ask.reports import Filters, run_report
 from lifecycle._ask.why import CAUSES, explain_job, explain_pool
 from lifecycle._ask.why.causes import split
@@ -52,7 +53,7 @@ def test_slots_agree_with_the_report_capacity(store, pools):
         rows = {row["system"]: row for row in run_report(store, "capacity", now=NOW, at=at(second)).rows}
         for pool in pools:
             if pool.capacity(second) is not None:
-                spans = load_spans(store, pool.system, "p", at(second), at(second + 1))
+                spans = load_spans(store, Moment.of(now=NOW), pool.system, "p", at(second), at(second + 1))
                 levels = split(spans, spans.waits).slots
                 row = rows.get(pool.system, dict.fromkeys(states, 0))
                 assert [levels[state][0] for state in states] == [row[state] for state in states], (pool.system, second)

@@ -148,7 +148,9 @@ def test_a_wait_with_an_approximate_end_is_a_lower_bound(embedded):
 def test_a_job_on_a_stopped_worker_of_another_pool_holds_nothing(store):
     gone = worker("gone", running=0, stopped=10, pool="q")
     store.ingest([*WAITER, *gone, *worker("w", running=0), *job("zombie", 0, 0, host="gone")])
-    assert explain_job(store, "waiter").causes == {"idle": 600}
+    # The slot is not busy. Nor is it known to be idle, as that host is in two pools.
+    wait = explain_job(store, "waiter")
+    assert (wait.causes, wait.shares_hosts) == ({"unknown": 600}, ["q"])
 
 
 def test_circular_dependencies_are_named(store):

@@ -31,7 +31,9 @@ def _finish(request: Request, table: Table) -> None:
         horizon = request.records[system].horizon
         # What caused a backlog began when its first late job was queued.
         periods = [(row["start"] - timedelta(seconds=threshold_s), row["end"] or horizon) for row in rows]
-        for row, (cause, share) in zip(rows, main_causes(request.store, system, pool, periods), strict=True):
+        for row, (cause, share) in zip(
+            rows, main_causes(request.store, request.moment, system, pool, periods), strict=True
+        ):
             row.update(main_cause=cause, cause_share=share)
     table.columns += ["main_cause", "cause_share"]
     if going := sum(row["end"] is None for row in table.rows):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .spans import Integers, PoolSpans, Spans, Waits, integers
+from .spans import Integers, Levels, PoolSpans, Spans, Waits, integers
 
 CAUSES = {
     "idle": "workers were free and did not take it",
@@ -18,11 +18,9 @@ CAUSES = {
     "stopping": "workers on their way out held the room",
     "busy": "the pool was full",
     "no_workers": "the pool had no workers and no known room to grow",
-    "unknown": "the pool had reported neither a worker nor max_slots",
+    "unknown": "the records do not show whether the pool was full",
     "expired": "it was past its deadline",
 }
-
-_Levels = NDArray[np.float64]
 
 
 @dataclass
@@ -30,10 +28,14 @@ class Split:
     """Each array has a value per interval, and `times_us` holds the intervals' bounds."""
 
     times_us: Integers
-    seconds: dict[str, _Levels]
+    seconds: dict[str, Levels]
     """The time waited, by cause, summed over the waits."""
-    slots: dict[str, _Levels]
+    slots: dict[str, Levels]
     """wanted, booting, busy, idle and stopping."""
+    sized: NDArray[np.bool_]
+    """The pool has had a worker or a `max_slots`."""
+    certain: NDArray[np.bool_]
+    """It has, and no job that the records lack can have held a slot that looks free."""
 
     def causes(self, since_us: int | None = None, until_us: int | None = None) -> dict[str, float]:
         """The seconds of each cause that has any, largest first; of all the period, or of a part of it."""
@@ -49,8 +51,8 @@ class Split:
         return {cause: totals[cause] for cause in sorted(totals, key=lambda cause: -totals[cause]) if totals[cause]}
 
     def mean_slots(self) -> dict[str, float]:
-        """The pool as the pending jobs met it on average, while anything was known of it."""
-        weights = sum(seconds for cause, seconds in self.seconds.items() if cause not in ("unknown", "expired"))
+        """The pool as the pending jobs met it on average, while all of its slots were accounted for."""
+        weights = self.certain * sum(seconds for cause, seconds in self.seconds.items() if cause != "expired")
         if not np.any(weights):
             return {}
         return {name: round(float(np.average(level, weights=weights)), 3) for name, level in self.slots.items()}
@@ -59,8 +61,15 @@ class Split:
 def split(pool: PoolSpans, waits: Waits) -> Split:
     """The causes of `waits`, which are some or all of the pool's own."""
     times = _changes(pool, waits)
-    slots, room, known = _capacity(pool, times)
-    slots = {"wanted": _level(times, pool.waits.pending), **slots}
+    spells = pool.spells_at(times[:-1])
+    slots = {
+        "wanted": spells.wanted,
+        "booting": spells.booting_slots,
+        "busy": spells.busy * spells.known,
+        "idle": spells.free_slots,
+        "stopping": spells.stopping_slots,
+    }
+    room = np.maximum(spells.cap - slots["booting"] - slots["busy"] - slots["idle"] - slots["stopping"], 0)
 
     # Jobs of no slots still wait for something, so they ask for one.
     left = np.maximum(slots["wanted"], 1)
@@ -69,58 +78,49 @@ def split(pool: PoolSpans, waits: Waits) -> Split:
         got[cause] = np.minimum(left, room if cause == "unrequested" else slots[cause])
         left = left - got[cause]
     handed_out = sum(got.values())
-
-    waiting = _level(times, waits.pending, by_slots=False)
-    explained = waiting * known
-    held_up = _held_up(pool.waits, waits, times, slots["idle"], (explained * slots["idle"] * slots["busy"]) > 0)
     share = {cause: np.divide(part, handed_out, out=np.zeros_like(part), where=part > 0) for cause, part in got.items()}
+
+    # Jobs that the records lack, or that belong to another pool, can only have made this one fuller.
+    unsure = {"idle": 1 - spells.covered * (1 - spells.shares_hosts), "unrequested": 1 - spells.covered}
+    doubted = sum(share[cause] * unsure[cause] for cause in unsure)
+    share |= {cause: share[cause] * (1 - unsure[cause]) for cause in unsure}
+
+    waiting = _count(times, waits.pending)
+    explained = waiting * spells.known
+    held_up = _held_up(pool.waits, waits, times, slots["idle"], (explained * share["idle"] * slots["busy"]) > 0)
     jobs = {cause: explained * part for cause, part in share.items()} | {
         "idle": (explained - held_up) * share["idle"],
         "too_few": held_up * share["idle"],
         "no_workers": explained * (handed_out == 0),
-        "unknown": waiting - explained,
-        "expired": _level(times, waits.expired, by_slots=False),
+        "unknown": waiting - explained + explained * doubted,
+        "expired": _count(times, waits.expired),
     }
-    return Split(times, {cause: jobs[cause] * np.diff(times) / 1e6 for cause in CAUSES}, slots)
+    seconds = {cause: jobs[cause] * np.diff(times) / 1e6 for cause in CAUSES}
+    sized = spells.known > 0
+    return Split(times, seconds, slots, sized, sized & (slots["idle"] * unsure["idle"] == 0))
 
 
 def _changes(pool: PoolSpans, waits: Waits) -> Integers:
-    spans = [pool.waits.pending, waits.pending, waits.expired, pool.held, *pool.workers.values()]
-    others = [pool.since_us, pool.until_us, pool.first_worker_us or 0, *(time for time, _ in pool.max_slots)]
-    times = np.concatenate([integers(others), *(bound for span in spans for bound in span[:2])])
+    bounds = [*pool.waits.pending, *waits.pending, *waits.expired, pool.spell_starts_us]
+    times = np.concatenate([integers([pool.since_us, pool.until_us]), *bounds])
     return np.unique(np.clip(times, pool.since_us, pool.until_us))
 
 
-def _level(times: Integers, spans: Spans, *, by_slots: bool = True) -> _Levels:
-    """The slots, or the number, of the spans that cover each interval."""
+def _count(times: Integers, spans: Spans) -> Levels:
+    """How many of the spans cover each interval."""
     first, last = _intervals(times, spans)
-    weights = (spans.slots if by_slots else 1.0) * (first < last)
-    steps = np.bincount(first, weights, len(times)) - np.bincount(last, weights, len(times))
+    real = first < last
+    steps = np.bincount(first[real], minlength=len(times)) - np.bincount(last[real], minlength=len(times))
     return np.cumsum(steps, dtype=np.float64)[:-1]
 
 
 def _intervals(times: Integers, spans: Spans) -> tuple[Integers, Integers]:
     """The first interval that each span covers, and the one after its last."""
-    first, last = (np.minimum(np.searchsorted(times, bound), len(times) - 1) for bound in spans[:2])
+    first, last = (np.minimum(np.searchsorted(times, bound), len(times) - 1) for bound in spans)
     return first, last
 
 
-def _capacity(pool: PoolSpans, times: Integers) -> tuple[dict[str, _Levels], _Levels, NDArray[np.bool_]]:
-    """The slots in each state, the room below `max_slots`, and whether anything is known of the pool yet."""
-    starts = times[:-1]
-    stated = np.searchsorted(integers([time for time, _ in pool.max_slots]), starts, "right")
-    max_slots = np.array([0, *(value for _, value in pool.max_slots)], dtype=np.float64)[stated]
-    has_workers = starts >= (pool.until_us if pool.first_worker_us is None else pool.first_worker_us)
-
-    booting, stopping = _level(times, pool.workers["booting"]), _level(times, pool.workers["stopping"])
-    running = np.where(has_workers, _level(times, pool.workers["running"]), max_slots)
-    busy = np.minimum(_level(times, pool.held), running)
-    room = np.maximum(max_slots - booting - running - stopping, 0)
-    slots = {"booting": booting, "busy": busy, "idle": running - busy, "stopping": stopping}
-    return slots, room, has_workers | (stated > 0)
-
-
-def _held_up(everyone: Waits, waits: Waits, times: Integers, idle: _Levels, matters: NDArray[np.bool_]) -> _Levels:
+def _held_up(everyone: Waits, waits: Waits, times: Integers, idle: Levels, matters: NDArray[np.bool_]) -> Levels:
     """In each interval that matters, how many of `waits` began no earlier than a pending job too large for `idle`."""
     held_up = np.zeros_like(idle)
     intervals = np.flatnonzero(matters & (idle < everyone.slots.max(initial=0)))

@@ -8,24 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from lifecycle._ask.coverage import Moment, bind, gaps, shared_hosts, systems
+from lifecycle._ask.coverage import Moment, bind, gaps, microseconds, shared_hosts, systems
 from lifecycle._ask.history import WAITING, history_of, limit_of
 from lifecycle._ask.lookup import find_entity, find_pool, listed, quoted
 from lifecycle._ask.timeline import stage_rows
 from lifecycle._base.errors import NotFound, UsageError
 from lifecycle._base.message import Caveat, Param, Question
-from lifecycle._base.sql import named_queries
 from lifecycle._base.text import clock, duration
 from lifecycle._store import Store
 from lifecycle.fold import Attempt
 
 from .causes import split
 from .needs import circle, last_dependency
-from .spans import SQL, PoolSpans, Waits, integers, load_spans, merged, microseconds
+from .spans import SQL, PoolSpans, Waits, integers, load_spans, merged
 
 _Period = tuple[datetime, datetime]
 _MOST_POOLS = 20
-_SQL = named_queries("lifecycle.queries", "internal/waits.sql")
 
 
 @dataclass(kw_only=True)
@@ -142,12 +140,12 @@ def _explain_queued(answer: JobWait, store: Store, moment: Moment, job: Attempt,
     periods_us = merged([(microseconds(start), microseconds(end)) for start, end in queued])
     own = (job.slots, microseconds(job.start_time), microseconds(job.deadline or until), 0)
     waits = Waits(*integers([(*period, *own) for period in periods_us]).T)
-    pool = load_spans(store, job.system, job.pool, since, until)
+    pool = load_spans(store, moment, job.system, job.pool, since, until)
     _note_coverage(answer, store, moment, since, until)
     _fill(answer, store, pool, waits, since, until)
     answer.ahead = _ahead(pool, periods_us, microseconds(job.start_time))
     for other in sorted(set(job.attrs.get("waits_in", "").split(",")) - {"", job.pool})[:_MOST_POOLS]:
-        answer.other_pools[other] = split(load_spans(store, job.system, other, since, until), waits).causes()
+        answer.other_pools[other] = split(load_spans(store, moment, job.system, other, since, until), waits).causes()
     if "unknown" in answer.causes:
         answer.caveats += _uncovered(answer, "slots that look free may have been busy")
 
@@ -183,7 +181,7 @@ def explain_pool(
         )
         return answer
     _note_coverage(answer, store, moment, start, end)
-    spans = load_spans(store, system, pool, start, end)
+    spans = load_spans(store, moment, system, pool, start, end)
     waits = spans.waits
     lengths_us = np.minimum(waits.end_us, spans.until_us) - np.maximum(waits.start_us, spans.since_us)
     waited = np.flatnonzero(lengths_us > 0)
@@ -196,14 +194,18 @@ def explain_pool(
         periods = zip(waits.start_us[waited].tolist(), (waits.end_us[waited] + 1).tolist(), strict=True)
         answer.ahead = _ahead(spans, merged(sorted(periods)), None)
         params = {"system": system, "pool": pool, "since": start, "until": end, "horizon": records.horizon}
-        answer.longest = store.query(*bind(store, moment, _SQL["longest"], params)).rows
+        answer.longest = store.query(*bind(store, moment, SQL["longest"], params)).rows
     answer.caveats += _uncovered(answer, "waits may be missing, and slots that look free may have been busy")
     return answer
 
 
-def main_causes(store: Store, system: str, pool: str, periods: list[_Period]) -> list[tuple[str | None, float | None]]:
+def main_causes(
+    store: Store, moment: Moment, system: str, pool: str, periods: list[_Period]
+) -> list[tuple[str | None, float | None]]:
     """For each period, the largest cause of the pending jobs' waiting, and its share."""
-    spans = load_spans(store, system, pool, min(since for since, _ in periods), max(until for _, until in periods))
+    spans = load_spans(
+        store, moment, system, pool, min(since for since, _ in periods), max(until for _, until in periods)
+    )
     parts = split(spans, spans.waits)
     found: list[tuple[str | None, float | None]] = []
     for since, until in periods:
@@ -227,7 +229,7 @@ def _fill(answer: Wait, store: Store, pool: PoolSpans, waits: Waits, since: date
     answer.causes, answer.mean_slots = parts.causes(), parts.mean_slots()
     params = {"system": answer.system, "pool": answer.pool, "since": since, "until": until}
     answer.notes = store.query(SQL["pool_notes"], params).rows
-    if "unknown" in answer.causes and answer.shares_hosts:
+    if parts.seconds["unknown"][parts.sized].any() and answer.shares_hosts:
         answer.caveats.append(
             Caveat(
                 f"The pool shares hosts with {listed(answer.shares_hosts)}, so slots that look free may have been "
@@ -236,7 +238,7 @@ def _fill(answer: Wait, store: Store, pool: PoolSpans, waits: Waits, since: date
                 ".",
             )
         )
-    if "unknown" in answer.causes and not (answer.shares_hosts or answer.uncovered):
+    if parts.seconds["unknown"][~parts.sized].any():
         answer.caveats.append(
             Caveat(
                 "Where the pool had reported neither a worker nor max_slots, nothing shows whether it was full. "

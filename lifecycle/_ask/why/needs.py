@@ -7,11 +7,11 @@ from datetime import datetime
 from typing import Any
 
 from lifecycle._ask.coverage import Moment, bind
-from lifecycle._base.sql import named_queries
 from lifecycle._store import Store, text_set
 from lifecycle.fold import Attempt
 
-SQL = named_queries("lifecycle.queries", "internal/waits.sql")
+from .spans import SQL
+
 _Row = dict[str, Any]
 
 

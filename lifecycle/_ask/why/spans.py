@@ -1,30 +1,30 @@
-"""A pool's jobs, workers and cap during a period, read from the store as spans of time."""
+"""A pool's waits, starts and slots during a period, read from the store as arrays."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import from_json
 
+from lifecycle._ask.coverage import Moment, bind, microseconds
 from lifecycle._base.sql import named_queries
-from lifecycle._store import Store, text_set
+from lifecycle._store import Store
 
 SQL = named_queries("lifecycle.queries", "internal/why.sql")
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 Integers = NDArray[np.int64]
+Levels = NDArray[np.float64]
 
 
 class Spans(NamedTuple):
-    """Each holds `slots` from `start_us` up to, but not at, `end_us`."""
+    """Each lasts from `start_us` up to, but not including, `end_us`."""
 
     start_us: Integers
     end_us: Integers
-    slots: Integers
 
 
 class Waits(NamedTuple):
@@ -39,11 +39,11 @@ class Waits(NamedTuple):
 
     @property
     def pending(self) -> Spans:
-        return Spans(self.start_us, np.minimum(self.end_us, self.deadline_us), self.slots)
+        return Spans(self.start_us, np.minimum(self.end_us, self.deadline_us))
 
     @property
     def expired(self) -> Spans:
-        return Spans(np.maximum(self.start_us, self.deadline_us), self.end_us, self.slots)
+        return Spans(np.maximum(self.start_us, self.deadline_us), self.end_us)
 
 
 class Starts(NamedTuple):
@@ -55,44 +55,46 @@ class Starts(NamedTuple):
     group_id: list[str]
 
 
+class Spells(NamedTuple):
+    """The pool's slots from each time on, as the view `_pool_spells` counts them. Yes and no are 1 and 0."""
+
+    known: Levels
+    covered: Levels
+    shares_hosts: Levels
+    wanted: Levels
+    booting_slots: Levels
+    busy: Levels
+    free_slots: Levels
+    stopping_slots: Levels
+    cap: Levels
+
+
 @dataclass
 class PoolSpans:
     since_us: int
     until_us: int
     waits: Waits
     starts: Starts
-    held: Spans
-    """What jobs hold, from `provisioning` to their end. On a known worker, only while that is running."""
-    workers: dict[str, Spans]
-    """For booting, running and stopping."""
-    first_worker_us: int | None
-    """The pool's first worker event, or any other that is no later than `since_us`."""
-    max_slots: list[tuple[int, float]]
-    """Each value with its time, in order."""
+    spell_starts_us: Integers
+    spells: Spells
 
-
-def microseconds(time: datetime) -> int:
-    return (time - EPOCH) // timedelta(microseconds=1)
+    def spells_at(self, times_us: Integers) -> Spells:
+        """Before the first spell nothing is known."""
+        index = np.searchsorted(self.spell_starts_us, times_us, "right")
+        return Spells(*(np.append(0.0, column)[index] for column in self.spells))
 
 
 def integers(values: Any) -> Integers:
     return np.array(values, dtype=np.int64)
 
 
-def load_spans(store: Store, system: str, pool: str, since: datetime, until: datetime) -> PoolSpans:
+def load_spans(store: Store, moment: Moment, system: str, pool: str, since: datetime, until: datetime) -> PoolSpans:
     params = {"system": system, "pool": pool, "since": since, "until": until}
-    jobs = _columns(store, "job_spans", params)
-    hosts, groups = jobs.pop("held_host"), jobs.pop("started_group")
+    spells = _columns(store, moment, "spells", params)
+    jobs = _columns(store, moment, "waits_and_starts", params)
+    groups = jobs.pop("started_group")
     jobs = {name: integers(values) for name, values in jobs.items()}
-    queued, starts, holding = jobs["queued"] == 1, np.flatnonzero(jobs["starts"]), np.flatnonzero(jobs["queued"] == 0)
-    held = Spans(*(jobs[name][holding] for name in Spans._fields))
-
-    workers = _columns(store, "worker_spans", params)
-    stages = np.array(workers["stage"], dtype=str)
-    first_worker_us = min(workers["start_us"], default=None)
-    if first_worker_us is None or first_worker_us > microseconds(since):
-        first_worker_us = store.value(SQL["first_worker_event"], params)
-
+    queued, starts = jobs["queued"] == 1, np.flatnonzero(jobs["queued"] == 0)
     return PoolSpans(
         since_us=microseconds(since),
         until_us=microseconds(until),
@@ -100,13 +102,8 @@ def load_spans(store: Store, system: str, pool: str, since: datetime, until: dat
         starts=Starts(
             jobs["start_us"][starts], jobs["slots"][starts], jobs["began_us"][starts], [groups[i] for i in starts]
         ),
-        held=_while_host_runs(store, held, [hosts[i] for i in holding], params),
-        workers={
-            stage: Spans(*(integers(workers[name])[stages == stage] for name in Spans._fields))
-            for stage in ("booting", "running", "stopping")
-        },
-        first_worker_us=first_worker_us,
-        max_slots=[(row["time_us"], row["slots"]) for row in store.query(SQL["max_slots"], params).rows],
+        spell_starts_us=integers(spells["time_us"]),
+        spells=Spells(*(np.array(spells[name], dtype=np.float64) for name in Spells._fields)),
     )
 
 
@@ -121,22 +118,7 @@ def merged(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
     return union
 
 
-def _columns(store: Store, query: str, params: dict[str, Any]) -> dict[str, Any]:
+def _columns(store: Store, moment: Moment, query: str, params: dict[str, Any]) -> dict[str, Any]:
     """By column, which takes a fraction of the memory of a dict per row."""
-    answer = from_json(store.raw(SQL[query], params, "JSONColumnsWithMetadata"))
+    answer = from_json(store.raw(*bind(store, moment, SQL[query], params), "JSONColumnsWithMetadata"))
     return {column["name"]: answer["data"].get(column["name"], []) for column in answer["meta"]}
-
-
-def _while_host_runs(store: Store, held: Spans, hosts: list[str], params: dict[str, Any]) -> Spans:
-    # No id holds a NUL, so such a host is no worker.
-    named = {host for host in hosts if host and "\0" not in host}
-    rows = store.query(SQL["running_hosts"].replace("$hosts", text_set(named)), params).rows if named else []
-    running = {row["id"]: merged(row["running"]) for row in rows}
-    if not running:
-        return held
-    parts = []
-    for start, end, slots, host in zip(*(column.tolist() for column in held), hosts, strict=True):
-        for up, down in running.get(host, [(start, end)]):
-            if up < end and start < down:
-                parts.append((max(start, up), min(end, down), slots))
-    return Spans(*integers(parts).reshape(-1, 3).T)
