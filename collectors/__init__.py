@@ -25,6 +25,7 @@ from lifecycle._collect.contract import check_collector
 from lifecycle._collect.extent import Extent
 from lifecycle._collect.http import Http, RequestFailed
 from lifecycle._collect.records import TIME_UNKNOWN, Record, Refused, SourceDown
+from lifecycle._collect.shapes import Shape
 from lifecycle._collect.source import Source
 from lifecycle._collect.tables import column_key, split_cells
 from lifecycle._collect.times import find_zone
@@ -48,6 +49,7 @@ __all__ = [
     "Refused",
     "Reject",
     "RequestFailed",
+    "Shape",
     "Source",
     "SourceDown",
     "UsageError",

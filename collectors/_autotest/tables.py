@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from .. import TIME_UNKNOWN, Context, Extent, Record, Refused, Source, column_key
+from .. import ENDS, TIME_UNKNOWN, Context, Extent, Record, Refused, Source, column_key
 from .entries import SPECIAL_TASKS, Change, entering
 
 GOOD_FILE = (
@@ -27,9 +27,16 @@ _TABLES = {
 _COLUMNS = sorted({column for columns in _TABLES.values() for column in columns} | {"started_on", "finished_on"})
 _OWN_COLUMNS = {"metahost", "executionsubdir", "queueentryid", "synchcount", "controltype", "parentjobid"}
 _FLAGS = {"1": True, "true": True, "t": True, "yes": True, "0": False, "false": False, "f": False, "no": False}
-_WHOLE = re.compile(r"^(\d+)[.,]0+$")
+_NUMBERS = {"id", "jobid", "metahost", "parentjobid", "queueentryid", "priority", "success", "isaborted"}
 
 Row = Record[dict[str, str]]
+
+
+class _Stay(NamedTuple):
+    group: str | None
+    owner: str | None
+    created: datetime
+    end: datetime | None
 
 
 def table_of(source: Source) -> str | None:
@@ -51,19 +58,19 @@ class Tables:
     tasks: dict[str, dict[str, Row]] = field(default_factory=dict)
     aborts: dict[str, Row] = field(default_factory=dict)
     jobs: dict[str, dict[str, str]] = field(default_factory=dict)
-    _extents: defaultdict[str, Extent] = field(default_factory=lambda: defaultdict(Extent))
-    """By file."""
+    _by_file: dict[str, list[_Stay]] = field(default_factory=dict)
 
     def add(self, source: Source, table: str) -> None:
         keys = set(map(column_key, source.columns(_COLUMNS)))
         if table == "entries" and not keys & {"createdon", "startedon"}:
             raise Refused(f"it has neither created_on nor started_on. Make a good one with: {GOOD_FILE}")
+        if table == "entries" and "finishedon" not in keys:
+            self.context.warn(f"{source.name} has no column finished_on, so only a log can tell how long entries ran.")
         # mysql quotes nothing, and a job's name may hold a quote.
         header = next((line for line in source.head.split("\n") if line.count("\t") >= 2), '"')
         for row in source.rows(_COLUMNS, quoted='"' in header):
             cells = {key: cell for key, cell in row.value.items() if cell.upper() not in ("", "NULL", "\\N")}
-            # pandas writes 12.0 in a column of numbers that has gaps.
-            row.value = cells = {key: cell if key == "name" else _WHOLE.sub(r"\1", cell) for key, cell in cells.items()}
+            row.value = cells = {key: self._plain(cell) if key in _NUMBERS else cell for key, cell in cells.items()}
             if table == "entries":
                 self.entries.setdefault(cells.get("id", ""), []).append(row)
             elif table == "jobs":
@@ -79,14 +86,23 @@ class Tables:
             else:
                 self.context.remark("for a DUT alone, not for a queue entry; left out", counting="special task")
 
+    def _plain(self, cell: str) -> str:
+        """pandas writes 12.0, and a spreadsheet 1,200. But its 1.2E+11 has lost digits."""
+        with suppress(ValueError):
+            if "e" not in cell.lower() and (number := self.context.whole_number(cell)) is not None:
+                return str(number)
+        return cell
+
     def changes(self, logged: dict[str, datetime]) -> Iterator[Change]:
         """Each entry's in order of time. `logged` has the time of each entry's last line in the logs."""
         if not self.entries and (self.jobs or self.aborts):
             self.context.remark("Jobs and aborts are used only together with the queue entries.")
         timeless = [id for id, rows in self.entries.items() if any("finishedon" not in row.value for row in rows)]
         stored = self.context.stored(timeless)
+        prepared: list[datetime] = []
         for id in self.entries | self.tasks:
             changes = list(self._of_tasks(list(self.tasks.get(id, {}).values())))
+            prepared += [change.time for change in changes]
             known = [event.time for event in stored.get(id, ()) if event.state] + ([logged[id]] if id in logged else [])
             of_entry = partial(self._of_entry, known + [change.time for change in changes])
             changes += self.context.convert(self.entries.get(id, ()), of_entry)
@@ -94,7 +110,20 @@ class Tables:
                 self.context.remark("no special tasks or log here, so preparing the DUT is `queued`", counting="job")
             for change in sorted(changes, key=lambda change: change.time):
                 yield change._replace(fields={"id": id} | change.fields)
-        for extent in self._extents.values():
+        if prepared:
+            self._state_periods(prepared)
+
+    def _state_periods(self, prepared: list[datetime]) -> None:
+        """Only while special tasks were `prepared`: without them, a DUT that is being prepared would look idle."""
+        first, last = min(prepared), max(prepared)
+        for stays in self._by_file.values():
+            groups, owners = {stay.group for stay in stays}, {stay.owner for stay in stays}
+            if len(groups) == 1 or (len(owners) == 1 and None not in owners):
+                continue  # one suite's or one user's entries are a sample
+            extent = Extent()
+            for stay in stays:
+                if first <= (stay.end or last) and stay.created <= last:
+                    extent.add(stay.created, stay.end)
             extent.state(self.context)
 
     def _time(self, cells: dict[str, str], column: str, after: datetime | None = None) -> datetime | None:
@@ -104,7 +133,11 @@ class Tables:
         cells = self.jobs.get(row.value.get("jobid", ""), {}) | row.value
         if not re.fullmatch("[0-9]+", cells.get("id", "")):
             raise ValueError(f"the id {cells.get('id', '')!r:.60} is not a whole number")
-        now = entering(cells.get("status", ""))
+        if cells.get("jobid") != (job := self.entries[cells["id"]][0].value.get("jobid")):
+            raise ValueError(f"the id is also that of an entry of job {job!r:.60}; give each database its own --system")
+        # An odd status costs only the outcome.
+        now = self.context.cell("status", entering, cells.get("status", ""))
+        now = now or {"state": "completed" if "finishedon" in cells else "", "step": None, "outcome": None}
         if now["step"] == "Template":
             self.context.remark("a template, which never runs; left out", counting="row")
             return []
@@ -141,16 +174,19 @@ class Tables:
             (started, entering("Running") | {"approximate": True, "host": cells.get("hostname")}),
             (aborted if not (aborted and finished and aborted > finished) else None, {"state": "killing"}),
         ]
-        end = None
-        if now["outcome"] and finished and (started or not created):
+        end, has_ended = None, now["state"] in ENDS
+        if not has_ended and not started and not known and now["state"] in ("running", "finishing"):
+            self.context.warn(f"{now['step']}, but with no started_on, so it counts as queued", counting="job")
+        if has_ended and finished and (started or not created):
             steps.append((end := finished, now))
-        elif now["outcome"]:
+        elif has_ended:
             # Only an entry that ran gets started_on and finished_on.
             self.context.remark("the table lacks its start or its end; only the log may have them", counting="job")
             end = max(filter(None, [created, started, finished, aborted, *known]))
             steps.append((end, {**now, **TIME_UNKNOWN}))
         if created:
-            self._extents[row.place].add(created, end)
+            stay = _Stay(cells.get("parentjobid") or cells.get("jobid"), cells.get("owner"), created, end)
+            self._by_file.setdefault(row.place, []).append(stay)
         return [Change(time, row, described | fields) for time, fields in steps if time]
 
     def _of_tasks(self, rows: list[Row]) -> Iterator[Change]:

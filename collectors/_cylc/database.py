@@ -126,8 +126,7 @@ class _Reader:
             self._time(row, column) for column in ("time_submit", "time_submit_exit", "time_run", "time_run_exit")
         )
         for column in ("submit_status", "run_status"):
-            if row[column] not in (None, 0, 1):
-                raise ValueError(f"unknown {column} {row[column]!r}")
+            row[column] = self._context.cell(column, _one_of, (None, 0, 1), row[column])
         learned = self._learned.get((_key(row), _number(row)), {})
         job = self._found.job(_key(row), _number(row))
         job.record, job.preparing, job.learned_end = record, prepared, learned.get("ended")
@@ -149,7 +148,9 @@ class _Reader:
             if row["run_status"] == 0 and "failed" in learned:
                 # `cylc set` has written over the job's own end.
                 job.ends.append(end_of(learned["failed"], str(row["run_signal"] or "")))
-            elif row["run_status"] is not None:
+            elif row["run_status"] is None:
+                job.ends += [End(ended, "ended")] if ended else []
+            else:
                 status = str(row["run_signal"] or "") if row["run_status"] else "SUCCEEDED"
                 job.ends += [end_of(ended, status)] if ended else []
                 job.untimed_end = None if ended else status
@@ -157,11 +158,10 @@ class _Reader:
     def _state(self, record: Record[dict[str, Any]]) -> None:
         """A task has a row for each flow, with only its latest status."""
         row = record.value
-        if row["status"] not in _STATUSES:
-            raise ValueError(f"unknown status {row['status']!r}")
+        self._context.cell("status", _one_of, _STATUSES, row["status"])
         created, updated = self._time(row, "time_created"), self._time(row, "time_updated")
         if created:
-            status = Status(updated or created, row["status"], _number(row))
+            status = Status(updated or created, str(row["status"]), _number(row))
             self._found.statuses[_key(row)] = max(status, self._found.statuses.get(_key(row), status))
             first = self._found.job(_key(row), 1)
             first.blocked = min(created, first.blocked or created)
@@ -175,6 +175,12 @@ def take_each(context: Context, records: Iterable[Record[Any]], take: Callable[[
         return ()
 
     list(context.convert(records, convert))
+
+
+def _one_of(known: Container[object], value: object) -> object:
+    if value not in known:
+        raise ValueError(f"unknown value {value!r:.60}")
+    return value
 
 
 def _key(row: dict[str, Any] | sqlite3.Row) -> Key:

@@ -27,6 +27,7 @@ ENDS = {
     "failed": ("completed", "failure", False),
     "submit-failed": ("completed", "error", False),
     "skipped": ("completed", "skip", False),
+    "ended": ("completed", None, False),
     "killed": ("killed", "cancellation", True),
     "signalled": ("killed", "failure", True),
     "out of time": ("killed", "timeout", True),

@@ -11,11 +11,12 @@ from lifecycle.events import Event
 from .. import Collector, Context, Record, Reject
 from . import files
 from .jobs import Jobs
-from .shapes import Job
+from .shapes import Job, job_fields
 
 
 def _webhook(record: Record[Any], context: Context, received: datetime) -> Iterator[Event | Reject]:
-    return Jobs(context, received).events(record, Job.read(record.value))
+    """There is no summary that could tell of an odd value, so here one makes a reject."""
+    return Jobs(context, received).events(record, Job.model_validate(job_fields(record.value)))
 
 
 COLLECTOR = Collector(

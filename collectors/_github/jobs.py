@@ -32,11 +32,13 @@ ENDS = {
 }
 _NO_OUTCOME = (None, "", "neutral", "action_required", "stale")
 
+_NOT_BEGUN = ("queued", "pending", "waiting", "requested")
 _HOSTED_RUNNER = re.compile(r"GitHub Actions( \d+)?|Hosted Agent")
 # GitHub's clocks disagree by a second or two. Times that are further out of order are false.
 _JITTER = timedelta(seconds=5)
 _LONGEST_APPROVAL = timedelta(days=30)
 _FIRST_SEQ = -(2**52)
+_BEFORE_ALL_SEQ = _FIRST_SEQ - 2**50
 
 Fields = dict[str, Any]
 
@@ -78,7 +80,12 @@ class Jobs:
 
     def _changes(self, job: Job, false_end: bool) -> Iterator[Fields]:
         if job.status not in STATES:
-            raise ValueError(f"unknown status {job.status!r}")
+            if not job.conclusion or self._received:
+                raise ValueError(f"unknown status {job.status!r}")
+            self._context.warn(
+                f"the status {job.status!r:.40} is unknown; completed, by its conclusion", counting="job"
+            )
+            job.status = "completed"
         created, started = self._time("created_at", job.created_at), self._time("started_at", job.started_at)
         completed = None if false_end else self._time("completed_at", job.completed_at)
         if completed and job.status == "in_progress":
@@ -115,11 +122,11 @@ class Jobs:
         self, job: Job, created: datetime | None, started: datetime | None, completed: datetime | None
     ) -> str | None:
         """The reason, which may be empty, for an entry that is no work of its own. Else None."""
-        had_runner = bool(job.steps or job.runner_name)
+        had_runner = job.had_runner
         if job.conclusion == "skipped":
             self._context.remark("skipped, so without stages", counting="job")
             return ""
-        if started and completed and had_runner and self._is_copy(job, created, started, completed):
+        if started and completed and had_runner is not False and self._is_copy(job, created, started, completed):
             said = "copied into a rerun with an earlier attempt's times; counted as skipped"
             self._context.remark(said, counting="job")
             return "copied from an earlier attempt"
@@ -143,15 +150,21 @@ class Jobs:
         self, job: Job, first: datetime, created: datetime | None, started: datetime | None, completed: datetime | None
     ) -> Iterator[Fields]:
         context, steps = self._context, self._steps(job)
+        ran = bool(job.had_runner) or job.status == "in_progress" or job.conclusion == "success"
+        if job.had_runner is None:
+            ran |= job.conclusion in ("failure", "timed_out") or (started is not None and started != created)
         if created:
-            # It gives way to the time of the approval, if a webhook brought that.
-            yield {"time": created, "state": "queued", "approximate": job.gated and self._received is not None}
+            # It gives way to the time of the approval, if a webhook brought that. A job that never ran may never have
+            # been queued either, so there it also gives way to an earlier snapshot that says `waiting` or `pending`.
+            approximate = job.gated and self._received is not None
+            yield {"time": created, "state": "queued", "approximate": approximate, "seq": 0 if ran else _BEFORE_ALL_SEQ}
         else:
             context.remark("no created_at, so the time queued is unknown", counting="job")
-        if job.gated:
+        if job.gated and ran:
             context.warn("deploys to an environment, so any wait for approval counts as queued", counting="job")
 
-        ran = bool(steps or job.runner_name) or job.status == "in_progress" or job.conclusion == "success"
+        if steps and self._received is None:
+            self._compare_with_steps(job, steps[0][0], started, completed)
         started, latest = started or (steps[0][0] if steps else None), created
         if started and ran:
             latest = max(started, created or started)
@@ -173,9 +186,21 @@ class Jobs:
             latest = latest or completed or first
             end = self._end(job) | {"time": max(latest, completed or latest)}
             if completed is None or completed < latest - _JITTER or (ran and not started):
-                context.remark("its start or end is missing or false, so its last stage has no length", counting="job")
+                context.warn("its start or end is missing or false, so its last stage has no length", counting="job")
                 end |= TIME_UNKNOWN
             yield end
+
+    def _compare_with_steps(
+        self, job: Job, first_step: datetime, started: datetime | None, completed: datetime | None
+    ) -> None:
+        ends = [
+            self._time("A step's completed_at", s.completed_at) for s in job.steps or () if s.conclusion != "skipped"
+        ]
+        last_step = max(filter(None, ends), default=first_step)
+        if (started and first_step < started - MAX_SKEW) or (completed and last_step > completed + MAX_SKEW):
+            self._context.warn(
+                "its steps reach outside its own start and end, so its length is in doubt", counting="job"
+            )
 
     def _end(self, job: Job) -> Fields:
         if job.conclusion == "cancelled":
@@ -186,6 +211,7 @@ class Jobs:
         return {"state": state, "outcome": outcome, "reason": None if outcome else job.conclusion}
 
     def _steps(self, job: Job) -> list[tuple[datetime, Step]]:
-        begun = [s for s in job.steps or () if s.conclusion != "skipped" and s.status in ("in_progress", "completed")]
-        begun.sort(key=lambda step: step.number)
+        begun = [step for step in job.steps or () if step.conclusion != "skipped" and step.status not in _NOT_BEGUN]
+        if all(step.number is not None for step in begun):
+            begun.sort(key=lambda step: step.number or 0)
         return [(time, step) for step in begun if (time := self._time("A step's started_at", step.started_at))]

@@ -3,30 +3,40 @@
 from __future__ import annotations
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import AliasChoices, Field, StringConstraints
 
-Word = Annotated[str, StringConstraints(to_lower=True)]
-_URL = re.compile(r"https?://([^/@]+)/([^/]+/[^/]+)/(?:actions/runs/(\d+))?")
+from .. import Shape
+
+Word = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
+# A job's page, or its address in the API.
+_URL = re.compile(r"https?://(?:api\.)?([^/@]+)/(?:(?:api/v3/)?repos/)?([^/]+/[^/]+)/(?:actions/runs/(\d+))?")
 
 
 def _spelled(*names: str) -> Any:
     return Field(None, validation_alias=AliasChoices(*names))
 
 
-class _Timed(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
+class _Timed(Shape):
     name: str | None = None
-    status: Word
+    status: Word = ""
     conclusion: Word | None = None
     started_at: str | None = _spelled("started_at", "startedAt")
     completed_at: str | None = _spelled("completed_at", "completedAt")
 
 
 class Step(_Timed):
-    number: int
+    number: int | None = None
+
+
+class Run(Shape):
+    """What `gh run view --json` may give beside `jobs`."""
+
+    run_attempt: int | None = _spelled("attempt")
+    workflow_name: str | None = _spelled("workflowName")
+    head_branch: str | None = _spelled("headBranch")
+    head_sha: str | None = _spelled("headSha")
 
 
 class Job(_Timed):
@@ -47,19 +57,29 @@ class Job(_Timed):
     gated: bool = False
     """It deploys to an environment, which may need an approval."""
 
-    @classmethod
-    def read(cls, value: Any) -> Self:
-        """From a job or a `workflow_job` webhook's body. Raises ValueError."""
-        body = value if isinstance(value, dict) else {}
-        job = body.get("workflow_job", body)
-        if not isinstance(job, dict) or not job.keys() & {"steps", "run_id", "completedAt"}:
-            said = f" (GitHub said {body['message']!r:.80})" if "message" in body else ""
-            raise ValueError(f"not a job, a page of jobs or a workflow_job webhook{said}")
-        form = {"from_gh": "databaseId" in job, "from_webhook": job is not body, "gated": bool(body.get("deployment"))}
-        return cls.model_validate(job | form)
+    @property
+    def had_runner(self) -> bool | None:
+        """None where the fields that tell were left out, as by `--jq`."""
+        if self.steps is None and "runner_name" not in self.model_fields_set:
+            return None
+        return bool(self.steps or self.runner_name)
 
     @property
     def home(self) -> tuple[str, str, str]:
         """The server, the repository and the run's id, each empty if unknown."""
         server, repository, run_id = url.groups("") if (url := _URL.match(self.url or "")) else ("", "", "")
         return server, repository, str(self.run_id or run_id)
+
+
+def job_fields(value: Any) -> dict[str, Any]:
+    """Of a job or a `workflow_job` webhook's body. Raises ValueError."""
+    body = value if isinstance(value, dict) else {}
+    job = body.get("workflow_job", body)
+    if not isinstance(job, dict) or not job.keys() & {"steps", "run_id", "completedAt"}:
+        said = f" (GitHub said {body['message']!r:.80})" if "message" in body else ""
+        raise ValueError(f"not a job, a page of jobs or a workflow_job webhook{said}")
+    return job | {
+        "from_gh": "databaseId" in job,
+        "from_webhook": job is not body,
+        "gated": bool(body.get("deployment")),
+    }

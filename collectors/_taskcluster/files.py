@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal, InvalidOperation
@@ -13,6 +14,7 @@ from lifecycle.events import Event
 
 from .. import Context, Http, Record, Refused, Reject, Source
 from . import mapping
+from .api import field
 from .mapping import Fields, needed_time
 from .shapes import Definition, Error, Logged, Pool, Worker
 
@@ -54,16 +56,34 @@ class _Reader:
         self._first_runs: dict[str, tuple[datetime, str]] = {}
         """Both by pool: a time and a state."""
         self._unfinished: dict[str, bool] = {}
+        self._worker_pools: dict[str, str] = {}
+        self._untimed_stops: list[tuple[Record[Any], Fields]] = []
+        self._last_claims: dict[str, datetime] = {}
+        """By worker: when it last took or finished a task."""
 
     def held_back(self) -> Iterator[Event | Reject]:
         """What had to wait for the other files."""
+        yield from self._held_creations()
+        yield from self._held_caps()
+        for record, fields in self._untimed_stops:
+            time = max(fields["time"], self._last_claims.get(fields["id"], fields["time"]))
+            yield self._context.event(record, **fields | {"time": time})
+        for name in sorted(name for name, unfinished in self._unfinished.items() if unfinished):
+            self._context.warn(f"The last page of {name} has a continuationToken, so part of it is missing.")
+
+    def _held_creations(self) -> Iterator[Event | Reject]:
         context = self._context
         stored = context.stored(fields["id"] for _, fields in self._creations)
+        defined = {(fields["id"], fields["time"], fields["name"]) for _, fields in self._creations if "name" in fields}
+        definitions = Counter(task_id for task_id, _, _ in defined)
         for record, fields in self._creations:
+            if "name" in fields and definitions[fields["id"]] > 1:
+                yield context.reject(record, f"different definitions have the id {fields['id']!r}; use: {GOOD_FILE}")
+                continue
             # A creation that is stamped after the task was scheduled would turn its time queued into time blocked.
             known = [event.time for event in stored.get(fields["id"], ()) if event.state != "blocked"]
             if fields["id"] not in self._first_times and not known and not fields.get("approximate"):
-                context.remark("defined, with no status, so blocked until one is imported", counting="task")
+                context.warn("defined, with no status, so blocked until you import one", counting="task")
             first = min(fields["time"], self._first_times.get(fields["id"]) or fields["time"], *known)
             yield context.event(record, **mapping.from_deployment(fields | {"time": first}, ""))
         for task_id in self._first_times.keys() - {fields["id"] for _, fields in self._creations}:
@@ -71,6 +91,9 @@ class _Reader:
                 context.remark("no definition here, so no name, dependencies or time blocked", counting="task")
             else:
                 context.remark("unscheduled and without a definition, so with no time; left out", counting="task")
+
+    def _held_caps(self) -> Iterator[Event | Reject]:
+        context = self._context
         for record, pool, modified in self._pools:
             if first_worker := self._first_workers.get(pool.worker_pool_id):
                 # Before the first worker, reports take all of max_slots for running, unless the pool began empty.
@@ -84,8 +107,6 @@ class _Reader:
                 yield context.event(record, **mapping.from_deployment(note, ""), value=pool.max_capacity)
             else:
                 context.remark("its cap is left out; import it together with its workers", counting="pool")
-        for name in sorted(name for name, unfinished in self._unfinished.items() if unfinished):
-            context.warn(f"The last page of {name} has a continuationToken, so part of it is missing.")
 
     def events(self, task_id: str, record: Record[Any]) -> Iterator[Event | Reject]:
         """Raises ValueError."""
@@ -93,12 +114,22 @@ class _Reader:
             raise ValueError("not a JSON object")
         root = Http.check_url(str(record.value["root_url"])) if record.value.get("root_url") else ""
         self._context.cluster(mapping.cluster_of(root))
+        host = None
         for fields in self._changes(record, record.value, record.key if _TASK_ID.fullmatch(record.key) else task_id):
-            if fields.get("pool") and (fields.get("kind") == "worker" or fields["state"] == "running"):
-                firsts = self._first_workers if "kind" in fields else self._first_runs
+            is_worker = fields.get("kind") == "worker"
+            if fields.get("pool") and (is_worker or fields["state"] == "running"):
+                firsts = self._first_workers if is_worker else self._first_runs
                 first = fields["time"], fields["state"]
                 firsts[fields["pool"]] = min(first, firsts.get(fields["pool"], first))
-            yield self._context.event(record, **mapping.from_deployment(fields, root))
+            # Only these two outcomes are the worker's own word.
+            if host := host if fields.get("outcome") in ("success", "failure") else fields.get("host"):
+                self._last_claims[host] = max(fields["time"], self._last_claims.get(host, fields["time"]))
+            if is_worker and self._worker_pools.setdefault(fields["id"], fields["pool"]) != fields["pool"]:
+                self._context.warn("Workers of different pools share a workerId, and merge. Give each pool a --system.")
+            if is_worker and "note" in fields:
+                self._untimed_stops.append((record, mapping.from_deployment(fields, root)))
+            else:
+                yield self._context.event(record, **mapping.from_deployment(fields, root))
 
     def _changes(self, record: Record[Any], value: dict[str, Any], task_id: str) -> list[Fields]:
         context = self._context
@@ -117,16 +148,18 @@ class _Reader:
         if "workerId" in value and "task" not in value:
             return self._listed_worker(value)
         if "config" in value and "workerPoolId" in value:
-            pool = Pool.model_validate(value)
+            pool = Pool.read(value, self._context)
             if pool.max_capacity is not None:
                 self._pools.append((record, pool, needed_time(pool.last_modified, "lastModified", context)))
             return []
         if "runId" in value and "task" in value:
             raise ValueError("the queue's pending and claimed lists may be stale; import the task's group instead")
+        if isinstance(field(value, "task", "created"), dict):
+            raise ValueError(f"a task graph is a plan, and has no times; use: {GOOD_FILE}")
         if "task" in value or "created" in value:
             if not (task_id := str(value.get("taskId") or task_id)):
                 raise ValueError("a definition does not hold its task's id; name the file TASK_ID.json")
-            definition = Definition.model_validate(value.get("task", value))
+            definition = Definition.read(value.get("task", value), self._context)
             self._creations.append((record, mapping.definition_change(task_id, definition, context)))
             return []
         if "pendingTasks" in value:
@@ -151,7 +184,11 @@ class _Reader:
             return []
         if "state" not in value and "timestamp" in value:
             raise ValueError("a worker's Pulse message has its state only in the name of its exchange; save that too")
-        changes = mapping.listed_worker_changes(Worker.model_validate(value), self._context)
+        if "created" not in value and value.keys() & {"firstClaim", "latestTask", "lastDateActive"}:
+            raise ValueError(
+                "the queue's list of workers has no starts or stops; use /api/worker-manager/v1/workers/POOL"
+            )
+        changes = mapping.listed_worker_changes(Worker.read(value, self._context), self._context)
         if changes[0]["state"] in ("stopping", "stopped"):
             hidden = "listed as stopping or stopped, which hides its earlier life from `capacity` and `why`"
             self._context.remark(hidden, counting="worker")
@@ -170,8 +207,8 @@ class _Reader:
             raise ValueError(f"unknown exchange {kind!r:.60}, or a message with no status")
         time = needed_time(body.get("timestamp"), "timestamp", self._context)
         if kind == "worker-pool-error":
-            return [mapping.error_note(Error.model_validate(body), time)]
-        return mapping.message_changes(kind, Worker.model_validate(body), time)
+            return [mapping.error_note(Error.read(body, self._context), time)]
+        return mapping.message_changes(kind, Worker.read(body, self._context), time)
 
     def _log_line(self, record: Record[Any], value: dict[str, Any]) -> list[Fields]:
         line = value["jsonPayload"] if isinstance(value.get("jsonPayload"), dict) else value
@@ -181,12 +218,12 @@ class _Reader:
             return []
         time = needed_time(_whole(line.get("Timestamp")) or value.get("timestamp"), "Timestamp", self._context)
         if kind == "worker-error":
-            error = Error.model_validate(fields)
+            error = Error.read(fields, self._context)
             return [mapping.error_note(error, self._context.time(error.reported) or time)]
         if kind in mapping.WORKER_MESSAGES:
             self._context.remark("A log line does not give a worker's capacity; it is 1 unless another record does.")
-            return mapping.message_changes(kind, Worker.model_validate(fields), time)
-        change = mapping.logged_change(kind, Logged.model_validate(fields), time)
+            return mapping.message_changes(kind, Worker.read(fields, self._context), time)
+        change = mapping.logged_change(kind, Logged.read(fields, self._context), time)
         if change["state"] == "blocked":
             self._creations.append((record, change))
             return []

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from datetime import datetime
+import re
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
@@ -42,6 +43,9 @@ WORKER_MESSAGES = {
     "worker-stopped": "stopped",
 }
 
+# The route by which Mozilla's tasks name their branch and commit.
+_PUSH = re.compile(r"tc-treeherder\.v2\.(.+)\.([0-9a-f]{40})(\.|$)")
+
 Fields = dict[str, Any]
 
 
@@ -53,15 +57,17 @@ def needed_time(value: object, name: str, context: Context) -> datetime:
 
 def task_changes(value: Any, context: Context) -> list[Fields]:
     """Of a status, or of an object that holds one as `status` and perhaps the definition as `task`."""
-    status = Status.model_validate(value.get("status", value) if isinstance(value, dict) else value)
+    status = Status.read(value.get("status", value) if isinstance(value, dict) else value, context)
     # In a Pulse message, `task` holds only tags.
     task = value.get("task")
-    definition = Definition.model_validate(task) if isinstance(task, dict) and "created" in task else None
+    definition = Definition.read(task, context) if isinstance(task, dict) and "created" in task else None
     if status.state not in STATES:
-        raise ValueError(f"unknown task state {status.state!r}")
+        if not status.runs:
+            raise ValueError(f"unknown task state {status.state!r}")
+        context.warn(f"the task state {status.state!r:.40} is unknown; its runs were read", counting="task")
     described = _described(status.task_id, status, definition, context)
     changes = []
-    for run in status.runs:
+    for run in sorted(status.runs, key=lambda run: run.run_id):
         attrs = described["attrs"] | {"reason_created": run.reason_created}
         for index, change in enumerate(_run_changes(run, context)):
             change["attrs"] = attrs | change.get("attrs", {})
@@ -72,6 +78,12 @@ def task_changes(value: Any, context: Context) -> list[Fields]:
         if blocked := context.cell("created", read) if changes else read():
             # The client states `created`, by its own clock.
             changes.insert(0, blocked | {"time": min(change["time"] for change in [blocked, *changes])})
+    state, outcome = STATES.get(status.state, (None, None))
+    if outcome and not (changes and "outcome" in changes[-1]):
+        if not changes:
+            raise ValueError(f"the task is {status.state}, but has no run and so no time")
+        context.warn("resolved, though no run says so; the time of its end is unknown", counting="task")
+        changes.append(changes[-1] | {"state": state, "outcome": outcome, **TIME_UNKNOWN})
     return changes
 
 
@@ -93,7 +105,10 @@ def _described(task_id: str, task: Status | Definition, definition: Definition |
         needs = [need for need in definition.dependencies or () if need != task_id]
         fields |= {"name": definition.metadata.name, "needs": needs or None}
         tags, limit_s = definition.tags or {}, (definition.payload or {}).get("maxRunTime")
+        push = next(filter(None, map(_PUSH.match, definition.routes or ())), None)
         fields["attrs"] |= {
+            "branch": push and push[1],
+            "commit": push and push[2],
             "priority": task.priority or definition.priority,
             "task_kind": tags.get("kind"),
             "user": tags.get("createdForUser") or definition.metadata.owner,
@@ -103,9 +118,13 @@ def _described(task_id: str, task: Status | Definition, definition: Definition |
 
 
 def _run_changes(run: Run, context: Context) -> list[Fields]:
-    if run.state not in STATES or run.state == "unscheduled":
-        raise ValueError(f"unknown run state {run.state!r}")
-    state, outcome = STATES[run.state]
+    if run.state in STATES and run.state != "unscheduled":
+        state, outcome = STATES[run.state]
+    else:
+        context.warn(
+            f"the run state {run.state!r:.40} is unknown; its times were read, with no outcome", counting="run"
+        )
+        state, outcome = "completed", None
     changes: list[Fields] = []
 
     def time(name: str, text: str | None) -> datetime | None:
@@ -113,13 +132,20 @@ def _run_changes(run: Run, context: Context) -> list[Fields]:
 
     # To end a task that was never scheduled, the queue makes up a run, which was never pending.
     made_up = run.reason_created == "exception" and run.state == "exception" and not run.started
-    if not made_up and (scheduled := time("scheduled", run.scheduled)):
-        changes.append({"time": scheduled, "state": "queued"})
+    scheduled = None if made_up else time("scheduled", run.scheduled)
     ran = bool(run.started) or run.state in ("running", "completed", "failed")
-    if started := time("started", run.started) if ran else None:
+    started = time("started", run.started) if ran else None
+    if scheduled and started and started < scheduled - MAX_SKEW:
+        context.warn("started before it was scheduled, so the time queued is unknown", counting="run")
+    elif scheduled:
+        changes.append({"time": scheduled, "state": "queued"})
+    if started:
         worker = {"host": run.worker_id, "attrs": {"worker_group": run.worker_group}}
         changes.append({"time": started, "state": "running", **worker})
-    if outcome:
+    if outcome or run.resolved:
+        if state != "completed":
+            context.warn(f"{run.state}, yet with a time of resolution; taken as ended, with no outcome", counting="run")
+            state = "completed"
         if run.state == "exception":
             state, outcome = EXCEPTIONS.get(run.reason_resolved or "", (state, outcome))
         if run.reason_resolved == "claim-expired":
@@ -127,6 +153,9 @@ def _run_changes(run: Run, context: Context) -> list[Fields]:
         end: Fields = {"state": state, "outcome": outcome}
         end["reason"] = None if run.reason_resolved == run.state else run.reason_resolved
         resolved = time("resolved", run.resolved)
+        if resolved and changes and resolved < changes[-1]["time"] - MAX_SKEW:
+            context.warn("resolved before it began, so the time of its end is unknown", counting="run")
+            resolved = None
         if resolved and (started or not ran):
             changes.append(end | {"time": resolved})
         elif resolved or changes:
@@ -177,7 +206,22 @@ def worker_change(worker: Worker, state: str, time: datetime) -> Fields:
 def message_changes(kind: str, worker: Worker, time: datetime) -> list[Fields]:
     """The static provider stops a worker as it removes it, and tells only of the removal."""
     states = [WORKER_MESSAGES[kind], *["stopped"] * (kind == "worker-removed" and worker.is_static)]
-    return [worker_change(worker, state, time) for state in states]
+    earlier = [
+        worker_change(worker, state, time - timedelta(seconds=ago_s)) | {"approximate": True, "reason": None}
+        for state, ago_s in _earlier_life(worker).items()
+        if ago_s is not None
+    ]
+    return earlier + [worker_change(worker, state, time) for state in states]
+
+
+def _earlier_life(worker: Worker) -> dict[str, float | None]:
+    """How many seconds ago the worker entered each state, as far as its log line says."""
+    if worker.is_static:
+        return {"running": worker.worker_age}
+    if worker.running_duration is None:
+        # With no time of registration, `requested` would turn its whole life into booting.
+        return {"requested": worker.registration_duration}
+    return {"requested": worker.worker_age, "running": worker.running_duration}
 
 
 def listed_worker_changes(worker: Worker, context: Context, alive_at: datetime | None = None) -> list[Fields]:
@@ -201,11 +245,13 @@ def listed_worker_changes(worker: Worker, context: Context, alive_at: datetime |
         context.remark("stopped at a time that the list does not hold", counting="worker")
         checked = context.cell("lastChecked", context.time, worker.last_checked)
         change |= {"time": max(modified, checked or modified), **TIME_UNKNOWN}
+        if worker.is_static:
+            return [worker_change(worker, "running", created), change]
     return [change]
 
 
 def listed_error(value: Any, context: Context) -> Fields:
-    error = Error.model_validate(value)
+    error = Error.read(value, context)
     return error_note(error, needed_time(error.reported or value.get("timestamp"), "reported", context))
 
 

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import ConfigDict, Field, StringConstraints
 from pydantic.alias_generators import to_camel
+
+from .. import Shape
 
 Name = Annotated[str, Field(min_length=1)]
 Word = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
+Seconds = Annotated[float, Field(ge=0, le=10**9)]
 
 
-class Shape(BaseModel):
-    model_config = ConfigDict(alias_generator=to_camel, coerce_numbers_to_str=True)
+class _Camel(Shape):
+    model_config = ConfigDict(alias_generator=to_camel)
 
 
-class _Task(Shape):
+class _Task(_Camel):
     task_queue_id: str | None = None
     provisioner_id: str | None = None
     worker_type: str | None = None
@@ -31,9 +34,9 @@ class _Task(Shape):
         return self.task_queue_id or halves
 
 
-class Run(Shape):
+class Run(_Camel):
     run_id: Annotated[int, Field(ge=0)]
-    state: Word
+    state: Word = ""
     reason_created: Word | None = None
     reason_resolved: Word | None = None
     scheduled: str | None = None
@@ -45,11 +48,11 @@ class Run(Shape):
 
 class Status(_Task):
     task_id: Name
-    state: Word
+    state: Word = ""
     runs: list[Run]
 
 
-class Metadata(Shape):
+class Metadata(_Camel):
     name: str | None = None
     owner: str | None = None
 
@@ -57,12 +60,13 @@ class Metadata(Shape):
 class Definition(_Task):
     created: str
     dependencies: list[str] | None = None
+    routes: list[str] | None = None
     metadata: Metadata = Metadata()
     tags: dict[str, Any] | None = None
     payload: dict[str, Any] | None = None
 
 
-class Worker(Shape):
+class Worker(_Camel):
     """A row of a list, a Pulse message or the fields of a log line."""
 
     worker_pool_id: Name
@@ -76,6 +80,9 @@ class Worker(Shape):
     last_modified: str | None = None
     last_checked: str | None = None
     reason: str | None = None
+    worker_age: Seconds | None = None
+    registration_duration: Seconds | None = None
+    running_duration: Seconds | None = None
 
     @property
     def is_static(self) -> bool:
@@ -83,7 +90,7 @@ class Worker(Shape):
         return "static" in (self.provider_id or "").lower()
 
 
-class Error(Shape):
+class Error(_Camel):
     worker_pool_id: Name
     title: str
     error_id: str | None = None
@@ -93,18 +100,21 @@ class Error(Shape):
     worker_group: str | None = None
 
 
-class Pool(Shape):
+class Pool(_Camel):
     worker_pool_id: Name
     last_modified: str
     config: dict[str, Any]
+    provider_id: str | None = None
 
     @property
     def max_capacity(self) -> int | None:
-        capacity = self.config.get("maxCapacity")
-        return capacity if isinstance(capacity, int) else None
+        """Deleting a pool hands it to the null provider, which starts no worker, and leaves its settings."""
+        if not isinstance(capacity := self.config.get("maxCapacity"), int):
+            return None
+        return 0 if self.provider_id == "null-provider" else capacity
 
 
-class Logged(Shape):
+class Logged(_Camel):
     """The fields of one of the queue's log lines."""
 
     task_id: Name

@@ -20,6 +20,7 @@ Items = Iterator[Event | Reject]
 
 # In the order of a worker's life, so that one that moves on during a poll is met again, not missed.
 _LIVE_STATES = ("requested", "running", "stopping")
+_MAX_GONE = 1000  # per pool
 
 
 def poll(context: Context, state: dict[str, Any]) -> Items:
@@ -86,7 +87,7 @@ class _Poll:
         listed = self._api.items("workerPools", "worker-manager", "worker-pools") if patterns else ()
         known = [str(field(pool.value, "workerPoolId")) for pool in listed]
         # A deleted pool's workers still have to stop.
-        known += [name for name, seen in self._state.get("pools", {}).items() if seen.get("workers")]
+        known += [name for name, seen in self._state.get("pools", {}).items() if seen.get("workers") or seen.get("cap")]
         for pattern in patterns:
             matches = [name for name in known if fnmatchcase(name, pattern)]
             names.update(matches)
@@ -139,7 +140,7 @@ class _Poll:
                 yield self._event(mapping.pool_note(pool, "max_slots", seen["listed"], value=0))
 
     def _setting_notes(self, seen: dict[str, Any], value: Any) -> list[Fields]:
-        pool, notes = Pool.model_validate(value), []
+        pool, notes = Pool.read(value, self._context), []
         modified = needed_time(pool.last_modified, "lastModified", self._context)
         settings = {key: item for key, item in pool.config.items() if not isinstance(item, dict | list)}
         if seen.get("modified", pool.last_modified) != pool.last_modified:
@@ -160,6 +161,7 @@ class _Poll:
     def _workers(self, pool: str, seen: dict[str, Any], states: Iterable[str]) -> Items:
         """Lists only the live ones, since the stopped are kept for days, and asks after each that has left."""
         before: dict[str, str] = seen.setdefault("workers", {})
+        gone: dict[str, str] = seen.get("gone", {})
         live: dict[str, str] = {}
         began = datetime.now(UTC).isoformat()
 
@@ -168,7 +170,17 @@ class _Poll:
             if worker_id and group and value.get("state") != "stopped":
                 live[str(worker_id)] = str(group)
             alive_at = datetime.fromisoformat(seen["listed"]) if str(worker_id) in before else None
-            return mapping.listed_worker_changes(Worker.model_validate(value), self._context, alive_at)
+            worker = Worker.read(value, self._context)
+            found = mapping.listed_worker_changes(worker, self._context, alive_at)
+            if found[-1].get("approximate"):
+                gone[worker.worker_id] = found[-1]["time"].isoformat()
+            elif worker.worker_id in gone and found[0]["time"] > (
+                left := datetime.fromisoformat(gone[worker.worker_id])
+            ):
+                # It is a new worker under the old id. A stop that stayed approximate would give way to it.
+                del gone[worker.worker_id]
+                found.insert(0, mapping.worker_change(worker, "stopped", left))
+            return found
 
         for state in states:
             yield from self._events(self._api.items("workers", "worker-manager", "workers", pool, state=state), changes)
@@ -178,6 +190,7 @@ class _Poll:
             else:
                 fields = {"kind": "worker", "id": worker_id, "state": "stopped", "reason": "no longer listed"}
                 yield self._event(fields | {"time": seen["listed"], "approximate": True})
-        seen.update(workers=live, listed=began)
+                gone[worker_id] = seen["listed"]
+        seen.update(workers=live, listed=began, gone=dict(list(gone.items())[-_MAX_GONE:]))
         if live:
             seen.setdefault("since", began)

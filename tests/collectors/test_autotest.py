@@ -198,12 +198,62 @@ def test_an_odd_time_costs_only_itself_and_is_said(times, expected, flags):
     assert "line 2" in context.remarks[0]
 
 
-def test_a_table_of_entries_covers_its_middle_and_a_log_nothing():
-    rows = [f"{hour},7,Completed" + f",2018-03-02 {hour}:00" * 2 + f",2018-03-02 {hour}:30\n" for hour in range(10, 15)]
-    table = text_source("id,job_id,status,created_on,started_on,finished_on\n" + "".join(rows))
-    (period,) = collect(COLLECTOR, table)[2].periods
-    assert (f"{period.since:%H:%M}", f"{period.until:%H:%M}") == ("10:30", "14:00")
+def test_entries_cover_their_middle_unless_they_are_a_sample_or_lack_the_special_tasks():
+    def covered(job="{0}", owner="user{0}", prepared=range(10, 15)):
+        entry = f"{{0}},{job},{owner},Completed" + ",2018-03-02 {0}:00" * 2 + ",2018-03-02 {0}:30\n"
+        task = "Reset,2018-03-02 {0}:00,2018-03-02 {0}:00,{0}\n"
+        tables = [
+            "id,job_id,owner,status,created_on,started_on,finished_on\n" + "".join(map(entry.format, range(10, 15))),
+            "task,time_requested,time_started,queue_entry_id\n" + "".join(map(task.format, prepared)),
+        ]
+        periods = collect(COLLECTOR, *map(text_source, tables))[2].periods
+        return [f"{period.since:%H:%M}-{period.until:%H:%M}" for period in periods]
+
+    assert (covered(), covered(prepared=[11, 12, 13])) == (["10:30-14:00"], ["11:30-13:00"])
+    assert covered(job=7) == covered(owner="kim") == covered(prepared=[]) == []
     assert collect(COLLECTOR, *LOGS)[2].periods == []
+
+
+def entries(*rows, header="id;job_id;status;created_on;started_on;finished_on"):
+    """Each row is an id, a job, a status and minutes after 10:00."""
+    cells = [[*row[:3], *(minute and f"2018-03-02 10:{minute}:00" for minute in row[3:])] for row in rows]
+    return collect(COLLECTOR, text_source("\n".join([header, *map(";".join, cells)])))
+
+
+@pytest.mark.parametrize("ids", [("1,001", "1,002"), ("1.001", "1 002"), ("1001.0", "1002,0")])
+def test_ids_as_spreadsheets_write_them_stay_apart(ids):
+    events, rejects, _ = entries(*((id, "7", "Completed", "00", "01", "03") for id in ids))
+    assert ([id for id, _ in stages(events)], rejects) == (["1001", "1002"], [])
+
+
+@pytest.mark.parametrize("id", ["1,000", "1.000", "1.2E+11"])
+def test_an_id_that_can_be_read_in_two_ways_is_rejected(id):
+    events, (reject,), _ = entries((id, "7", "Completed", "00", "01", "03"))
+    assert (events, id in reject.cause) == ([], True)
+
+
+def test_entries_of_two_databases_do_not_merge():
+    events, (reject,), _ = entries(("1", "7", "Completed", "00", "01", "03"), ("1", "8", "Failed", "10", "11", "13"))
+    assert (stages(events), "--system" in reject.cause) == ({("1", 1): [("queued", 60), ("running", 120)]}, True)
+
+
+@pytest.mark.parametrize(
+    ("row", "expected", "said"),
+    [
+        (("Dozing", "00", "01", "03"), [("queued", 60), ("running", 120)], "unknown status 'Dozing'"),
+        (("Dozing", "00", "01", ""), [("queued", 60), ("running", None)], "unknown status 'Dozing'"),
+        (("Running", "00", "", ""), [("queued", None)], "Running, but with no started_on"),
+    ],
+)
+def test_an_odd_status_costs_only_itself_and_is_said(row, expected, said):
+    events, rejects, context = entries(("1", "7", *row))
+    assert (stages(events), attempts(events)["1", 1].outcome, rejects) == ({("1", 1): expected}, "", [])
+    assert said in context.remarks[0]
+
+
+def test_entries_without_their_end_column_do_not_run_for_ever():
+    events, _, context = entries(("1", "7", "Completed", "00", "01"), header="id;job_id;status;created_on;started_on")
+    assert (attempts(events)["1", 1].flags, "no column finished_on" in context.remarks[0]) == (["end_unknown"], True)
 
 
 def test_every_form_is_recognised(quick_cli):

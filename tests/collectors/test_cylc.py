@@ -166,14 +166,23 @@ def test_each_job_has_the_version_that_ran_it(run):
 
 
 def test_bad_rows_are_rejected_and_the_rest_is_read(run):
-    change(run, "UPDATE task_states SET status = 'dozing' WHERE name = 'plot'")
-    change(run, "UPDATE task_jobs SET run_status = 7 WHERE name = 'quick'")
+    change(run, "UPDATE task_states SET submit_num = 'x' WHERE name = 'plot'")
+    change(run, "UPDATE task_jobs SET submit_num = 1.5 WHERE name = 'quick'")
     events, rejects, _ = collect(COLLECTOR, run)
     assert [(reject.origin.rpartition(", ")[2], reject.cause) for reject in rejects] == [
-        ("task_jobs row 3", "unknown run_status 7"),
-        ("task_states row 4", "unknown status 'dozing'"),
+        ("task_jobs row 3", "the submit number 1.5 is not a whole number"),
+        ("task_states row 4", "the submit number 'x' is not a whole number"),
     ]
     assert attempts(events)[MODEL, 2].outcome == "success"
+
+
+def test_an_odd_status_costs_only_the_outcome(run):
+    whole = stages(collect(COLLECTOR, run)[0])
+    change(run, "UPDATE task_states SET status = 'dozing' WHERE name = 'plot'")
+    change(run, "UPDATE task_jobs SET run_status = 7 WHERE submit_num = 2")
+    events, rejects, context = collect(COLLECTOR, run)
+    assert (stages(events), attempts(events)[MODEL, 2].outcome, rejects) == (whole, "", [])
+    assert ["unknown value 7" in context.remarks[0], "unknown value 'dozing'" in context.remarks[1]] == [True, True]
 
 
 def test_an_odd_time_costs_only_itself(run):

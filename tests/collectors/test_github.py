@@ -152,12 +152,18 @@ def test_two_servers_do_not_merge_unasked():
         '{"total_count": 1, "check_runs": [{"id": 1}]}',
         '{"id": 91, "status": "completed", "jobs_url": "https://github.example/runs/91/jobs"}',
         '[{"databaseId": 91, "status": "completed", "startedAt": "2026-03-02T10:00:00Z"}]',
+        '[{"displayTitle": "Fix it", "status": "completed", "createdAt": "2026-03-02T10:00:00Z"}]',
+        '[{"bucket": "pass", "completedAt": "2026-03-02T10:00:00Z", "link": "https://github.example/a/b/actions/runs/9"}]',
+        '{"statusCheckRollup": [{"completedAt": "2026-03-02T10:00:00Z", "workflowName": "CI"}]}',
+        '{"total_count": 1, "runners": [{"id": 1, "runner_group_id": 1, "busy": true}]}',
+        '{"total_count": 1, "artifacts": [{"id": 1, "workflow_run": {"id": 9}}]}',
         (CASES / "github-run-list.json").read_text(),
     ],
 )
 def test_another_file_is_refused_with_the_command_for_a_good_one(text):
     with pytest.raises(Refused, match="gh api --paginate"):
         collect(COLLECTOR, text_source(text))
+    assert COLLECTOR.recognise(text_source(text)) == (text[0] in "[{")
 
 
 def test_real_files_are_recognised_and_read_whole(shared_data, quick_cli):
@@ -178,7 +184,7 @@ def test_an_ambiguous_date_in_a_webhook_is_refused():
 
 def test_a_list_of_runs_is_refused_without_naming_the_format(quick_cli):
     said = quick_cli("import", "--dry-run", CASES / "github-run-list.json", status=1).stderr
-    assert "not their jobs" in said
+    assert "it lists workflow runs, not jobs" in said
     assert "gh api --paginate" in said
 
 
@@ -243,6 +249,7 @@ def test_one_completed_at_for_all_of_ghs_jobs_is_not_believed():
             {"databaseId": id, "name": f"job {id}", "status": "completed", "conclusion": "success"}
             | {"startedAt": CREATED, "completedAt": f"2026-03-02T10:{end}:00Z"}
             | {"steps": [{"name": "Go", "number": 1, "status": "completed"}]}
+            | ({} if end else {"status": "in_progress", "conclusion": "", "completedAt": None})
             for id, end in enumerate(ends)
         ]
         events, _, context = collect(COLLECTOR, lines({"jobs": jobs}))
@@ -250,6 +257,7 @@ def test_one_completed_at_for_all_of_ghs_jobs_is_not_believed():
 
     assert view(10, 10, 10) == ([True] * 3, True)
     assert view(10, 10, 12) == ([False] * 3, False)
+    assert view(10, None, 10) == ([True, False, True], True)
     assert view(10) == ([False], False)
 
 
@@ -261,6 +269,16 @@ def test_one_completed_at_for_all_of_ghs_jobs_is_not_believed():
         ({"started_at": "soon", "steps": []}, ["queued"], "success", ["end_unknown"]),
         ({"completed_at": "soon"}, ["queued", "running", "running"], "success", ["end_unknown"]),
         ({"conclusion": "maybe"}, ["queued", "running", "running"], "", []),
+        ({"status": "done"}, ["queued", "running", "running"], "success", []),
+        ({"run_attempt": "n/a"}, ["queued", "running", "running"], "success", []),
+        ({"labels": "linux"}, ["queued", "running", "running"], "success", []),
+        ({"steps": ["@{name=Compile}"]}, ["queued", "running"], "success", []),
+        (
+            {"steps": [step | {"number": "?"} for step in BUILD["steps"]]},
+            ["queued", "running", "running"],
+            "success",
+            [],
+        ),
     ],
 )
 def test_an_odd_value_costs_only_itself_and_is_said(odd, kept, outcome, flags):
@@ -268,3 +286,51 @@ def test_an_odd_value_costs_only_itself_and_is_said(odd, kept, outcome, flags):
     job = only(events)
     assert ([stage.stage for stage in job.stages], job.outcome, job.flags, rejects) == (kept, outcome, flags, [])
     assert next(iter(odd)) in context.remarks[0]
+
+
+@pytest.mark.parametrize("status", ["waiting", "pending"])
+def test_a_job_that_is_cancelled_while_blocked_was_never_queued(status):
+    bodies = [gated("queued"), gated(status), gated("completed")]
+    bodies[-1]["workflow_job"] |= {"conclusion": "cancelled", "runner_name": None}
+    delivered = [event for after_s, body in enumerate(bodies) for event in webhook_events(body, after_s)]
+    assert steps(only(delivered)) == steps(only(collect(COLLECTOR, lines(*bodies))[0])) == [(status, 300)]
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"conclusion": "failure"}, [("queued", 40), ("running", 300)]),
+        ({"conclusion": "cancelled"}, [("queued", 40), ("running", 300)]),
+        ({"conclusion": "cancelled", "started_at": CREATED}, [("queued", 340)]),
+    ],
+)
+def test_a_job_cut_down_with_jq_still_ran(fields, expected):
+    kept = {key: BUILD[key] for key in ("id", "run_id", "status", "created_at", "started_at", "completed_at")}
+    assert steps(only(collect(COLLECTOR, lines(kept | fields))[0])) == expected
+
+
+@pytest.mark.parametrize("field", [{"started_at": "2026-03-02T10:04:00Z"}, {"completed_at": "2026-03-02T10:01:00Z"}])
+def test_a_job_is_compared_with_its_steps(field):
+    assert "its steps reach outside" in collect(COLLECTOR, lines(BUILD | field))[2].remarks[0]
+
+
+def test_a_rerun_without_its_first_attempt_is_noticed():
+    rerun = BUILD | {"id": 4, "run_attempt": 2}
+    assert "filter=all" in collect(COLLECTOR, lines({"jobs": [rerun]}))[2].remarks[0]
+    assert collect(COLLECTOR, lines({"jobs": [rerun, BUILD]}))[2].remarks == []
+
+
+def test_gh_gives_the_runs_fields_beside_its_jobs():
+    def view(id):
+        job = {"databaseId": id, "status": "completed", "conclusion": "skipped", "completedAt": CREATED}
+        return {"headSha": f"commit {id}", "jobs": [job], "workflowName": "CI"}
+
+    found = attempts(collect(COLLECTOR, lines(view(1), view(2)))[0]).values()
+    assert [job.attrs for job in found] == [{"commit": f"commit {id}", "workflow": "CI"} for id in (1, 2)]
+
+
+@pytest.mark.parametrize("api", ["api.github.example", "github.example/api/v3"])
+def test_an_address_in_the_api_names_the_same_server_and_repository(api):
+    job = {key: value for key, value in BUILD.items() if key != "html_url"}
+    attrs = only(collect(COLLECTOR, lines(job | {"url": f"https://{api}/repos/acme/app/actions/jobs/1"}))[0]).attrs
+    assert (attrs["cluster"], attrs["repository"]) == ("github.example", "acme/app")

@@ -173,6 +173,91 @@ def test_an_odd_time_costs_only_itself_and_is_said(odd, expected, flags):
     assert f"{odd} could not be read" in context.remarks[0]
 
 
+@pytest.mark.parametrize(
+    ("odd", "expected", "outcome", "flags", "said"),
+    [
+        ({"state": "dozing"}, [("queued", 120), ("running", 60)], "", [], "'dozing' is unknown"),
+        ({"state": "running"}, [("queued", 120), ("running", 60)], "", [], "yet with a time of resolution"),
+        ({"workerGroup": ["east"]}, [("queued", 120), ("running", 60)], "error", [], "runs.workerGroup could not"),
+        ({"scheduled": at("11:00:00")}, [("running", 60)], "error", ["no_start"], "started before it was scheduled"),
+        ({"resolved": at("09:00:00")}, [("queued", 120), ("running", 0)], "error", ["end_unknown"], "before it began"),
+        (
+            {"state": "running", "resolved": None},
+            [("queued", 120), ("running", 0)],
+            "success",
+            ["end_unknown"],
+            "no run says so",
+        ),
+    ],
+)
+def test_a_status_that_contradicts_itself_keeps_what_is_known(odd, expected, outcome, flags, said):
+    events, rejects, context = collect(COLLECTOR, lines(with_run(**odd)))
+    run = attempts(events)[A, 1]
+    assert (stages(events)[A, 1], run.outcome, run.flags, rejects) == (expected, outcome, flags, [])
+    assert said in context.remarks[0]
+
+
+@pytest.mark.parametrize(
+    ("part", "odd"),
+    [
+        ("status", {"state": None}),
+        ("task", {"tags": []}),
+        ("task", {"dependencies": [None]}),
+        ("task", {"metadata": 1}),
+    ],
+)
+def test_an_odd_field_costs_a_task_none_of_its_stages(part, odd):
+    events, rejects, context = collect(COLLECTOR, lines(BUILD | {part: BUILD[part] | odd}))
+    assert (stages(events), rejects) == (stages(collect(COLLECTOR, lines(BUILD))[0]), [])
+    assert f"{next(iter(odd))} could not be read" in context.remarks[0]
+
+
+def test_different_definitions_never_share_an_id(tmp_path):
+    """As from `jq '.tasks[].task' > GROUP_ID.json`."""
+    definitions = [each["task"] for each in json.loads(GROUP.read_text())["tasks"]]
+    (tmp_path / f"{A}.json").write_text(json.dumps(definitions))
+    events, rejects, _ = collect(COLLECTOR, tmp_path / f"{A}.json")
+    assert (events, ["different definitions" in reject.cause for reject in rejects]) == ([], [True] * 4)
+
+
+def test_one_worker_id_in_two_pools_is_noticed():
+    workers = [WORKER | {"workerPoolId": pool, "state": "requested", "created": at("10:00:00")} for pool in "ab"]
+    assert "share a workerId" in collect(COLLECTOR, lines(*workers))[2].remarks[0]
+
+
+def test_a_route_names_the_branch_and_the_commit():
+    routes = ["index.build", f"tc-treeherder.v2.autoland.{'e' * 40}.7"]
+    attrs = attempts(collect(COLLECTOR, lines(BUILD | {"task": BUILD["task"] | {"routes": routes}}))[0])[A, 2].attrs
+    assert (attrs["branch"], attrs["commit"]) == ("autoland", "e" * 40)
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields", "expected"),
+    [
+        ("worker-removed", {"providerId": "static", "workerAge": 259200}, [("running", 259200), ("stopping", 0)]),
+        ("worker-stopped", {"workerAge": 600, "runningDuration": 500}, [("booting", 100), ("running", 500)]),
+        ("worker-stopped", {"workerAge": 600, "runningDuration": None}, []),
+        ("worker-running", {"registrationDuration": 90}, [("booting", 90), ("running", None)]),
+    ],
+)
+def test_a_log_line_tells_the_workers_life_before_it(kind, fields, expected):
+    assert stages(collect(COLLECTOR, lines(logged(kind, 0, **WORKER | fields)))[0], "worker") == {("vm-1", 1): expected}
+
+
+def test_a_workers_own_lines_overrule_a_later_lines_durations():
+    life = [logged("worker-requested", 0, **WORKER), logged("worker-running", 60, **WORKER)]
+    stop = logged("worker-stopped", 600, **WORKER, workerAge=601, runningDuration=539)
+    assert stages(collect(COLLECTOR, lines(*life, stop))[0], "worker")["vm-1", 1] == [("booting", 60), ("running", 540)]
+
+
+def test_a_stopped_static_worker_lived_at_least_until_its_last_task():
+    created = "2026-02-27T10:13:31Z"
+    fields = {"workerId": "vm-2", "providerId": "static", "state": "stopped", "created": created}
+    events = collect(COLLECTOR, lines(WORKER | fields | {"lastModified": created}), GROUP)[0]
+    assert stages(events, "worker") == {("vm-2", 1): [("running", 3 * 86400)]}
+    assert attempts(events, "worker")["vm-2", 1].flags == ["end_unknown"]
+
+
 def test_pool_errors():
     error = {"workerPoolId": "ci/linux", "errorId": "e1", "kind": "creation-error", "title": "Quota exceeded"}
     records = [
@@ -192,7 +277,10 @@ def with_run(**fields):
 @pytest.mark.parametrize(
     ("record", "cause"),
     [
-        (with_run(state="dozing"), "unknown run state 'dozing'"),
+        ({"status": BUILD["status"] | {"state": "dozing", "runs": []}}, "unknown task state 'dozing'"),
+        ({"status": BUILD["status"] | {"runs": []}}, "completed, but has no run"),
+        ({B: {"label": "build", "task": {"created": {"relative-datestamp": "0 seconds"}}}}, "a task graph is a plan"),
+        ({"workers": [{"workerId": "vm-1", "firstClaim": at("10:00:00")}]}, "/api/worker-manager/v1/workers/"),
         (with_run(scheduled=None, started=None, resolved=None), "no time that can be read"),
         (with_run(runId=-1), "runs.0.runId"),
         (WORKER | {"state": "dozing"}, "unknown worker state 'dozing'"),

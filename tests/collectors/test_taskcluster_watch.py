@@ -217,7 +217,7 @@ def test_a_pool_outside_the_worker_manager_has_only_tasks(server):
 
 
 def test_a_bad_task_is_rejected_alone(server):
-    server.tasks[0]["status"]["state"] = "dozing"
+    server.tasks[0]["status"] |= {"state": "dozing", "runs": []}
     items = Watch(server, group=[GROUP]).poll()
     assert [item.cause for item in items if isinstance(item, Reject)] == ["unknown task state 'dozing'"]
     assert len(attempts([item for item in items if not isinstance(item, Reject)])) == 3
@@ -263,6 +263,23 @@ def test_a_deleted_pools_workers_stop(server, pool):
     later = watch.poll()
     assert [life.state for life in attempts(events + later, "worker").values()] == ["stopped"] * 2
     assert notes(later) == [("max_slots", 0)]
+
+
+def test_a_pool_that_is_being_deleted_has_no_room(server):
+    watch = Watch(server, pool=[POOL])
+    watch.poll()
+    server.pool |= {"providerId": "null-provider", "lastModified": at("11:00:00")}
+    assert dict(notes(watch.poll()))["max_slots"] == 0
+
+
+def test_a_worker_that_returns_under_its_id_was_down_in_between(server):
+    watch, (first, _) = Watch(server, pool=[POOL]), server.workers
+    events = watch.poll()
+    server.workers = []
+    events += watch.poll()
+    server.workers = [first | {"state": "requested", "created": str(datetime.now(UTC))}]
+    life = stages(events + watch.poll(), "worker")["vm-1", 1]
+    assert [stage for stage, _ in life] == ["booting", "running", "down", "booting"]
 
 
 def test_a_poll_covers_the_pools_of_which_it_read_everything(server):
