@@ -81,6 +81,7 @@ COLLECTOR = Collector(
     recognise=lambda source: looks_like_log(source.head) or looks_like_table(source),
     cannot_show=(
         "how many DUTs a pool has (--slots states it)",
+        "when a DUT was locked or being repaired",
         "from the tables alone, Gathering and Parsing apart from Running",
     ),
     options=(Option("year", "The year of each log's first line, if its name does not say.", "YEAR", parse=_year),),

@@ -135,5 +135,5 @@ class _Reader:
         run = [record.value for record in records if record.value.status == "completed"]
         ends = {job.completed_at for job in run}
         timed = any(step.completed_at for job in run for step in job.steps or ())
-        worked = any(job.steps != [] for job in run)
+        worked = any(job.steps != [] and job.conclusion != "skipped" for job in run)
         return len({job.id for job in run}) > 1 and len(ends) == 1 and worked and not timed

@@ -28,6 +28,7 @@ COLLECTOR = Collector(
     recognise=files.recognise,
     cannot_show=(
         "when a worker really stopped a cancelled task",
+        "whether a task failed by passing its maxRunTime",
         "from a list of workers, when a static one stopped",
         "a worker's disks, NICs and addresses",
         "the queue's own pending count (`watch taskcluster` records it)",

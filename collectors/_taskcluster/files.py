@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from decimal import Decimal, InvalidOperation
 from functools import partial
 from typing import Any
@@ -21,6 +21,7 @@ from .shapes import Definition, Error, Logged, Pool, Worker
 GOOD_FILE = "curl $TASKCLUSTER_ROOT_URL/api/queue/v1/task-group/GROUP_ID/list > group.json"
 _LISTS = ("tasks", "statuses", "workers", "workerPools", "workerPoolErrors")
 _TASK_ID = re.compile(r"[A-Za-z0-9_-]{22}")
+_LONG_AGO = datetime.min.replace(tzinfo=UTC)
 _UNUSED_MESSAGES = re.compile(r"task-group-.*|worker-pool-(created|updated)|launch-config-.*")
 
 
@@ -66,7 +67,7 @@ class _Reader:
         yield from self._held_creations()
         yield from self._held_caps()
         for record, fields in self._untimed_stops:
-            time = max(fields["time"], self._last_claims.get(fields["id"], fields["time"]))
+            time = max(fields["time"], self._last_claims.get(fields["id"], _LONG_AGO))
             yield self._context.event(record, **fields | {"time": time})
         for name in sorted(name for name, unfinished in self._unfinished.items() if unfinished):
             self._context.warn(f"The last page of {name} has a continuationToken, so part of it is missing.")
@@ -123,7 +124,7 @@ class _Reader:
                 firsts[fields["pool"]] = min(first, firsts.get(fields["pool"], first))
             # Only these two outcomes are the worker's own word.
             if host := host if fields.get("outcome") in ("success", "failure") else fields.get("host"):
-                self._last_claims[host] = max(fields["time"], self._last_claims.get(host, fields["time"]))
+                self._last_claims[host] = max(fields["time"], self._last_claims.get(host, _LONG_AGO))
             if is_worker and self._worker_pools.setdefault(fields["id"], fields["pool"]) != fields["pool"]:
                 self._context.warn("Workers of different pools share a workerId, and merge. Give each pool a --system.")
             if is_worker and "note" in fields:

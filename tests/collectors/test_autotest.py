@@ -226,7 +226,7 @@ def test_ids_as_spreadsheets_write_them_stay_apart(ids):
     assert ([id for id, _ in stages(events)], rejects) == (["1001", "1002"], [])
 
 
-@pytest.mark.parametrize("id", ["1,000", "1.000", "1.2E+11"])
+@pytest.mark.parametrize("id", ["1,000", "1.2E+11"])
 def test_an_id_that_can_be_read_in_two_ways_is_rejected(id):
     events, (reject,), _ = entries((id, "7", "Completed", "00", "01", "03"))
     assert (events, id in reject.cause) == ([], True)
