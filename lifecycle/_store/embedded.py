@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import importlib.util
+import importlib
 import logging
 import math
 import os
@@ -192,21 +192,23 @@ def _busy(folder: Path) -> Unavailable:
 
 
 def _import_chdb() -> None:
-    """On import chDB starts its engine once, which would read any config.xml in the working folder. Give it ours."""
-    spec = None if "chdb" in sys.modules else importlib.util.find_spec("chdb")
-    if spec is None or spec.loader is None:
-        importlib.import_module("chdb")
+    """On import chDB starts an engine, just to ask its version. That one would read any config.xml in the working
+    folder, and fail if the temporary folder is full. So a stand-in answers, and makes way for the real extension.
+    """
+    if "chdb" in sys.modules:
         return
-    chdb: Any = importlib.util.module_from_spec(spec)
-    # Importing the real extension replaces this stand-in.
-    chdb._chdb = SimpleNamespace(
-        connect=lambda: importlib.import_module("chdb._chdb").connect(f":memory:?config-file={_CONFIG}")
-    )
-    sys.modules["chdb"] = chdb
+
+    def connect() -> SimpleNamespace:
+        del sys.modules["chdb._chdb"]
+        importlib.import_module("chdb._chdb")
+        return SimpleNamespace(query=lambda *_: SimpleNamespace(bytes=bytes), close=lambda: None)
+
+    stand_in: Any = SimpleNamespace(connect=connect, __spec__=None)
+    sys.modules["chdb._chdb"] = stand_in
     try:
-        spec.loader.exec_module(chdb)
+        importlib.import_module("chdb")
     except BaseException:
-        del sys.modules["chdb"]
+        sys.modules.pop("chdb._chdb", None)
         raise
 
 
