@@ -16,7 +16,10 @@ ALTER TABLE _attempts
             has(flags, 'lost') OR has(flags, 'end_unknown'), 2, 0
         ),
         sum_stages
-    );
+    ),
+    -- Rows from an older fold would lose to the stored ones, and their new events go unseen. So a consumer that was left
+    -- running fails here, and acknowledges nothing.
+    ADD CONSTRAINT IF NOT EXISTS upgrade_lifecycle_for_fold_2 CHECK bitShiftRight(version, 32) >= 2;
 
 -- What the store remembers about itself: which views it has, and work that has begun and must be finished. The last
 -- value of a key stands, and an empty one removes the key.

@@ -74,7 +74,7 @@ def find_lost(
 
 def close_lost(settings: Settings, lost: Lost) -> None:
     """Append the ends. Doing so twice changes nothing."""
-    with open_sink(settings) as sink:
+    with open_sink(settings, journal_as="close-lost") as sink:
         batches = (lost.ends[start : start + _BATCH] for start in range(0, len(lost.ends), _BATCH))
         rejects = [reject for batch in batches for reject in sink.write(batch)]
     if rejects:

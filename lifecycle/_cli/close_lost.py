@@ -32,7 +32,7 @@ def close_lost_command(
     replaces that one, and a later state opens it again. Choose a time longer than anything really waits or runs.
     """
     settings = current_settings()
-    with open_store(settings) as store:
+    with open_store(settings, to_write=yes) as store:
         lost = find_lost(store, older_than_s, system, pool, kind)
     print_table(lost.table, format_)
     attempts = count(len(lost.ends), "attempt")

@@ -29,7 +29,7 @@ def export_command(ids: tuple[str, ...], kind: str | None, all_: bool, filters: 
     """
     given = {name: value for name, value in {"ids": ids, "kind": kind, **vars(filters)}.items() if value}
     selection = Selection(again=all_ or bool(given), **given)
-    with open_store(current_settings()) as store:
+    with open_store(current_settings(), to_write=True) as store:
         exporter = Exporter(store)
         missing = selection.missing_ids(store)
         total = selection.count(store)

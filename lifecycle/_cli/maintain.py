@@ -9,6 +9,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 from datetime import datetime
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO
@@ -56,7 +57,7 @@ def dump_command(
 def rebuild_command() -> None:
     """Try the rejects again, and fold every entity anew from its events. Other commands keep working meanwhile."""
     expect_batches()
-    with open_store(current_settings()) as store, progress("Folding", "entities") as advance:
+    with open_store(current_settings(), to_write=True) as store, progress("Folding", "entities") as advance:
         rebuilt = maintenance.rebuild(store, advance)
     say(f"Folded {count(rebuilt.entities, 'entity', 'entities')}; {count(rebuilt.recovered, 'reject')} became events")
 
@@ -73,7 +74,11 @@ def forget_command(system: str, yes: bool) -> None:
     settings = current_settings()
     if not system:
         raise UsageError("--system needs a name")
-    with open_store(settings) as store:
+    forget_watchers = partial(shutil.rmtree, system_folder(settings.home, system), ignore_errors=True)
+    with open_store(settings, to_write=True) as store:
+        if system in store.forgotten and not any(maintenance.totals(store, system).values()):
+            forget_watchers()
+            return
         totals = _totals_of_known(store, system)
         events, attempts, rejects = (count(totals[noun + "s"], noun) for noun in ("event", "attempt", "reject"))
         what = f"the system {system!r} ({events}, {attempts}, {rejects}) from {store.name}"
@@ -84,8 +89,7 @@ def forget_command(system: str, yes: bool) -> None:
                 say("")
         if not yes:
             raise LifecycleError("nothing was removed. To remove it without being asked, add --yes")
-        maintenance.forget(store, system)
-    shutil.rmtree(system_folder(settings.home, system), ignore_errors=True)
+        maintenance.forget(store, system, forget_watchers)
     say(f"Removed {what}")
 
 
@@ -106,14 +110,14 @@ def _opened(output: Path | None) -> Iterator[IO[bytes] | gzip.GzipFile]:
         with output.open("wb") as file:
             yield file
     else:
-        partial = output.with_name(f"{output.name}.partial")
+        draft = output.with_name(f"{output.name}.partial")
         try:
-            with partial.open("wb") as file:
+            with draft.open("wb") as file:
                 packed = output.suffix == ".gz"
                 with gzip.GzipFile("", "wb", 4, file) if packed else contextlib.nullcontext(file) as stream:
                     yield stream
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(output)
+            draft.replace(output)
         finally:
-            partial.unlink(missing_ok=True)
+            draft.unlink(missing_ok=True)

@@ -222,7 +222,7 @@ class Importer:
             summary.find_left_out(batch)
         if (batch or notes) and not self._dry_run:
             try:
-                self._sink = self._sink or self._exits.enter_context(open_sink(self._settings))
+                self._sink = self._sink or self._exits.enter_context(open_sink(self._settings, journal_as="import"))
                 over_limit = self._sink.write([*notes, *batch])
                 self._memory.note_clusters(summary.context)
             except Exception as error:

@@ -46,7 +46,8 @@ class KafkaSink:
 
 
 @contextlib.contextmanager
-def open_sink(settings: Settings) -> Iterator[Sink]:
+def open_sink(settings: Settings, journal_as: str = "") -> Iterator[Sink]:
+    """`journal_as` names a command that does not send a batch again after it was killed."""
     if settings.kafka:
         from lifecycle._kafka.producer import Producer
 
@@ -54,6 +55,11 @@ def open_sink(settings: Settings) -> Iterator[Sink]:
             yield KafkaSink(producer)
     else:
         from lifecycle._store import open_store
+        from lifecycle._store.journal import JournalledWriter
 
-        with open_store(settings, catch_up=False) as store:
-            yield StoreSink(store)
+        with open_store(settings, catch_up=False, to_write=True) as store:
+            if journal_as:
+                with contextlib.closing(JournalledWriter(store, journal_as)) as writer:
+                    yield writer
+            else:
+                yield StoreSink(store)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 from collections.abc import Callable, Iterator
 
 from lifecycle._base.settings import Settings
@@ -12,18 +13,24 @@ from .connection import Embedded, QueryError, Server
 from .database import text_set
 from .histories import Entity
 from .migrations import migrate
+from .recovery import or_caveat, recover
 from .store import Ingested, Store
 
 __all__ = ["Entity", "Ingested", "QueryError", "Store", "connect", "fold_log", "open_store", "text_set"]
 
+logger = logging.getLogger("lifecycle")
+
 
 def connect(settings: Settings, timeout_s: float | None = None) -> Store:
-    """A store with this version's tables, time-limited if asked. It needs no reconnecting after an outage."""
+    """A store with this version's tables, time-limited if asked. It needs no reconnecting after an outage.
+
+    Work that an earlier process left unfinished is finished, or else named in the store's `caveats`.
+    """
     store = Store(Server(settings.clickhouse) if settings.clickhouse else Embedded(settings.home / "store"))
     if timeout_s is not None:
         store = store.time_limited(timeout_s)
     try:
-        migrate(store)
+        recover(store, migrate(store))
     except BaseException:
         store.close()
         raise
@@ -31,11 +38,19 @@ def connect(settings: Settings, timeout_s: float | None = None) -> Store:
 
 
 @contextlib.contextmanager
-def open_store(settings: Settings, *, catch_up: bool = True) -> Iterator[Store]:
-    """The store, for one command. With `catch_up` it first takes in all that the local log holds for it."""
+def open_store(settings: Settings, *, catch_up: bool = True, to_write: bool = False) -> Iterator[Store]:
+    """The store, for one command. With `catch_up` it first takes in all that the local log holds for it.
+
+    What cannot be written now is logged as a caveat, so that questions are still answered. With `to_write` it raises.
+    """
     with contextlib.closing(connect(settings)) as store:
         if catch_up:
-            fold_log(store, settings)
+            with or_caveat(store, "The newest events wait in the local log and are left out"):
+                fold_log(store, settings)
+        for caveat, error in store.caveats.items():
+            if to_write:
+                raise error
+            logger.warning("%s", caveat)
         yield store
 
 

@@ -8,15 +8,17 @@ ENGINE = MergeTree ORDER BY version
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1;
 
 -- name: delete_rejects
-ALTER TABLE _rejects DELETE WHERE has({digests:Array(UInt64)}, digest) SETTINGS mutations_sync = 2;
+ALTER TABLE {table:Identifier} DELETE WHERE has({digests:Array(UInt64)}, digest);
 
 -- name: delete_attempts
-ALTER TABLE _attempts DELETE WHERE system = {system:String} AND kind = {kind:String} AND has({ids:Array(String)}, id)
-SETTINGS mutations_sync = 2;
+ALTER TABLE {table:Identifier} DELETE WHERE system = {system:String} AND kind = {kind:String} AND has({ids:Array(String)}, id);
+
+-- name: delete_system
+ALTER TABLE {table:Identifier} DELETE WHERE system = {system:String};
+
+-- name: cancel_deletions
+KILL MUTATION WHERE database = currentDatabase() AND table = {table:String};
 
 -- name: restore_activity
 INSERT INTO _activity
-SELECT system, toStartOfHour(time) AS hour, min(time), max(time) FROM _events GROUP BY system, hour;
-
--- name: delete_system
-ALTER TABLE {table:Identifier} DELETE WHERE system = {system:String} SETTINGS mutations_sync = 2;
+SELECT system, toStartOfHour(time) AS hour, min(time), max(time) FROM _events WHERE $entities GROUP BY system, hour;

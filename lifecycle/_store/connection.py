@@ -7,6 +7,7 @@ import os
 import re
 import threading
 from collections.abc import Iterator, Mapping
+from datetime import tzinfo
 from pathlib import Path
 from typing import Any, Protocol
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -19,6 +20,7 @@ from urllib3.exceptions import HTTPError
 
 from lifecycle._base.errors import LifecycleError, Unavailable, UsageError
 
+from .disk import DiskFull
 from .embedded import ENGINE
 
 OLDEST_SERVER = "25.8"
@@ -26,7 +28,16 @@ OLDEST_SERVER = "25.8"
 _URL_FORM = "http[s]://user:password@host:port/database"
 _TLS_OPTIONS = ("ca_cert", "client_cert", "client_cert_key", "verify", "server_host_name")
 _DENIED = {192, 193, 194, 516}
+_READ_ONLY = 164
 _UNKNOWN_DATABASE = 81
+_NO_SPACE = re.compile(r"NOT_ENOUGH_SPACE|No space left on device|Disk quota exceeded")
+# A replicated table drops a block that it has seen before, even if `forget` has deleted its rows since. Newer servers
+# heed only the last two settings, which older ones do not have.
+_KEEP_REPEATED_BLOCKS = {
+    "insert_deduplicate": 0,
+    "deduplicate_insert": "disable",
+    "deduplicate_insert_select": "disable",
+}
 # Out of memory, disk or threads, too many parts or queries, a replica that is read-only, behind or without quorum.
 _PASSING = {202, 209, 210, 241, 242, 243, 252, 285, 286, 289, 319, 394, 439, 999}
 
@@ -39,9 +50,17 @@ class QueryError(LifecycleError):
         self.code = code
 
 
+class ReadOnly(QueryError):
+    """A write by a user who may only read."""
+
+
 class Connection(Protocol):
     name: str
     """For messages. It holds no password."""
+    folder: Path | None
+    """Of an embedded store."""
+    fixed_zone: tzinfo | None
+    """The server's time zone, once it is known that the user may change no setting."""
 
     def client(self, settings: Mapping[str, Any], timeout_s: float | None) -> contextlib.AbstractContextManager[Client]:
         """A client with these settings, for one statement."""
@@ -53,6 +72,8 @@ class Connection(Protocol):
 class Embedded:
     def __init__(self, folder: Path) -> None:
         self._folder = Path(os.path.realpath(folder))
+        self.folder: Path | None = self._folder
+        self.fixed_zone: tzinfo | None = None
         self.name = f"the embedded store in {folder}"
         if "?" in str(self._folder):
             raise UsageError(f"the embedded store cannot be kept in {folder}: choose a home without '?' in its path")
@@ -64,12 +85,12 @@ class Embedded:
             with ENGINE.client(self._folder, settings, timeout_s) as client:
                 opened = True
                 yield client
-        except ClickHouseError as error:
-            if opened and _code(error) not in _PASSING:
+        except (ClickHouseError, OSError) as error:
+            if _NO_SPACE.search(str(error)):
+                raise DiskFull(self.name) from None
+            if opened and isinstance(error, ClickHouseError) and _code(error) not in _PASSING:
                 raise QueryError(_cause(error), _code(error)) from None
             raise Unavailable(f"cannot use {self.name}: {_cause(error)}") from None
-        except OSError as error:
-            raise Unavailable(f"cannot use {self.name}: {error}") from None
 
     def close(self) -> None:
         ENGINE.release()
@@ -101,6 +122,8 @@ class Server:
         self._settings = {"wait_end_of_query": 1, **options}
         self._clients: dict[str, Client] = {}
         self._lock = threading.Lock()
+        self.folder: Path | None = None
+        self.fixed_zone: tzinfo | None = None
         self.name = f"ClickHouse at {parts.scheme}://{self._arguments['host']}:{port}/{self._database}"
 
     @contextlib.contextmanager
@@ -114,7 +137,7 @@ class Server:
                     client = self._clients.setdefault(key, client)
             yield client
         except (ClickHouseError, HTTPError, OSError) as error:
-            raise self._translate(error) from None
+            raise self._translate(error, settings) from None
 
     def close(self) -> None:
         with self._lock:
@@ -141,20 +164,36 @@ class Server:
                 )
             return client
 
-        arguments = {"database": self._database, "settings": {**self._settings, **settings}}
         try:
-            return connect(**arguments)
+            client = connect(database=self._database)
         except ClickHouseError as error:
             if _code(error) != _UNKNOWN_DATABASE:
                 raise
-        with connect() as client:
-            client.command(f"CREATE DATABASE IF NOT EXISTS {quote_identifier(self._database)}")
-        return connect(**arguments)
+            with connect() as client:
+                client.command(f"CREATE DATABASE IF NOT EXISTS {quote_identifier(self._database)}")
+            client = connect(database=self._database)
+        self._configure(client, settings)
+        return client
 
-    def _translate(self, error: Exception) -> LifecycleError:
+    def _configure(self, client: Client, settings: Mapping[str, Any]) -> None:
+        """A read-only user gets only the settings that the server lets it change."""
+        known = client.server_settings
+        level = known["readonly"].value
+        if level == "1":
+            self.fixed_zone = client.server_tz
+        keeping = {name: value for name, value in _KEEP_REPEATED_BLOCKS.items() if name in known}
+        for name, value in {**keeping, **self._settings, **settings}.items():
+            if level == "0" or name not in known or not known[name].readonly:
+                client.set_client_setting(name, value)
+
+    def _translate(self, error: Exception, settings: Mapping[str, Any]) -> LifecycleError:
         code, cause = _code(error), _cause(error)
         if code in _DENIED:
             return LifecycleError(f"{self.name} refused the user {self._arguments['username']}: wrong name or password")
+        if _NO_SPACE.search(str(error)):
+            return DiskFull(self.name)
+        if code == _READ_ONLY and "readonly" not in settings:
+            return ReadOnly(f"the user {self._arguments['username']} may only read {self.name}", code)
         if code is not None and code not in _PASSING:
             return QueryError(cause, code)
         if isinstance(error, OperationalError) and error.__cause__ is not None:

@@ -8,16 +8,17 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any, Self
 
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 
 from lifecycle._base.errors import Unavailable
 from lifecycle._base.sql import named_queries
 from lifecycle._base.table import Table
 
+from .answers import to_table
 from .connection import Connection, QueryError
+from .disk import DiskFull, has_room
 
 SQL = named_queries("lifecycle.queries", "internal/store.sql")
-CHANGES = named_queries(__package__, "changes.sql")
 
 _SETTINGS = {
     "async_insert": 0,
@@ -40,7 +41,7 @@ class Database:
         self._connection = connection
         self._settings: dict[str, Any] = dict(_SETTINGS)
         self._timeout_s: float | None = None
-        self.name = connection.name
+        self.name, self.folder = connection.name, connection.folder
 
     def read_only(self) -> Self:
         """The same store, where ClickHouse refuses any statement that writes. For SQL that a user wrote."""
@@ -63,7 +64,7 @@ class Database:
         Bind a datetime to `DateTime64(6, 'UTC')`. Time columns come back as datetimes, and times inside arrays as
         RFC 3339 text. NaN comes back as None.
         """
-        return _to_table(self.raw(sql, params, "JSONCompact"))
+        return to_table(self.raw(sql, params, "JSONCompact"), self._connection.fixed_zone)
 
     def value(self, sql: str, params: Mapping[str, Any] | None = None) -> Any:
         """The one value that a SELECT gives."""
@@ -75,7 +76,10 @@ class Database:
         used = {name: _bound(value) for name, value in (params or {}).items() if re.search(rf"{{\s*{name}\s*:", sql)}
         try:
             with self._connection.client(self._settings, self._timeout_s) as client:
+                if self._connection.fixed_zone and "readonly" not in self._settings:
+                    sql = re.sub(r"\nSETTINGS [^\n]*\s*$", "", sql)
                 if format_ is None:
+                    self.require_room()
                     client.command(sql, used or None)
                     return b""
                 return client.raw_query(sql.rstrip().rstrip(";"), used or None, fmt=format_)
@@ -92,6 +96,11 @@ class Database:
         if lines:
             with self._connection.client(self._settings, self._timeout_s) as client:
                 client.raw_insert(table, list(columns), b"\n".join(lines) + b"\n", fmt=format_)
+
+    def require_room(self, size_bytes: int = 0) -> None:
+        """Before an insert the engine makes sure of that itself, but not before other changes."""
+        if self.folder and not has_room(self.folder, size_bytes):
+            raise DiskFull(self.name)
 
     def remember(self, key: str, value: str) -> None:
         """Set a key of the table `_state`. An empty value removes it."""
@@ -116,17 +125,3 @@ def _bound(value: Any) -> Any:
     if isinstance(value, list):
         return [_bound(item) for item in value]
     return value
-
-
-def _to_table(output: bytes) -> Table:
-    try:
-        answer = from_json(output)
-        columns, data = [column["name"] for column in answer["meta"]], answer["data"]
-    except (ValueError, KeyError, TypeError):
-        raise QueryError("the statement gave no table: it must be one SELECT, with no FORMAT clause", None) from None
-    for index, column in enumerate(answer["meta"]):
-        if re.match(r"(LowCardinality\(|Nullable\(|SimpleAggregateFunction\(\w+, )*DateTime", column["type"]):
-            for row in data:
-                if row[index] is not None:
-                    row[index] = datetime.fromisoformat(row[index])
-    return Table(columns, [dict(zip(columns, row, strict=True)) for row in data])

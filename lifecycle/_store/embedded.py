@@ -25,6 +25,8 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from lifecycle._base.errors import Unavailable
 
+from .disk import mend
+
 if TYPE_CHECKING:
     from clickhouse_connect.driver import Client
 
@@ -95,7 +97,10 @@ class _Engine:
         folder.mkdir(parents=True, exist_ok=True)
         # Leave the process that asked for the engine time to take it.
         time.sleep(max(0.0, self._yielded_at + 3 * _POLL_S - time.monotonic()))
-        self._held.callback(_take_lock(folder, deadline).release)
+        with contextlib.ExitStack() as held:
+            held.callback(_take_lock(folder, deadline).release)
+            mend(folder)
+            self._held = held.pop_all()
         self._folder = folder
         self._opened_at = self._used_at = time.monotonic()
         if self._keeper is None:

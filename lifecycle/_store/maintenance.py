@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from lifecycle._base.errors import Unavailable
 from lifecycle._base.sql import named_queries
 from lifecycle._wire.rejects import Reject, from_line
 from lifecycle.events import Event
 
-from .database import CHANGES
+from .deleting import delete, require_room_to_delete
 from .histories import Entity, entity_filter, read_lines
+from .journal import Entry, Unfolded
+from .schema import CHANGES
 from .store import Store
 
 SQL = named_queries("lifecycle.queries", "internal/maintenance.sql")
 
+_FOLLOWING_FROM_EVENTS = ("_attempts", "_exported", "_large_entities", "_activity")
 # The truth first, so that what an interrupted run leaves behind can never be folded into rows again.
-_TABLES = ("_events", "_attempts", "_exported", "_large_entities", "_rejects", "_activity")
+_OF_A_SYSTEM = ("_events", "_rejects", *_FOLLOWING_FROM_EVENTS)
 _PAGE_BYTES = 32 * 2**20
 _PER_MUTATION = 100
 
@@ -69,36 +73,84 @@ def stored_rejects(store: Store, system: str = "") -> Iterator[tuple[int, Reject
 
 def rebuild(store: Store, advance: Callable[[int], None] = lambda _: None) -> Rebuilt:
     """Try the rejects again, and fold every entity anew. The tables stay whole and readable meanwhile."""
-    recovered = _retry_rejects(store)
-    started = store.value(SQL["now"])
-    entities = 0
-    for page in _entity_pages(store, ""):
+    entry = Entry(store, "rebuild", retry_rejects=True)
+    try:
+        return fold_anew(store, entry, advance)
+    except KeyboardInterrupt:
+        entry.remove()
+        raise
+
+
+def fold_anew(store: Store, entry: Entry, advance: Callable[[int], None] = lambda _: None) -> Rebuilt:
+    """From where the entry says that it had come to. What was exported stays on record, so no span is sent again."""
+    entities = recovered = 0
+    if "started" not in entry.details:
+        entry.write()
+        for row in store.query(SQL["systems_without_events"]).rows:
+            for table in _FOLLOWING_FROM_EVENTS:
+                delete(store, "delete_system", table, row)
+        if entry.details.get("retry_rejects"):
+            recovered = _retry_rejects(store)
+        entry.write(started=store.value(SQL["now"]).isoformat(), after=("", "", ""))
+    for page in _entity_pages(store, "", tuple(entry.details["after"])):
         if page[0][1] != "pool":
             entities += store.refold(set(page))
+            entry.write(after=page[-1])
             advance(len(page))
-    # Rows that the fold did not replace have no events behind them, or claim more than there are.
-    stale = sorted(tuple(row.values()) for row in store.query(SQL["not_refolded"], {"time": started}).rows)
-    for (system, kind), group in groupby(stale, key=lambda entity: entity[:2]):
-        for part in _slices(list(group), _PER_MUTATION):
-            store.raw(
-                CHANGES["delete_attempts"], {"system": system, "kind": kind, "ids": [entity[2] for entity in part]}
-            )
-            store.refold(set(part))
-    store.raw(CHANGES["restore_activity"])
+    _replace_stale(store, datetime.fromisoformat(entry.details["started"]))
+    store.raw(CHANGES["restore_activity"].replace("$entities", "1"))
+    entry.remove()
     return Rebuilt(entities, recovered)
 
 
-def forget(store: Store, system: str) -> None:
-    for table in _TABLES:
-        store.raw(CHANGES["delete_system"], {"table": table, "system": system})
+def settle(store: Store, entities: Collection[Entity]) -> None:
+    """Make all that follows from these entities' events agree with them."""
+    if entities:
+        store.refold({entity for entity in entities if entity[1] != "pool"})
+        store.raw(entity_filter(CHANGES["restore_activity"], entities))
 
 
-def _entity_pages(store: Store, system: str) -> Iterator[list[Entity]]:
+def forget(store: Store, system: str, begun: Callable[[], object] = lambda: None) -> None:
+    """Once it has `begun`, the next command finishes it if this one cannot."""
+    for table in _OF_A_SYSTEM:
+        require_room_to_delete(store, table)
+    entry = Entry(store, "forget", system)
+    entry.write()
+    begun()
+    try:
+        finish_forgetting(store, entry)
+    except Unavailable as error:
+        raise Unavailable(f"{error}. The system is partly removed, and the next command will finish that") from None
+
+
+def finish_forgetting(store: Store, entry: Entry) -> None:
+    for table in _OF_A_SYSTEM:
+        delete(store, "delete_system", table, {"system": entry.subject})
+    entry.remove()
+
+
+def _replace_stale(store: Store, started: datetime) -> None:
+    """Rows that the fold did not replace have no events behind them, or claim more than there are."""
+    stale = sorted(tuple(row.values()) for row in store.query(SQL["not_refolded"], {"time": started}).rows)
+    entry = Unfolded.new(store, "rebuild")
+    for (system, kind), group in groupby(stale, key=lambda entity: entity[:2]):
+        for part in _slices(list(group), _PER_MUTATION):
+            entry.name(part)
+            ids = [entity[2] for entity in part]
+            delete(store, "delete_attempts", "_attempts", {"system": system, "kind": kind, "ids": ids})
+            store.refold(set(part))
+    if stale:
+        entry.remove()
+
+
+def _entity_pages(store: Store, system: str, past: Entity = ("", "", "")) -> Iterator[list[Entity]]:
     """Each page is of one system and one kind."""
     for group in store.query(SQL["systems_and_kinds"], {"system": system}).rows:
-        after = ""
+        if (place := (group["system"], group["kind"])) < past[:2]:
+            continue
+        after = past[2] if place == past[:2] else ""
         while rows := store.query(SQL["next_ids"], {**group, "after": after}).rows:
-            yield [(group["system"], group["kind"], row["id"]) for row in rows]
+            yield [(*place, row["id"]) for row in rows]
             after = rows[-1]["id"]
 
 
@@ -128,7 +180,7 @@ def _retry_rejects(store: Store) -> int:
             store_valid()
     store_valid()
     for part in _slices(recovered, 50 * _PER_MUTATION):
-        store.raw(CHANGES["delete_rejects"], {"digests": part})
+        delete(store, "delete_rejects", "_rejects", {"digests": part})
     return len(recovered)
 
 

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import re
-from importlib import resources
-
 from lifecycle._base.errors import LifecycleError
-from lifecycle._base.sql import read_sql
 
-from .connection import QueryError
-from .database import CHANGES, SQL, Database
+from .connection import QueryError, ReadOnly
+from .database import SQL, Database
+from .disk import MENDED
+from .schema import CHANGES, migration_files, statements
 from .views import update_views
 
-_PACKAGE = "lifecycle.schemas"
 _UNKNOWN_TABLE = 60
 
 
@@ -21,7 +18,7 @@ def migrate(database: Database) -> dict[str, str]:
 
     Refuses a store that a newer version has migrated, and a database that is not ours.
     """
-    files = {int(file.name[:4]): file.name for file in resources.files(_PACKAGE).iterdir() if file.name[:4].isdigit()}
+    files = migration_files()
     try:
         current, state = database.query(SQL["state"]).rows[0].values()
     except QueryError as error:
@@ -33,13 +30,25 @@ def migrate(database: Database) -> dict[str, str]:
             f"{database.name} was written by a newer lifecycle (its tables are at version {current}, and this one "
             f"knows {max(files)}): install the newer version from the project's repository. Nothing was changed"
         )
-    for version in sorted(version for version in files if version > current):
-        for statement in re.split(r";$", read_sql(_PACKAGE, files[version]), flags=re.MULTILINE):
-            if statement.strip():
-                database.raw(statement)
-        database.insert("_migrations", ("version", "name"), [(version, files[version])])
-    # A view fixes its columns when it is made, so new tables need new views.
-    update_views(database, state.get("views"), force=current < max(files))
+    mended = database.folder / MENDED if database.folder and (database.folder / MENDED).exists() else None
+    try:
+        for version, name in files.items():
+            if version > current or mended:
+                for statement in statements(name):
+                    database.raw(statement)
+            if version > current:
+                database.insert("_migrations", ("version", "name"), [(version, name)])
+        # A view fixes its columns when it is made, so new tables need new views.
+        update_views(database, state.get("views"), force=current < max(files) or bool(mended))
+    except ReadOnly as error:
+        raise LifecycleError(
+            f"{error}, and its tables are not yet this version's: run `lifecycle status` once as a user who may write"
+        ) from None
+    if mended:
+        # While a definition was lost, the tables that follow from the events may have fallen behind.
+        database.remember("fold", "")
+        state.pop("fold", None)
+        mended.unlink(missing_ok=True)
     return dict(state)
 
 

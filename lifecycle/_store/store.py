@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 from typing import NamedTuple
 
+from lifecycle._base.errors import LifecycleError
 from lifecycle._wire.rejects import Reject, bounded, oversized
 from lifecycle.events import Event, InvalidEvent
 from lifecycle.fold import _Fact
 
 from . import limits
+from .connection import Connection
 from .database import Database
 from .histories import Entity, Facts, read_histories, read_lines, whole_histories
 from .rows import ATTEMPT_COLUMNS, attempt_rows
@@ -73,12 +75,24 @@ class _Folded(NamedTuple):
 
 
 class Store(Database):
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection)
+        # The copies that `time_limited` makes share these.
+        self.caveats: dict[str, LifecycleError] = {}
+        """What is wrong with the answers, as sentences, each with the error that stops it from being put right."""
+        self.forgotten: set[str] = set()
+        """The systems whose removal was finished on opening."""
+        self.before_writing: list[Callable[[], None]] = []
+        """Earlier work that must be finished first: an unfinished `forget` would take new events with it."""
+
     def ingest(self, items: Iterable[Event | _Fact | Reject]) -> Ingested:
         """Store one batch and fold what it touches. All is on disk on return; after a failure, send it again.
 
         Writers need no lock. Each reads after its own insert, so the last to insert sees every event of an entity,
         and its rows carry the highest version.
         """
+        for finish in self.before_writing.copy():
+            finish()
         stream = iter(items)
         part = _Slice(islice(stream, _SLICE_ITEMS))
         if part.size < _SLICE_ITEMS:

@@ -23,3 +23,13 @@ SELECT DISTINCT system, kind, id FROM _large_entities;
 
 -- name: identity
 SELECT min(toString(uuid)) FROM _migrations WHERE version = 1;
+
+-- name: has_rows
+SELECT (SELECT count() FROM _events) + (SELECT count() FROM _attempts) > 0;
+
+-- name: largest_part
+SELECT max(bytes_on_disk) FROM system.parts WHERE database = currentDatabase() AND table = {table:String} AND active;
+
+-- name: pending_deletions
+SELECT count() AS count, max(latest_fail_reason) AS failure FROM system.mutations
+WHERE database = currentDatabase() AND table = {table:String} AND NOT is_done;

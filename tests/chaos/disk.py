@@ -6,9 +6,9 @@ import subprocess
 
 
 @contextlib.contextmanager
-def small_disk(folder):
+def small_disk(folder, size="128m"):
     """Mount a tmpfs on the folder, and yield whether that was allowed."""
-    command = ["mount", "-t", "tmpfs", "-o", "size=128m", "lifecycle-chaos", folder]
+    command = ["mount", "-t", "tmpfs", "-o", f"size={size}", "lifecycle-chaos", folder]
     try:
         subprocess.run(command, check=True, capture_output=True)
     except (OSError, subprocess.CalledProcessError):

@@ -30,7 +30,10 @@ _CONFIG = """<clickhouse>
 """
 # The engine runs its own query as `default`, which therefore can have no password.
 _USERS = """<clickhouse>
-  <profiles><default/><reader><readonly>1</readonly></reader></profiles>
+  <profiles>
+    <default/>
+    <reader><readonly>1</readonly><session_timezone>Asia/Kathmandu</session_timezone></reader>
+  </profiles>
   <quotas><default/></quotas>
   <users>
     <default><password/><networks><ip>{host}</ip></networks><profile>default</profile></default>
@@ -60,7 +63,7 @@ def fetch_engine(version):
 
 
 class ClickHouse(Server):
-    """Besides `user` there is the user `reader`, who has `readonly = 1` and the same password."""
+    """Besides `user` there is the user `reader`, who has `readonly = 1`, an odd time zone and the same password."""
 
     def __init__(self, folder, user="lifecycle", password=None):
         super().__init__(folder)
