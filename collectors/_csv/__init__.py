@@ -43,13 +43,14 @@ def _table(source: Source, context: Context, numbering: Numbering) -> Iterator[E
     doubts.check(columns, context)
     columns.describe(context)
     reader = RowReader(columns, context)
-    others = {name: column_key(name) for name in columns.unused if columns.wide}
+    unused = [(name, column_key(name)) for name in columns.unused if columns.wide]
 
     def convert(row: Record[dict[str, str]]) -> list[Event]:
         events, number = reader.events(row.value)
         if events[0].kind in ("worker", "resource"):  # one that comes back is still the same attempt
             return events
-        numbering.add(events, number, {name: row.value[key] for name, key in others.items()}, is_wide=columns.wide)
+        others = "".join([f"{name}={row.value[key]}\0" for name, key in unused]) if unused else ""
+        numbering.add(events, number, others, is_wide=columns.wide)
         return []
 
     return context.convert(source.rows(columns.header, delimiter=context.options["delimiter"]), convert)

@@ -5,20 +5,19 @@ That needs each id's rows in order of time, whatever their order in the files, s
 
 from __future__ import annotations
 
-import json
 import sqlite3
 from bisect import bisect, insort
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from lifecycle.events import Event, parse_event
 
 from .. import ENDS, MAX_SKEW, AttemptNumbers, Context, Extent, KnownAttempt, LifecycleError, Record, Reject, rfc3339
-from .runs import Row, Run, of_attempts, of_changes, scope
+from .runs import Row, Run, of_attempts, of_changes, order, scope
 
 PASS_MARK = "@"
 """Ends the id of a loop whose passes have none. Each pass gets its start time after it."""
@@ -49,12 +48,10 @@ class Numbering:
         with _disk_faults(), self._database:
             yield
 
-    def add(self, events: list[Event], number: int | None, others: dict[str, str], *, is_wide: bool) -> None:
+    def add(self, events: list[Event], number: int | None, others: str, *, is_wide: bool) -> None:
         """Raises InvalidEvent if one is too large."""
         row = events[0].id, b"\n".join(event.canonical() for event in events), number, len(self._extents) - 1
-        self._database.execute(
-            "INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?)", (*row, json.dumps(others) if others else "", is_wide)
-        )
+        self._database.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?)", (*row, others, is_wide))
 
     def events(self) -> Iterator[Event | Reject]:
         batch: dict[str, list[_Saved]] = {}
@@ -97,15 +94,20 @@ class Numbering:
 
     def _of_batch(self, batch: dict[str, list[_Saved]]) -> Iterator[Event | Reject]:
         for id, stored in self._stored(batch).items():
-            rows = [Row(list(map(parse_event, saved[0].split(b"\n"))), *saved[1:4]) for saved in batch[id]]
+            rows = [Row(list(map(parse_event, saved[0].split(b"\n"))), *saved[1:]) for saved in batch[id]]
             attempts = [
                 list(events)
                 for job in stored
                 for _, events in groupby(sorted(job, key=lambda event: event.attempt), key=lambda event: event.attempt)
             ]
+            if not stored and not self._is_many_passes(id) and (events := _as_they_are(rows)):
+                for file in {row.file for row in rows}:
+                    self._extents[file].add(events[0].time, events[-1].time if events[-1].state in ENDS else None)
+                yield from events
+                continue
             if any(row.events[0].time == NO_TIME for row in rows):
                 yield from self._stamp_ends(id, rows, attempts)
-            runs = (of_attempts if all(saved[4] for saved in batch[id]) else of_changes)(rows, attempts, self._context)
+            runs = (of_attempts if all(row.is_wide for row in rows) else of_changes)(rows, attempts, self._context)
             if self._is_many_passes(id):
                 for events in (run.events for run in runs):
                     yield from (event.model_copy(update={"id": id + rfc3339(events[0].time)}) for event in events)
@@ -134,6 +136,18 @@ class Numbering:
                 rows.remove(row)
                 cause = "it ends with no time, and no row before that has one"
                 yield self._context.reject(Record({"id": id, "state": event.state}, f"the rows of {id}"), cause)
+
+
+def _as_they_are(rows: list[Row]) -> list[Event]:
+    """Most ids have one attempt, whose events go from state to state in order. Those need no sorting out."""
+    events = [event for row in rows for event in row.events]
+    if events[0].time == NO_TIME or (len(rows) > 1 and (any(row.is_wide for row in rows) or scope(events))):
+        return []
+    for before, after in pairwise(events):
+        in_order = before.time <= after.time and order(before) < order(after) and before.state not in ENDS
+        if not in_order or before.attempt != after.attempt:
+            return []
+    return events
 
 
 class _Try(NamedTuple):

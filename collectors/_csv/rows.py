@@ -15,7 +15,7 @@ from .attempts import NO_TIME, PASS_MARK
 from .layout import EMPTY, Layout
 from .words import Meaning
 
-_COPIED = ("id", "reason", "name", "pool", "group_id", "host", "url", "parent")
+_COPIED = frozenset({"id", "reason", "name", "pool", "group_id", "host", "url", "parent"})
 _NO_VALUE = EMPTY | {"na", "nat", "none"}  # but a pool may be called NA
 _MAX_REMEMBERED = 50_000
 _MAX_COUNT = 2**31 - 1
@@ -31,16 +31,19 @@ class RowReader:
         self._states = STATES[self._kind]
         self._end = "completed" if "completed" in self._states else "stopped"
         self._meanings = words.meanings(context.options)
-        self._constants = dict(context.options["set"])
+        given = dict(context.options["set"])
+        self._constants = {field: value for field, value in given.items() if value.lower() not in EMPTY}
         self._keys = layout.fields | layout.times
         self._names = {field: layout.name(keys) for field, keys in self._keys.items()}
         self._units_s = {field: columns.unit_s(self._names.get(field, "")) or 1 for field in ("duration", "wait")}
         self._zones = {field: columns.zone(name) for field, name in self._names.items()}
         self._borrow_day = {state for state in layout.times if layout.shares_day(state)}
-        self._empty = {
-            field: EMPTY if field in _COPIED else _NO_VALUE - self._meanings.keys()
-            for field in (*self._keys, *self._constants)
-        }
+        # Each field with its column, unless it joins several, and the cells that say nothing.
+        self._columns = [
+            (field, keys[0] * (len(keys) == 1), EMPTY if field in _COPIED else _NO_VALUE - self._meanings.keys())
+            for field, keys in self._keys.items()
+            if field not in given
+        ]
         # pandas writes 17 as 17.0 in a column that has a gap.
         ids = [key for field in ("id", "needs", "parent", "group_id") for key in layout.fields.get(field, ())]
         self._floats = [key for key in (*ids, *layout.run) if layout.sample.has_only(key, r"\d+\.0")]
@@ -52,21 +55,23 @@ class RowReader:
         if self._floats:
             row = row | {key: row[key].removesuffix(".0") for key in self._floats}
         cells = {
-            field: (row[keys[0]] if len(keys) == 1 else self._joined(row, field)).replace("\xa0", " ").strip()
-            for field, keys in self._keys.items()
+            field: cell
+            for field, key, empty in self._columns
+            if (cell := (row[key] if key else self._joined(row, field)).replace("\xa0", " ")).lower() not in empty
         }
         cells |= self._constants
-        cells = {field: cell for field, cell in cells.items() if cell.lower() not in self._empty[field]}
-        self._context.cluster(cells.get("cluster", ""))
+        if "cluster" in cells:
+            self._context.cluster(cells["cluster"])
         changes = self._wide(cells) if self._layout.wide else self._long(cells)
         if self._kind == "loop" and "id" not in cells:
             start = rfc3339(changes[0]["time"]) if self._layout.wide else ""
             cells["id"] = cells.get("name", "loop")[:900] + PASS_MARK + start
-        described, number = self._described(row, cells), self._cell(cells, "attempt", self._count)
-        number = None if number is None else number + 1 - self._first_attempt or None
+        described, number = self._described(row, cells), None
+        if "attempt" in cells and (stated := self._cell(cells, "attempt", self._count)) is not None:
+            number = described["attempt"] = stated + 1 - self._first_attempt or None
         events = []
         for change in changes:
-            event = self._context.event(attempt=number, **described | change)
+            event = self._context.event(**described | change)
             if isinstance(event, Reject):
                 raise ValueError(event.cause)
             events.append(event)
@@ -102,7 +107,7 @@ class RowReader:
         return [{"time": time, "state": means.state, **change}]
 
     def _wide(self, cells: Cells) -> list[Fields]:
-        now, result = (self._cell(cells, field, self._meaning) for field in ("state", "outcome"))
+        now, result = self._cell(cells, "state", self._meaning), self._cell(cells, "outcome", self._meaning)
         times, odd = self._times(cells)
         said = now or (result if result and result.state in ENDS else None)
         ended = said.state in ENDS if said else bool((times.keys() | odd) & ENDS)
@@ -114,7 +119,7 @@ class RowReader:
         if ends and not ended:
             self._context.remark("the state is no end, so the end time was left out", counting="row")
         gone = max(ends.values(), default=None) if ended else None
-        if not waiting:
+        if not waiting and ("wait" in cells or "duration" in cells):
             gone = self._use_lengths(cells, times, gone, ended)
         self._drop_late_waits(times)
 
@@ -259,25 +264,32 @@ class RowReader:
     def _meaning(self, word: str) -> Meaning:
         if not word:
             raise ValueError("the state is empty")
-        if (means := self._meanings.get(column_key(word))) is None:
+        if (means := self._meanings.get(word) or self._meanings.get(column_key(word))) is None:
             # Not in quotes, so that the summary lists each word.
             raise ValueError(f"unknown state {word:.60}; say what it means with --state WORD=STATE")
         return means
 
     def _described(self, row: dict[str, str], cells: Cells) -> Fields:
-        described: Fields = {field: cells[field] for field in _COPIED if field in cells}
-        if re.fullmatch(r"\d[.,]\d+E\+\d+", described.get("id", "")):
+        layout = self._layout
+        described: Fields = {field: cells[field] for field in cells.keys() & _COPIED}
+        described["kind"] = self._kind
+        if "E+" in cells.get("id", "") and re.fullmatch(r"\d[.,]\d+E\+\d+", cells["id"]):
             raise ValueError(f"the id {cells['id']!r} was rounded by a spreadsheet; save that column as text")
         if "needs" in cells:
             described["needs"] = re.findall(r"""[^\s,;|\[\]"']+""", cells["needs"]) or None
-        attrs = {name: row[key] for name, key in self._layout.attrs.items()} | {"cluster": cells.get("cluster", "")}
-        # Taskcluster's small `run_id` counts attempts, and Airflow's `map_index` is -1 where there is none.
-        run = [row[key] for key in self._layout.run if not (key == "runid" and re.fullmatch(r"\d\d?", row[key]))]
-        attrs.setdefault("run", "/".join(cell for cell in run if cell.lower() not in EMPTY and cell != "-1"))
-        slots, deadline = self._cell(cells, "slots", self._count), self._cell(cells, "deadline", self._time, "deadline")
-        if slots is None and "slots" in self._keys and self._layout.wide and self._kind == "job":
+        if layout.attrs or layout.run or "cluster" in cells:
+            attrs = {name: row[key] for name, key in layout.attrs.items()} | {"cluster": cells.get("cluster", "")}
+            # Taskcluster's small `run_id` counts attempts, and Airflow's `map_index` is -1 where there is none.
+            run = [row[key] for key in layout.run if not (key == "runid" and re.fullmatch(r"\d\d?", row[key]))]
+            attrs.setdefault("run", "/".join(cell for cell in run if cell.lower() not in EMPTY and cell != "-1"))
+            described["attrs"] = attrs
+        if "deadline" in cells:
+            described["deadline"] = self._cell(cells, "deadline", self._time, "deadline")
+        if "slots" in cells:
+            described["slots"] = self._cell(cells, "slots", self._count)
+        if "slots" in self._keys and described.get("slots") is None and layout.wide and self._kind == "job":
             self._context.remark(f"no number in {self._names['slots']}, so counted as 1 slot", counting="row")
-        return described | {"kind": self._kind, "attrs": attrs, "slots": slots, "deadline": deadline}
+        return described
 
 
 def _outcome(result: Meaning | None) -> str | None:

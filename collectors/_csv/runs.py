@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from itertools import groupby
+from itertools import groupby, zip_longest
 from typing import NamedTuple
 
 from lifecycle.events import Event
@@ -27,7 +26,8 @@ class Row(NamedTuple):
     """The attempt's, if the table states it."""
     file: int
     others: str
-    """The cells of a wide table that are left out, as a JSON object, or nothing."""
+    """The cells of a wide table that are left out, each as `column=cell` and a NUL."""
+    is_wide: bool
 
 
 @dataclass
@@ -77,22 +77,22 @@ def _split(rows: list[Row], stored: list[Event]) -> list[Run]:
     """A new run begins wherever, after an end, the job queues or begins as it did the time before."""
     timeline: list[tuple[Event, Row | None]] = [(event, row) for row in rows for event in row.events]
     timeline += [(event, None) for event in stored]
-    timeline.sort(key=lambda pair: (pair[0].time, _order(pair[0])))
-    runs, ended, began, reached = [Run()], False, _order(timeline[0][0]), -1
+    timeline.sort(key=lambda pair: (pair[0].time, order(pair[0])))
+    runs, ended, began, reached = [Run()], False, order(timeline[0][0]), -1
     for _, group in groupby(timeline, key=lambda pair: pair[0].time):
         instant = list(group)
         if reached >= 0 and not ended and instant[-1][0].state in ENDS:
             # The end and the retry share a time. What the open run has been through belongs to the retry.
-            instant.sort(key=lambda pair: _order(pair[0]) <= reached)
+            instant.sort(key=lambda pair: order(pair[0]) <= reached)
         for event, row in instant:
-            if ended and event.state not in ENDS and _order(event) <= max(_ORDER["queued"], began):
+            if ended and event.state not in ENDS and order(event) <= max(_ORDER["queued"], began):
                 runs.append(Run())
-                ended, began, reached = False, _order(event), -1
+                ended, began, reached = False, order(event), -1
             if row:
                 runs[-1].rows.append(row._replace(events=[event]))
             else:
                 runs[-1].stored.append(event)
-            ended, reached = ended or event.state in ENDS, max(reached, _order(event))
+            ended, reached = ended or event.state in ENDS, max(reached, order(event))
     return runs
 
 
@@ -145,8 +145,8 @@ def _name(events: list[Event]) -> str:
 
 def _doubt_sameness(new: Row, old: Row, context: Context) -> None:
     if new.file == old.file and new.others != old.others:
-        ours, theirs = json.loads(new.others), json.loads(old.others)
-        column = next(name for name in ours if ours[name] != theirs[name])
+        pairs = zip_longest(new.others.split("\0"), old.others.split("\0"), fillvalue="")
+        column = next(ours for ours, theirs in pairs if ours != theirs).partition("=")[0]
         said = f"has another row's id and times, so the two count as one job. {_WIDER_ID}+{column[:40]}"
         context.warn(said, counting="row")
 
@@ -155,7 +155,7 @@ def _times(events: list[Event]) -> Times:
     times: Times = {}
     for event in events:
         if not event.approximate:
-            name = "end" if event.state in ENDS else "wait" if _order(event) <= _ORDER["queued"] else event.state
+            name = "end" if event.state in ENDS else "wait" if order(event) <= _ORDER["queued"] else event.state
             times.setdefault(name or "", set()).add(event.time)
     return times
 
@@ -175,5 +175,5 @@ def _agree(new: Run, new_times: Times, old: Run, old_times: Times) -> bool:
     return both - shared <= ({"wait"} if "running" in shared else set())
 
 
-def _order(event: Event) -> int:
+def order(event: Event) -> int:
     return _ORDER[event.state or ""]

@@ -16,9 +16,8 @@ DELIMITERS = (",", ";", "\t", "|")
 _MAX_TITLE_LINES = 50
 _MAX_LINES_IN_ROW = 100
 _NOT_A_LETTER = re.compile(r"[\W_]+")
-# A comment, Markdown's fence, or the count that psql, mysql and others print below a table.
-_REMARK = re.compile(r"# .*|```|\(?\d+ rows?\b.*")
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+# A comment, Markdown's fence, the count that psql, mysql and others print below a table, or a label of totals.
+_REMARK = re.compile(r"# .*|```|\(?\d+ rows?\b.*|(?P<total>(grand )?totals?|sum):?", re.IGNORECASE)
 _DATE = re.compile(r"\d[-/.]\w+[-/.]\d|\d{10}|[A-Za-z] \d")
 _AS_TEXT = re.compile(r'^="([^"]*)"$')  # keeps a spreadsheet from reading 007 as a number
 
@@ -102,12 +101,11 @@ def _width(keys: list[str]) -> int:
 
 def _is_no_record(cells: list[str], width: int) -> bool:
     """An empty row, a rule of dashes, a remark or a row of totals."""
-    first = next((cell for cell in cells if cell.strip("-=+")), None)
-    if first is None:
-        return True
-    if _TOTAL.fullmatch(first) or (_REMARK.fullmatch(first) and (len(cells) < width or not any(cells[1:]))):
-        return width > 1 and not any(_DATE.search(cell) for cell in cells if cell is not first)
-    return False
+    first = cells[0] if cells[0].strip("-=+") else next((cell for cell in cells if cell.strip("-=+")), "")
+    if not (remark := _REMARK.fullmatch(first)):
+        return not first
+    stands_alone = remark["total"] or len(cells) < width or not any(cells[1:])
+    return bool(stands_alone) and width > 1 and not any(_DATE.search(cell) for cell in cells if cell is not first)
 
 
 def _split(
