@@ -159,7 +159,7 @@ def _most_parts(folder: Path) -> int:
     counts = [0]
     for table in (folder / "data" / "store").glob("*/*"):
         with contextlib.suppress(OSError):
-            counts.append(len(os.listdir(table)))
+            counts.append(sum(entry.is_dir() for entry in os.scandir(table)))  # one folder has a file for each view
     return max(counts)
 
 
