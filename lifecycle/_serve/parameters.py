@@ -1,14 +1,16 @@
 """What an address may hold after its `?`. Each route has a model, which FastAPI reads and describes."""
 
 # No `from __future__ import annotations`: FastAPI must be able to see the model that `only` is given.
+from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import Depends, Query, Request
 from pydantic import BaseModel, Field, create_model
 
+from lifecycle._ask.coverage import Moment
 from lifecycle._ask.lookup import listed, quoted
 from lifecycle._ask.reports import Report
-from lifecycle._ask.reports.options import positive_int
+from lifecycle._ask.reports.options import positive_int, time
 from lifecycle._base.errors import UsageError
 
 
@@ -33,7 +35,14 @@ class Selection(Parameters):
     until: str | None = Field(None, description="A time, or how long ago")
 
 
-class OneAttempt(Parameters):
+class AsOf(Parameters):
+    at: str = Field("", description="Answer as it was at this time, or this long ago; by default now")
+
+    def moment(self) -> Moment:
+        return Moment.of(time_of("at", self.at))
+
+
+class OneAttempt(AsOf):
     system: str = Field("", description="Needed where several systems have the id")
     attempt: str = Field("", description="The attempt that `why` explains; by default the last")
 
@@ -46,6 +55,13 @@ class OneAttempt(Parameters):
 
 class OneAttemptById(OneAttempt):
     id: str = Field("", description="The job's id")
+
+
+def time_of(name: str, text: str) -> datetime | None:
+    try:
+        return time(text) if text.strip() else None
+    except ValueError as error:
+        raise UsageError(f"{name}: {error}") from None
 
 
 def report_parameters(report: Report, base: type[Selection] = Selection) -> type[Selection]:

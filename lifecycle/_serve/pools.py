@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from lifecycle._base.table import Table
 
 SLOT_STATES = ("busy", "idle", "booting", "stopping")
-_A_WHILE_S = 1800
 
 
 @dataclass
@@ -16,26 +15,19 @@ class PoolState:
     system: str
     pool: str
     pending: int = 0
+    shared: int = 0
+    """Those of `pending` that also count in another pool."""
     blocked: int = 0
     expired: int = 0
     oldest: float | None = None
     reported: float | None = None
     slots: dict[str, float] = field(default_factory=dict)
-    """Empty where capacity is unknown."""
+    """A state is absent where its slots are unknown."""
     max_slots: float | None = None
 
     @property
-    def is_misreported(self) -> bool:
-        """The queue's figure is a sample, so only a gap that is large and over half of the count stands out."""
-        return self.reported is not None and abs(self.reported - self.pending) > max(
-            20, max(self.reported, self.pending) / 2
-        )
-
-    @property
-    def is_clogged(self) -> bool:
-        """Jobs have waited for a while, and slots that are booting or stopping hold over half of the cap."""
-        held = self.slots.get("booting", 0) + self.slots.get("stopping", 0)
-        return bool(self.max_slots and held > self.max_slots / 2 and (self.oldest or 0) > _A_WHILE_S)
+    def has_size(self) -> bool:
+        return self.max_slots is not None or "booting" in self.slots
 
 
 def pool_states(pending: Table, capacity: Table, others: Iterable[tuple[str, str]] = ()) -> list[PoolState]:
@@ -43,9 +35,8 @@ def pool_states(pending: Table, capacity: Table, others: Iterable[tuple[str, str
     keys = {*others, *((row["system"], row["pool"]) for row in pending.rows + capacity.rows)}
     pools = {key: PoolState(*key) for key in sorted(keys)}
     for row in pending.rows:
-        pool = pools[row["system"], row["pool"]]
-        pool.pending, pool.blocked, pool.expired = row["pending"], row["blocked"], row["expired"]
-        pool.oldest, pool.reported = row["oldest"], row["reported"]
+        for figure in ("pending", "shared", "blocked", "expired", "oldest", "reported"):
+            setattr(pools[row["system"], row["pool"]], figure, row[figure])
     for row in capacity.rows:
         pool = pools[row["system"], row["pool"]]
         pool.slots = {state: row[state] for state in SLOT_STATES if row[state] is not None}

@@ -3,26 +3,23 @@
 -- name: alive
 SELECT count() FROM _migrations;
 
--- name: activity
-SELECT system, min(first) AS first_event, max(if(newest <= {limit:DateTime64(6, 'UTC')}, newest, first)) AS newest_event
-FROM _activity
-WHERE first <= {limit:DateTime64(6, 'UTC')}
-GROUP BY system
-ORDER BY system;
-
 -- name: has_pool
 -- Without FINAL, so that it stops at the first row.
 SELECT count() FROM (
     (SELECT 1 FROM _events WHERE kind = 'pool' AND id = {pool:String} AND system = {system:String} LIMIT 1)
     UNION ALL
-    (SELECT 1 FROM _attempts WHERE pool = {pool:String} AND system = {system:String} LIMIT 1)
+    (
+        SELECT 1 FROM _attempts
+        WHERE (pool = {pool:String} OR has(splitByChar(',', toString(waits_in)), {pool:String})) AND system = {system:String}
+        LIMIT 1
+    )
 );
 
 -- name: rejects
 SELECT system, count() AS rejects FROM rejects GROUP BY system;
 
 -- name: recent_stages
--- As the report latency counts them, but of the stages that were left in a period. Selecting by start, as that does,
+-- As the report latency counts them, but of the stages that were left since a time. Selecting by start, as that does,
 -- would leave out every stage that is longer than the period.
 WITH
     arrayLastIndex(other -> other = stage, stage_names) AS last_visit,
@@ -31,13 +28,13 @@ WITH
         stage_names, stage_starts, stage_ends
     ) / 1e6 AS length
 SELECT system, pool, kind, stage, quantilesExactInclusive(0.5, 0.9, 0.99)(length) AS percentiles
-FROM _attempts_during(
-    kind = {kind:String}, system = '', pool = '',
-    since = {since:DateTime64(6, 'UTC')}, until = {until:DateTime64(6, 'UTC')}
+FROM _selected(
+    kinds = ['job', 'worker'], waiting = false, system = '', pool = '', name = '', group_id = '', attr_keys = [],
+    attr_values = [], since = {since:String}, until = {at:String}, at = {at:String}
 )
 ARRAY JOIN arrayDistinct(stage_names) AS stage
-WHERE stage_ends[last_visit] BETWEEN {since:DateTime64(6, 'UTC')} AND {until:DateTime64(6, 'UTC')}
-    AND NOT (has(flags, 'lost') AND last_visit = length(stage_names))
+WHERE stage_ends[last_visit] >= toDateTime64({since:String}, 6, 'UTC')
+    AND NOT (hasAny(flags, ['lost', 'end_unknown']) AND last_visit = length(stage_names))
 GROUP BY system, pool, kind, stage
 ORDER BY system, pool, stage;
 
@@ -62,7 +59,8 @@ SELECT * FROM (
     SELECT DISTINCT system, toString(pool) AS pool, '' AS group_id FROM _attempts
     WHERE kind IN ('job', 'worker') AND positionCaseInsensitiveUTF8(_attempts.pool, {text:String}) > 0
     UNION DISTINCT
-    SELECT DISTINCT system, id, '' FROM _events WHERE kind = 'pool' AND positionCaseInsensitiveUTF8(id, {text:String}) > 0
+    SELECT DISTINCT system, id, '' FROM _events
+    WHERE kind = 'pool' AND id != '*' AND positionCaseInsensitiveUTF8(id, {text:String}) > 0
     UNION DISTINCT
     SELECT DISTINCT system, '', group_id FROM _attempts
     WHERE kind = 'job' AND positionCaseInsensitiveUTF8(group_id, {text:String}) > 0
@@ -75,11 +73,10 @@ LIMIT 20;
 -- The attempts whose group_id, host or parent has a value: those in first, then the latest to end.
 -- Any version of a row can make its id a candidate, which needs no FINAL.
 SELECT
-    system, kind, id, attempt, name, pool, state, outcome, start_time, end_time, seconds,
+    system, kind, id, attempt, name, pool, state, outcome, start_time, end_time, approximate, flags, deadline,
     stage_names, stage_steps, stage_starts, stage_ends,
-    count() OVER () AS total, min(start_time) OVER () AS first_start, max(end_time) OVER () AS last_end,
-    countIf(end_time IS NULL) OVER () AS open
-FROM _attempts_with_stages
+    count() OVER () AS total, countIf(end_time IS NULL) OVER () AS open
+FROM _attempts_as_of(at = {at:String})
 WHERE kind = {kind:String} AND system = {system:String} AND {column:Identifier} = {value:String}
     AND id IN (
         SELECT id FROM _attempts
@@ -90,23 +87,3 @@ LIMIT {limit:UInt32};
 
 -- name: workers
 SELECT DISTINCT id FROM _attempts WHERE kind = 'worker' AND id IN $ids AND system = {system:String};
-
--- name: longest_waits
--- The attempts that were queued for longest within a period, also those that began before it or still wait.
-WITH {since:DateTime64(6, 'UTC')} AS since, {until:DateTime64(6, 'UTC')} AS until
-SELECT
-    id, attempt, name, group_id, state,
-    arraySum(
-        (stage, entered, left_at) -> if(
-            stage = 'queued',
-            greatest(dateDiff('microsecond', greatest(entered, since), least(ifNull(left_at, until), until)), 0), 0
-        ),
-        stage_names, stage_starts, stage_ends
-    ) / 1e6 AS waited
-FROM _attempts_during(
-    kind = 'job', system = {system:String}, pool = {pool:String},
-    since = {since:DateTime64(6, 'UTC')}, until = {until:DateTime64(6, 'UTC')}
-)
-WHERE pool = {pool:String}
-ORDER BY waited DESC, id, attempt
-LIMIT 10;

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
+from typing import Annotated
 
 from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
@@ -12,17 +13,18 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from lifecycle._ask.coverage import Moment, bind, systems
 from lifecycle._ask.reports import run_report
 from lifecycle._pipeline.metrics import _Metrics
 from lifecycle._store import Store
 
-from ..asking import SQL, activity
+from ..asking import SQL, at_of
 from ..backend import Backend, TheBackend
-from ..parameters import NO_PARAMETERS
+from ..parameters import AsOf, only
 from ..pools import pool_states
 from .statuses import failures
 
-router = APIRouter(dependencies=[NO_PARAMETERS])
+router = APIRouter()
 
 _WINDOW = timedelta(hours=1)
 _QUANTILES = ("0.5", "0.9", "0.99")
@@ -30,6 +32,7 @@ _MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 # Each figure of a pool, with its metric's name and help.
 _POOL_FIGURES = {
     "pending": ("lifecycle_pending_jobs", "Jobs that are queued and not past their deadline"),
+    "shared": ("lifecycle_shared_pending_jobs", "The pending jobs that are also counted in another pool"),
     "blocked": ("lifecycle_blocked_jobs", "Jobs that may not run yet"),
     "expired": ("lifecycle_expired_jobs", "Jobs that still wait past their deadline"),
     "oldest": ("lifecycle_oldest_wait_seconds", "How long the oldest pending job has been queued"),
@@ -38,29 +41,29 @@ _POOL_FIGURES = {
 }
 
 
-@router.get("/metrics", response_class=PlainTextResponse, responses=failures(401, 503))
-def metrics(backend: TheBackend) -> Response:
+@router.get("/metrics", response_class=PlainTextResponse, responses=failures(400, 401, 503))
+def metrics(backend: TheBackend, given: Annotated[AsOf, only(AsOf)]) -> Response:
     """Figures for Prometheus."""
-    return Response(generate_latest(_Scrape(backend)), media_type=_MEDIA_TYPE)
+    return Response(generate_latest(_Scrape(backend, given.moment())), media_type=_MEDIA_TYPE)
 
 
 class _Scrape(Collector):
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
+    def __init__(self, backend: Backend, moment: Moment) -> None:
+        self._backend, self._moment = backend, moment
 
     def collect(self) -> Iterator[Metric]:
-        backend = self._backend
-        yield from _of_the_store(backend.store(), datetime.now(UTC))
+        backend, store = self._backend, self._backend.store()
+        yield from _of_the_systems(store, self._moment)
+        if at_of(self._moment):
+            return
+        yield _rejects(store, self._moment)
         if backend.consumer is not None:
             yield from _Metrics(backend.consumer, backend.exporter).collect()
 
 
-def _of_the_store(store: Store, now: datetime) -> Iterator[Metric]:
-    window = {"since": now - _WINDOW, "until": now}
-    stages = [
-        row for kind in ("job", "worker") for row in store.query(SQL["recent_stages"], window | {"kind": kind}).rows
-    ]
-    pending, capacity, stuck = (run_report(store, name, now=now) for name in ("pending", "capacity", "stuck"))
+def _of_the_systems(store: Store, moment: Moment) -> Iterator[Metric]:
+    stages = store.query(*bind(store, moment, SQL["recent_stages"], {"since": moment.now - _WINDOW})).rows
+    pending, capacity, stuck = (run_report(store, name, moment=moment) for name in ("pending", "capacity", "stuck"))
     pools = pool_states(pending, capacity, [(row["system"], row["pool"]) for row in stages])
 
     for figure, (name, text) in _POOL_FIGURES.items():
@@ -81,13 +84,16 @@ def _of_the_store(store: Store, now: datetime) -> Iterator[Metric]:
             summary.add_sample(summary.name, labels | {"quantile": quantile}, value)
     yield summary
 
-    ages = {(system,): max((now - newest).total_seconds(), 0) for system, (_, newest) in activity(store, now).items()}
-    yield _gauge("lifecycle_newest_event_age_seconds", "How long the system has been silent", "system", ages.items())
-    # A reject can name anything as its system, and each label value is a series for Prometheus to keep.
-    rejects = Counter(dict.fromkeys([("",), *ages], 0))
+    ages = [((name,), max((moment.now - one.as_of).total_seconds(), 0)) for name, one in systems(store, moment).items()]
+    yield _gauge("lifecycle_newest_event_age_seconds", "How long the system has been silent", "system", ages)
+
+
+def _rejects(store: Store, moment: Moment) -> Metric:
+    """A reject can name anything as its system, and each label value is a series for Prometheus to keep."""
+    rejects = dict.fromkeys(["", *systems(store, moment)], 0)
     for row in store.query(SQL["rejects"]).rows:
-        rejects[(row["system"],) if (row["system"],) in ages else ("",)] += row["rejects"]
-    yield _gauge("lifecycle_rejects", "Rows of the table rejects", "system", rejects.items())
+        rejects[row["system"] if row["system"] in rejects else ""] += row["rejects"]
+    return _gauge("lifecycle_rejects", "Rows of the table rejects", "system", (((name,), n) for name, n in rejects.items()))
 
 
 def _gauge(name: str, text: str, labels: str, samples: Iterable[tuple[tuple[str, ...], float | None]]) -> Metric:

@@ -1,25 +1,26 @@
 """The routes that programs read."""
 
-from datetime import UTC, datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Request
 from fastapi.responses import Response
 from pydantic import BaseModel, Field
 
+from lifecycle._ask.coverage import Moment, systems
 from lifecycle._ask.lookup import listed, quoted
 from lifecycle._ask.reports import REPORTS, Report, find_report
 from lifecycle._ask.timeline import load_timeline
 from lifecycle._ask.why import explain_job
 from lifecycle._base.errors import NotFound, Unavailable, UsageError
+from lifecycle._base.message import Caveat
 from lifecycle._base.text import clock, duration, parse_duration_s
 from lifecycle._present.output import render, to_json
 from lifecycle._present.why import as_json
 from lifecycle._store import Store
 
-from ..asking import SQL, activity, report_from
+from ..asking import SQL, at_of, report_from
 from ..backend import TheBackend
-from ..parameters import NO_PARAMETERS, OneAttempt, OneAttemptById, Selection, meanings, only, report_parameters
+from ..parameters import NO_PARAMETERS, OneAttempt, OneAttemptById, Selection, meanings, only, report_parameters, time_of
 from .statuses import failures
 from .wording import as_text
 
@@ -54,7 +55,8 @@ def pending(
     store = backend.store()
     if given.max_age is not None:
         # Before the count, so that the count includes the event that vouches for it.
-        _require_news(store, given.system or "", given.pool or "", given.max_age)
+        instant = time_of("at", getattr(given, "at", None) or "") or time_of("until", given.until or "")
+        _require_news(store, Moment.of(instant), given.system or "", given.pool or "", given.max_age)
     return _report_response(store, REPORTS["pending"], given)
 
 
@@ -105,22 +107,22 @@ def job(
 def _job_response(store: Store, id_: str, given: OneAttempt) -> Response:
     if not id_:
         raise UsageError("name a job: /v1/jobs/ID, or /v1/jobs?id=ID")
-    number = given.attempt_number()
-    timeline = load_timeline(store, id_, given.system, "job")
+    number, moment = given.attempt_number(), given.moment()
+    at = at_of(moment)
+    timeline = load_timeline(store, id_, given.system, "job", moment.now, at=at)
     system = timeline.entity[0]
-    why = as_json(explain_job(store, id_, system, number, timeline.now)) if timeline.attempts else None
+    why = as_json(explain_job(store, id_, system, number, moment.now, at=at)) if timeline.attempts else None
     answer = {"system": system, "id": id_, "trace_id": timeline.trace_id, "attempts": timeline.as_json(), "why": why}
-    return Response(to_json(answer) + "\n", media_type="application/json")
+    return Response(to_json(answer) + "\n", headers=_notes_header(timeline.notes), media_type="application/json")
 
 
-def _require_news(store: Store, system: str, pool: str, max_age: str) -> None:
+def _require_news(store: Store, moment: Moment, system: str, pool: str, max_age: str) -> None:
     """Raises unless every system that could add to the count has been heard from lately."""
     try:
         max_age_s = parse_duration_s(max_age)
     except ValueError as error:
         raise UsageError(f"max_age: {error}") from None
-    now = datetime.now(UTC)
-    newest = {name: times[1] for name, times in activity(store, now).items()}
+    newest = {name: records.as_of for name, records in systems(store, moment).items()}
     names = [system] if system else list(newest)
     if not names:
         raise Unavailable("no system has been heard from")
@@ -128,7 +130,7 @@ def _require_news(store: Store, system: str, pool: str, max_age: str) -> None:
     for name in has_pool or names:
         if name not in newest:
             raise Unavailable(f"the system {quoted(name)} has not been heard from")
-        if (silent_s := (now - newest[name]).total_seconds()) > max_age_s:
+        if (silent_s := (moment.now - newest[name]).total_seconds()) > max_age_s:
             raise Unavailable(
                 f"the system {quoted(name)} has been silent for {duration(silent_s)}, since {clock(newest[name])}, "
                 f"which is over max_age ({duration(max_age_s)})"
@@ -143,10 +145,12 @@ def _report_response(store: Store, report: Report, given: Download) -> Response:
         raise UsageError(f"format: {quoted(format_)} is not one of {', '.join(_MEDIA_TYPES)}")
     table = report_from(store, report, given.texts())
     headers = {"Content-Disposition": f'attachment; filename="{report.name}.csv"'} if format_ == "csv" else {}
-    # Proxies refuse an answer whose headers are large.
-    notes = [as_text(note)[:400] for note in table.notes[:20]]
-    while len(to_json(notes, None)) > _MOST_NOTE_BYTES:
-        notes.pop()
-    if notes:
-        headers["Lifecycle-Notes"] = to_json(notes, None)
-    return Response(render(table, format_), headers=headers, media_type=_MEDIA_TYPES[format_])
+    return Response(render(table, format_), headers=headers | _notes_header(table.notes), media_type=_MEDIA_TYPES[format_])
+
+
+def _notes_header(notes: list[str]) -> dict[str, str]:
+    """Proxies refuse an answer whose headers are large, so it is cut, and what matters most comes first."""
+    texts = [as_text(note)[:400] for note in sorted(notes, key=lambda note: not isinstance(note, Caveat))[:20]]
+    while len(to_json(texts, None)) > _MOST_NOTE_BYTES:
+        texts.pop()
+    return {"Lifecycle-Notes": to_json(texts, None)} if texts else {}

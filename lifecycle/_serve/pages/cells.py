@@ -40,12 +40,13 @@ def grid(
     columns: list[str] | None = None,
     most: int = 500,
     period: Mapping[str, str] | None = None,
+    at: datetime | None = None,
     jaeger_url: str = "",
     **known: str,
 ) -> Grid:
     """Of `columns`, those with nothing in them are left out; with no `columns`, all of the table's are shown.
 
-    `known` gives the `system` and `kind` of rows that have none. Links to pools keep `period`.
+    `known` gives the `system` and `kind` of rows that have none. All links keep `at`, and those to pools `period`.
     """
     rows = table.rows[:most]
     columns = (
@@ -57,7 +58,7 @@ def grid(
         value, unit = row[column], table.units.get(column)
         text = for_people(value, unit)
         if isinstance(value, str) and value:
-            href = _href(known | row, column, period or {}, jaeger_url)
+            href = _href(known | row, column, period or {}, at, jaeger_url)
             return Cell(text, styles[column], href, _COLOURS.get(column, {}).get(value))
         text = text.removesuffix("Z") if isinstance(value, datetime) else text
         return Cell(text, styles[column], share=value if unit == "share" and isinstance(value, int | float) else None)
@@ -81,19 +82,19 @@ def _style(values: list[Any]) -> str:
     return "prose" if any(len(for_people(value)) > 40 for value in values) else "word"
 
 
-def _href(row: dict[str, Any], column: str, period: Mapping[str, str], jaeger_url: str) -> str | None:
+def _href(row: dict[str, Any], column: str, period: Mapping[str, str], at: datetime | None, jaeger_url: str) -> str | None:
     value, system = row[column], row.get("system", "")
     match column:
         case "id":
-            return entity_link(system, row.get("kind") or "job", value, row.get("attempt"))
+            return entity_link(system, row.get("kind") or "job", value, row.get("attempt"), at)
         case "longest_id":
-            return entity_link(system, "job", value)
+            return entity_link(system, "job", value, at=at)
         case "parent":
-            return entity_link(system, "worker", value)
+            return entity_link(system, "worker", value, at=at)
         case "pool":
-            return link("/pool", system=system, pool=value, **period)
+            return link("/pool", system=system, pool=value, **{**period, "at": at})
         case "group_id":
-            return link("/group", system=system, group_id=value)
+            return link("/group", system=system, group_id=value, at=at)
         case "trace_id" if jaeger_url:
             return f"{jaeger_url}/trace/{value}"
     return None

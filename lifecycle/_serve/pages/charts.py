@@ -9,11 +9,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from lifecycle._ask.history import Limit
 from lifecycle._base.text import clock, count, duration, printable
 from lifecycle._present.colours import CAUSE_COLOURS, SLOT_COLOURS, STAGE_COLOURS
 from lifecycle.fold import Stage
 
 from ..pools import SLOT_STATES
+from .wording import MEASURED
 
 Figure = dict[str, Any]
 Rows = Sequence[dict[str, Any]]
@@ -31,9 +33,20 @@ class Lane:
 
     label: str
     stages: Sequence[Stage]
-    end_time: datetime | None
+    limit: Limit
     href: str | None = None
     marked: bool = False
+
+
+@dataclass
+class Axis:
+    """A chart's period, and how much of it the records cover."""
+
+    since: datetime
+    until: datetime
+    horizon: datetime
+    """No line is drawn past it."""
+    gaps: list[tuple[datetime, datetime]]
 
 
 def label(text: str, most: int = 200) -> str:
@@ -42,17 +55,17 @@ def label(text: str, most: int = 200) -> str:
     return html.escape(text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2) :]}", quote=False)
 
 
-def timeline(lanes: Sequence[Lane], now: datetime) -> Figure:
-    """A bar for each stage. One that is still open is hatched, and reaches to now."""
+def timeline(lanes: Sequence[Lane]) -> Figure:
+    """A bar for each stage. One that is still open is hatched, and reaches to its lane's limit."""
     bars: dict[str, list[tuple[int, Lane, Stage]]] = {name: [] for name in STAGE_COLOURS}
     for place, lane in enumerate(lanes):
         for stage in lane.stages:
             bars[stage.stage].append((place, lane, stage))
-    data = [_stage_bars(name, found, now, _span_s(lanes, now)) for name, found in bars.items() if found]
-    if ends := [(place, lane) for place, lane in enumerate(lanes) if not lane.stages and lane.end_time]:
+    data = [_stage_bars(name, found, _span_s(lanes)) for name, found in bars.items() if found]
+    if ends := [(place, lane) for place, lane in enumerate(lanes) if not lane.stages]:
         data.append(
             _points(
-                "end; nothing before it was seen", [(lane.end_time, place) for place, lane in ends], "diamond", _INK
+                "end; nothing before it was seen", [(lane.limit.time, place) for place, lane in ends], "diamond", _INK
             )
         )
     names = [label(lane.label, _LABEL_CHARS) for lane in lanes]
@@ -67,13 +80,13 @@ def timeline(lanes: Sequence[Lane], now: datetime) -> Figure:
     return _figure(data, height, xaxis=_time_axis(), yaxis=y_axis, barmode="overlay", hovermode="closest")
 
 
-def _span_s(lanes: Sequence[Lane], now: datetime) -> float:
-    stages = [stage for lane in lanes for stage in lane.stages]
-    return (max(stage.end_time or now for stage in stages) - min(stage.start_time for stage in stages)).total_seconds()
+def _span_s(lanes: Sequence[Lane]) -> float:
+    first = min(stage.start_time for lane in lanes for stage in lane.stages)
+    return (max(lane.limit.time for lane in lanes) - first).total_seconds()
 
 
-def _stage_bars(name: str, found: list[tuple[int, Lane, Stage]], now: datetime, span_s: float) -> dict[str, Any]:
-    lengths_s = [max(((stage.end_time or now) - stage.start_time).total_seconds(), 0) for _, _, stage in found]
+def _stage_bars(name: str, found: list[tuple[int, Lane, Stage]], span_s: float) -> dict[str, Any]:
+    lengths_s = [((stage.end_time or lane.limit.time) - stage.start_time).total_seconds() for _, lane, stage in found]
     # A white edge parts the steps of one stage, and would hide a short one.
     edges = [
         _INK if lane.marked else "white" if length_s > span_s / 50 else STAGE_COLOURS[name]
@@ -96,24 +109,25 @@ def _stage_bars(name: str, found: list[tuple[int, Lane, Stage]], now: datetime, 
         "hoverinfo": "text",
         "hovertext": [
             f"{label(lane.label, 80)}<br><b>{name}</b> {label(stage.step, 80)}<br>"
-            f"{duration(length_s)}{'' if stage.end_time else ' so far'}, from {clock(stage.start_time)}"
+            f"{duration(length_s)}{'' if stage.end_time else ' ' + MEASURED[lane.limit.by]}, from {clock(stage.start_time)}"
             for (_, lane, stage), length_s in zip(found, lengths_s, strict=True)
         ],
     }
 
 
-def load(pending: Rows, capacity: Rows, marks: Rows, since: datetime, until: datetime) -> Figure:
+def load(pending: Rows, capacity: Rows, marks: Rows, axis: Axis) -> Figure:
     """Pending jobs above the pool's slots, on one time axis, with its errors and changes."""
-    data = [_steps(pending, "pending", "pending", until, STAGE_COLOURS["queued"], fill="tozeroy")]
+    since, until = axis.since, axis.until
+    data = [_steps(pending, "pending", "pending", axis, STAGE_COLOURS["queued"], fill="tozeroy")]
     if any(row["expired"] for row in pending):
-        data.append(_steps(pending, "expired", "expired", until, CAUSE_COLOURS["expired"]))
+        data.append(_steps(pending, "expired", "expired", axis, CAUSE_COLOURS["expired"]))
     if any(row["reported"] is not None for row in pending):
-        data.append(_steps(pending, "reported", "queue says", until, _INK, dash="dot"))
-    known = any(row[state] is not None for row in capacity for state in SLOT_STATES)
-    for state in SLOT_STATES if known else ():
-        data.append(_steps(capacity, state, state, until, SLOT_COLOURS[state], stacked=True, yaxis="y2"))
+        data.append(_steps(pending, "reported", "queue says", axis, _INK, dash="dot"))
+    known = [state for state in SLOT_STATES if any(row[state] is not None for row in capacity)]
+    for state in known:
+        data.append(_steps(capacity, state, state, axis, SLOT_COLOURS[state], stacked=True, yaxis="y2"))
     if any(row["max_slots"] is not None for row in capacity):
-        data.append(_steps(capacity, "max_slots", "cap", until, _INK, dash="dash", yaxis="y2"))
+        data.append(_steps(capacity, "max_slots", "cap", axis, _INK, dash="dash", yaxis="y2"))
     changes = [mark for mark in marks if mark["note"] == "change"]
     for note, symbol, colour in (("error", "x", _ERROR), ("change", "triangle-down", _INK)):
         if found := [mark for mark in marks if mark["note"] == note]:
@@ -126,7 +140,8 @@ def load(pending: Rows, capacity: Rows, marks: Rows, since: datetime, until: dat
         yaxis=_count_axis("Jobs waiting", [0.54 if known else 0, 0.92]),
         yaxis2=_count_axis("Slots", [0, 0.48]),
         yaxis3={"domain": [0.93, 1], "visible": False, "fixedrange": True, "range": [-1, 1]},
-        shapes=[
+        shapes=_not_covered(axis)
+        + [
             {"type": "line", "yref": "paper", "y0": 0, "y1": 0.95, "line": {"color": _INK, "width": 1}}
             | dict.fromkeys(("x0", "x1"), _instant(mark["first"]))
             for mark in changes
@@ -147,18 +162,19 @@ def load(pending: Rows, capacity: Rows, marks: Rows, since: datetime, until: dat
     )
 
 
-def sparkline(pending: Rows, since: datetime, until: datetime) -> Figure:
-    data = [_steps(pending, "peak", "most pending", until, STAGE_COLOURS["queued"], fill="tozeroy")]
+def sparkline(pending: Rows, axis: Axis) -> Figure:
+    data = [_steps(pending, "peak", "most pending", axis, STAGE_COLOURS["queued"], fill="tozeroy")]
     if any(row["reported"] is not None for row in pending):
-        data.append(_steps(pending, "reported", "queue says", until, _INK, dash="dot"))
-    x_axis = _time_axis(since, until) | {"title": None, "nticks": 5, "fixedrange": True, "showgrid": False}
+        data.append(_steps(pending, "reported", "queue says", axis, _INK, dash="dot"))
+    x_axis = _time_axis(axis.since, axis.until) | {"title": None, "nticks": 5, "fixedrange": True, "showgrid": False}
     y_axis = _count_axis("", [0, 1]) | {"nticks": 3, "title": None}
     margin = {"l": 36, "r": 8, "t": 4, "b": 34}
-    return _figure(data, 104, xaxis=x_axis, yaxis=y_axis, showlegend=False, margin=margin, hovermode="x unified")
+    return _small_figure(data, 104, axis, xaxis=x_axis, yaxis=y_axis, margin=margin)
 
 
-def percentiles(stage: str, rows: Rows, key: str, since: datetime, until: datetime) -> Figure:
+def percentiles(stage: str, rows: Rows, key: str, axis: Axis) -> Figure:
     """One stage's times, by the hour or the day in which attempts began."""
+    since, until = axis.since, axis.until
     half = timedelta(minutes=30) if key == "hour" else timedelta(hours=12)
     colour, data = STAGE_COLOURS[stage], []
     for column, name, style in (
@@ -184,7 +200,32 @@ def percentiles(stage: str, rows: Rows, key: str, since: datetime, until: dateti
     y_axis |= {"title": {"text": "Time in stage"}}
     x_axis = _time_axis(since, until) | {"title": {"text": "Start (UTC)"}, "nticks": 5}
     margin = {"l": 64, "r": 24, "t": 10, "b": 60}
-    return _figure(data, 200, xaxis=x_axis, yaxis=y_axis, showlegend=False, margin=margin, hovermode="x unified")
+    return _small_figure(data, 200, axis, xaxis=x_axis, yaxis=y_axis, margin=margin)
+
+
+def _not_covered(axis: Axis) -> list[dict[str, Any]]:
+    """A grey band over each gap, with the words on those that have room for them."""
+    return [
+        {
+            "type": "rect",
+            "name": "not covered",
+            "showlegend": place == 0,
+            "legendgroup": "not covered",
+            "x0": _instant(start),
+            "x1": _instant(end),
+            "yref": "paper",
+            "y0": 0,
+            "y1": 1,
+            "fillcolor": "rgba(86,97,112,0.22)",
+            "line": {"width": 1, "color": "rgba(86,97,112,0.6)", "dash": "dot"},
+            "label": {"text": "not covered" * (end - start > (axis.until - axis.since) / 4), "font": {"size": 11}},
+        }
+        for place, (start, end) in enumerate(axis.gaps)
+    ]
+
+
+def _small_figure(data: list[dict[str, Any]], height: int, axis: Axis, **layout: Any) -> Figure:
+    return _figure(data, height, shapes=_not_covered(axis), showlegend=False, hovermode="x unified", **layout)
 
 
 def _figure(data: list[dict[str, Any]], height: int, **layout: Any) -> Figure:
@@ -203,14 +244,14 @@ def _figure(data: list[dict[str, Any]], height: int, **layout: Any) -> Figure:
 
 
 def _steps(
-    rows: Rows, column: str, name: str, until: datetime, colour: str, dash: str = "", stacked: bool = False, **more: str
+    rows: Rows, column: str, name: str, axis: Axis, colour: str, dash: str = "", stacked: bool = False, **more: str
 ) -> dict[str, Any]:
     """Each bucket's value holds up to the next one."""
     values = [row[column] for row in rows]
     return {
         "name": name,
         "mode": "lines",
-        "x": [*(_instant(row["time"]) for row in rows), _instant(until)],
+        "x": [*(_instant(row["time"]) for row in rows), _instant(axis.horizon)],
         "y": values + values[-1:],
         "line": {"shape": "hv", "color": colour, "width": 0 if stacked else 1.5, "dash": dash or "solid"},
         "yhoverformat": ",.1~f",

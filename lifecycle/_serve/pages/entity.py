@@ -4,29 +4,30 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
 
-from lifecycle._ask.lookup import find_attempt
-from lifecycle._ask.timeline import Timeline, load_timeline
+from lifecycle._ask.timeline import Timeline, load_timeline, stage_rows
 from lifecycle._ask.why import explain_job
 from lifecycle._base.errors import UsageError
+from lifecycle._base.table import Table
 from lifecycle._base.text import duration
 from lifecycle._base.vocabulary import FLAGS, KINDS_WITH_ATTEMPTS
 from lifecycle._store import Store, text_set
 from lifecycle.fold import Attempt
 
-from ..asking import SQL
+from ..asking import SQL, at_of
 from ..backend import TheBackend
 from ..parameters import OneAttemptById, only
 from . import charts
 from .charts import Lane
 from .links import entity_link, link
-from .members import lane, members
+from .members import members
 from .rendering import page
 from .waits import why_for_page
+from .wording import how_measured
 
 router = APIRouter()
 
@@ -40,29 +41,33 @@ def entity_page(
     store, kind = backend.store(), request.scope["path"].removeprefix("/")
     if not given.id:
         raise UsageError(f"the address names no {kind}: it needs ?id=")
-    timeline = load_timeline(store, given.id, given.system, kind)
+    moment = given.moment()
+    at = at_of(moment)
+    timeline = load_timeline(store, given.id, given.system, kind, moment.now, at=at)
     system, _, id_ = timeline.entity
-    attempt = find_attempt(timeline.entity, timeline.attempts, given.attempt_number()) if timeline.attempts else None
+    attempt = timeline.attempt(given.attempt_number()) if timeline.attempts else None
     parts = {
-        title: members(store, system, of_kind, column, id_)
+        title: members(store, moment, system, of_kind, column, id_)
         for title, of_kind, column in (("Jobs", "job", "host"), ("Resources", "resource", "parent"))
         if kind == "worker"
     }
-    lanes = [*_lanes(timeline), *(lane(row) for table in parts.values() for row in table.rows)]
+    lanes = [*_lanes(timeline, at), *(lane for part in parts.values() for lane in part.lanes())]
     values: dict[str, Any] = {"why": None}
     if attempt is not None:
-        values |= _surroundings(store, timeline, attempt)
+        values |= _surroundings(store, timeline, attempt, at)
     if attempt is not None and kind == "job":
-        values["why"] = why_for_page(explain_job(store, id_, system, attempt.attempt, timeline.now))
+        values["why"] = why_for_page(explain_job(store, id_, system, attempt.attempt, moment.now, at=at), at)
     return page(
         request,
         "entity.html",
+        moment,
+        {"system": system},
         timeline=timeline,
         attempt=attempt,
-        figure=charts.timeline(lanes, timeline.now) if lanes else None,
+        figure=charts.timeline(lanes) if lanes else None,
         most_attempts=_MOST_ATTEMPTS,
         overlaps=list(_overlaps(timeline)),
-        stages=timeline.stage_table(),
+        stages=_stages(timeline),
         events=timeline.event_table(),
         members=parts,
         flags=FLAGS,
@@ -74,13 +79,32 @@ for _kind in KINDS_WITH_ATTEMPTS:
     router.add_api_route(f"/{_kind}", entity_page)
 
 
-def _lanes(timeline: Timeline) -> Iterator[Lane]:
+def _lanes(timeline: Timeline, at: datetime | None) -> Iterator[Lane]:
     for attempt in timeline.attempts[-_MOST_ATTEMPTS:]:
         alone = attempt.kind != "job" and len(timeline.attempts) == 1
-        yield Lane(f"this {attempt.kind}" if alone else f"attempt {attempt.attempt}", attempt.stages, attempt.end_time)
+        name = f"this {attempt.kind}" if alone else f"attempt {attempt.attempt}"
+        yield Lane(name, attempt.stages, timeline.limit(attempt))
         for job in timeline.carriers.get(attempt.attempt, []):
-            href = entity_link(job.system, job.kind, job.id, job.attempt)
-            yield Lane(f"as {job.system} {job.id}", job.stages, job.end_time, href)
+            href = entity_link(job.system, job.kind, job.id, job.attempt, at)
+            yield Lane(f"as {job.system} {job.id}", job.stages, timeline.limit(job), href)
+
+
+def _stages(timeline: Timeline) -> Table:
+    """Each attempt's stages, and those of the jobs that it ran as. An open one has its length up to its limit."""
+    rows = []
+    for attempt in timeline.attempts:
+        for one in (attempt, *timeline.carriers.get(attempt.attempt, [])):
+            limit = timeline.limit(one)
+            whose = {
+                "attempt": attempt.attempt if len(timeline.attempts) > 1 else None,
+                "runs_as": "" if one is attempt else f"{one.system} {one.id}",
+            }
+            for row in stage_rows(one):
+                seconds = ((row["end_time"] or limit.time) - row["start_time"]).total_seconds()
+                measured = how_measured(one, limit) if row["position"] == len(one.stages) else ""
+                rows.append(whose | row | {"seconds": seconds, "measured": measured})
+    columns = ["attempt", "runs_as", "stage", "step", "seconds", "measured", "start_time", "end_time"]
+    return Table(columns, rows, {"seconds": "seconds"})
 
 
 def _overlaps(timeline: Timeline) -> Iterator[str]:
@@ -101,11 +125,13 @@ def _overlaps(timeline: Timeline) -> Iterator[str]:
             yield f"{began} {early} before attempt {earlier.attempt} was really gone."
 
 
-def _surroundings(store: Store, timeline: Timeline, attempt: Attempt) -> dict[str, Any]:
+def _surroundings(store: Store, timeline: Timeline, attempt: Attempt, at: datetime | None) -> dict[str, Any]:
     known = store.query(SQL["workers"].replace("$ids", text_set([attempt.host])), {"system": attempt.system}).rows
     until = attempt.end_time + _MARGIN if attempt.end_time and attempt.end_time + _MARGIN < timeline.now else None
     period = {"since": attempt.start_time - _MARGIN, "until": until} if attempt.start_time < timeline.now else {}
+    limit = timeline.limit(attempt)
     return {
         "host_is_known": bool(known),
-        "pool_link": link("/pool", system=attempt.system, pool=attempt.pool, **period),
+        "pool_link": link("/pool", system=attempt.system, pool=attempt.pool, at=at, **period),
+        "length": f"{duration((limit.time - attempt.start_time).total_seconds())} {how_measured(attempt, limit)}".strip(),
     }

@@ -7,19 +7,13 @@ from typing import Any, NamedTuple
 
 from lifecycle._ask.check import Finding, run_checks
 from lifecycle._ask.why import CAUSES
-from lifecycle._base.text import count, duration
+from lifecycle._base.text import duration
 
-from ..pools import PoolState
-from .links import entity_link, link
+from ..asking import at_of
+from .links import entity_link
 from .view import View
 from .wording import address_of
 
-_TITLES = {
-    "pending": "Backlog",
-    "idle": "Idle workers",
-    "orphans": "Leaked resources",
-    "overlap": "Killed, not gone",
-}
 _OVERHEAD = ("provisioning", "starting", "finishing", "killing")
 _NOTABLE_SHARE = 0.25
 
@@ -33,37 +27,21 @@ class Alarm(NamedTuple):
 
 
 def tripped(view: View) -> list[Alarm]:
-    findings = run_checks(view.store, system=view.system, pool=view.pool, at=view.until)
-    return [
-        Alarm(_TITLES.get(one.check, one.check.capitalize()), one.system, one.pool, one.problem, _page_of(view, one))
-        for one in findings
-    ]
+    """Exactly what `lifecycle check` finds at the instant."""
+    at, now = at_of(view.instant), view.instant.now
+    findings = run_checks(view.store, system=view.system, pool=view.pool, at=at, now=now)
+    return [Alarm(one.title, one.system, one.pool, one.problem, _page_of(view, one)) for one in findings]
 
 
-def of_pools(view: View, pools: list[PoolState]) -> Iterator[Alarm]:
-    """Two troubles that a pool's own figures show, and `check` has no threshold for."""
-    for pool in pools:
-        href, slots = view.link("/pool", system=pool.system, pool=pool.pool), pool.slots
-        if pool.is_misreported:
-            idle = f", with {count(round(slots['idle']), 'slot')} idle" if slots.get("idle") else ""
-            problem = f"the queue says {pool.reported:,.0f} pending; the real count is {pool.pending:,}{idle}"
-            yield Alarm("Queue miscounts", pool.system, pool.pool, problem, href)
-        if pool.is_clogged:
-            problem = (
-                f"jobs wait, and of a cap of {pool.max_slots:,.0f} slots only {slots['busy']:,.0f} are busy; "
-                f"{slots['booting']:,.0f} are booting and {slots['stopping']:,.0f} stopping"
-            )
-            yield Alarm("Full, not working", pool.system, pool.pool, problem, href)
-
-
-def long_wait(backlogs: list[dict[str, Any]]) -> Alarm:
+def long_wait(view: View, backlogs: list[dict[str, Any]]) -> Alarm:
     """Of one pool's backlogs, the one with the longest wait."""
     row = max(backlogs, key=lambda row: row["longest_wait"])
     problem = f"a job waited {duration(row['longest_wait'])}"
     problem += f" in the worst of {len(backlogs):,} backlogs" if len(backlogs) > 1 else " in a backlog"
     if row["main_cause"] not in (None, "unknown"):
         problem += f". Main cause: {CAUSES[row['main_cause']]}"
-    return Alarm("Long wait", row["system"], row["pool"], problem, entity_link(row["system"], "job", row["longest_id"]))
+    href = entity_link(row["system"], "job", row["longest_id"], at=view.at)
+    return Alarm("Long wait", row["system"], row["pool"], problem, href)
 
 
 def overheads(view: View, splits: list[dict[str, Any]]) -> Iterator[Alarm]:
@@ -81,6 +59,6 @@ def overheads(view: View, splits: list[dict[str, Any]]) -> Iterator[Alarm]:
 
 
 def _page_of(view: View, finding: Finding) -> str:
-    if finding.check in ("pending", "idle"):
+    if finding.check in ("pending", "starved", "miscount", "clogged", "idle"):
         return view.link("/pool", system=finding.system, pool=finding.pool)
-    return address_of(finding.question) or link("/", system=finding.system)
+    return address_of(finding.question) or view.link("/", system=finding.system, pool="")

@@ -16,10 +16,10 @@ def link(path: str, **params: Any) -> str:
     return f"{path}?{query}" if query else path
 
 
-def entity_link(system: str, kind: str, id: str, attempt: int | None = None) -> str:
+def entity_link(system: str, kind: str, id: str, attempt: int | None = None, at: datetime | None = None) -> str:
     if kind == "pool":
-        return link("/pool", system=system, pool=id)
-    return link(f"/{kind}", system=system, id=id, attempt=attempt if kind == "job" else None)
+        return link("/pool", system=system, pool=id, at=at)
+    return link(f"/{kind}", system=system, id=id, attempt=attempt if kind == "job" else None, at=at)
 
 
 def outside_link(url: str) -> str | None:

@@ -3,37 +3,77 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from lifecycle._ask.coverage import Moment, bind, systems
+from lifecycle._ask.history import WAITING, Limit, limit_of
 from lifecycle._base.table import Table
 from lifecycle._store import Store, text_set
-from lifecycle.fold import Stage
+from lifecycle.fold import Attempt, Stage
 
-from ..asking import SQL
+from ..asking import SQL, at_of
 from .charts import Lane
 from .links import entity_link
+from .wording import how_measured
 
-_COLUMNS = ["id", "attempt", "name", "pool", "state", "outcome", "start_time", "seconds"]
+_SHOWN = ("id", "attempt", "name", "pool", "state", "outcome", "start_time")
 _MOST = 100
 
 
-def members(store: Store, system: str, kind: str, column: str, value: str, first: Collection[str] = ()) -> Table:
-    """The latest to end, and those with an id in `first`, by their start. Each row has the `total` of all."""
+@dataclass
+class Members:
+    attempts: list[tuple[Attempt, Limit]]
+    """Those that are shown, by their start."""
+    total: int
+    open: int
+    at: datetime | None
+
+    def table(self) -> Table:
+        rows = [
+            {column: getattr(attempt, column) for column in _SHOWN}
+            | {
+                "seconds": (limit.time - attempt.start_time).total_seconds() if attempt.stages else None,
+                "measured": how_measured(attempt, limit),
+            }
+            for attempt, limit in self.attempts
+        ]
+        return Table([*_SHOWN, "seconds", "measured"], rows, {"seconds": "seconds"})
+
+    def lanes(self, marked: Collection[str] = ()) -> list[Lane]:
+        return [
+            Lane(
+                (one.name or one.id) + (f" #{one.attempt}" if one.attempt > 1 else ""),
+                one.stages,
+                limit,
+                entity_link(one.system, one.kind, one.id, one.attempt, self.at),
+                one.id in marked,
+            )
+            for one, limit in self.attempts
+        ]
+
+
+def members(
+    store: Store, moment: Moment, system: str, kind: str, column: str, value: str, first: Collection[str] = ()
+) -> Members:
+    """The latest to end, and those with an id in `first`. Of a host's jobs, only the time that they spent on it."""
     params = {"system": system, "kind": kind, "column": column, "value": value, "limit": _MOST + len(first)}
-    rows = store.query(SQL["members"].replace("$first", text_set(first)), params).rows
-    rows.sort(key=lambda row: (row["start_time"], row["end_time"] is None, row["end_time"], row["id"], row["attempt"]))
-    return Table(_COLUMNS, rows, {"seconds": "seconds"})
+    sql, params = bind(store, moment, SQL["members"], params)
+    rows = store.query(sql.replace("$first", text_set(first)), params).rows
+    attempts = [_attempt(row, WAITING if column == "host" else ()) for row in rows]
+    limited = [(one, limit_of(one, systems(store, moment)[system])) for one in attempts if one.stages or one.end_time]
+    limited.sort(key=lambda pair: (pair[0].start_time, pair[1].time, pair[0].id, pair[0].attempt))
+    return Members(limited, rows[0]["total"] if rows else 0, rows[0]["open"] if rows else 0, at_of(moment))
 
 
-def lane(row: dict[str, Any], *, marked: bool = False) -> Lane:
+def _attempt(row: dict[str, Any], without: Collection[str]) -> Attempt:
     stages = [
         Stage(stage, step, datetime.fromisoformat(start), datetime.fromisoformat(end) if end else None)
         for stage, step, start, end in zip(
             row["stage_names"], row["stage_steps"], row["stage_starts"], row["stage_ends"], strict=True
         )
+        if stage not in without
     ]
-    name = row["id"] + (f" #{row['attempt']}" if row["attempt"] > 1 else "")
-    return Lane(
-        name, stages, row["end_time"], entity_link(row["system"], row["kind"], row["id"], row["attempt"]), marked
-    )
+    fields = {name: row[name] for name in (*_SHOWN, "system", "kind", "end_time", "approximate", "flags", "deadline")}
+    return Attempt(**fields | {"start_time": stages[0].start_time if stages else row["start_time"]}, stages=stages)

@@ -13,7 +13,7 @@ from ..backend import TheBackend
 from ..parameters import only
 from ..pools import pool_states
 from . import charts
-from .findings import long_wait, of_pools, overheads, tripped
+from .findings import long_wait, overheads, tripped
 from .rendering import page
 from .view import Period, read_view, side_by_side
 
@@ -27,33 +27,35 @@ _MOST_LONG_WAITS = 6
 
 @router.get("/")
 def overview_page(request: Request, backend: TheBackend, given: Annotated[Period, only(Period)]) -> Response:
-    view = read_view(backend.store(), given, given.system)
+    view = read_view(backend.store(), given, given.system, hindsight=False)
     if not view.systems:
-        return page(request, "empty.html")
+        return page(request, "empty.html", view.moment)
     found = side_by_side(
         alarms=lambda: tripped(view),
         backlogs=lambda: view.over("backlogs"),
-        over_time=lambda: _by_pool(view.over("pending", every_s=view.bucket_s(_TREND_BUCKETS))),
-        latency=lambda: _by_pool(view.over("latency", by=["system", "pool"])),
+        over_time=lambda: view.over("pending", every_s=view.bucket_s(_TREND_BUCKETS)),
+        latency=lambda: view.over("latency", by=["system", "pool"]),
         pending=lambda: view.at_end("pending"),
         capacity=lambda: view.at_end("capacity"),
-        kills=lambda: view.over("kills", at=view.until),
+        kills=lambda: view.over("kills"),
         loops=lambda: view.over("loops"),
         errors=lambda: view.over("errors", by=["system", "pool"]),
     )
-    pools = pool_states(found["pending"], found["capacity"], [*found["over_time"], *found["latency"]])
+    over_time, latency = _by_pool(found["over_time"]), _by_pool(found["latency"])
+    pools = pool_states(found["pending"], found["capacity"], [*over_time, *latency])
     keys = [(pool.system, pool.pool) for pool in pools[:_MOST_TRENDS]]
-    splits = _time_splits(found["latency"])
+    splits = _time_splits(latency)
     backlogs = sorted(_by_pool(found["backlogs"]).values(), key=lambda rows: -max(row["longest_wait"] for row in rows))
-    found["alarms"] += of_pools(view, pools)
     found["kills"].rows = [row for row in found["kills"].rows if row["lag"] != 0 or row["overlap"]]
     return page(
         request,
         "overview.html",
+        view.moment,
+        view.fixed,
         view=view,
-        notable=[*overheads(view, splits), *map(long_wait, backlogs[:_MOST_LONG_WAITS])],
+        notable=[*overheads(view, splits), *(long_wait(view, rows) for rows in backlogs[:_MOST_LONG_WAITS])],
         pools=pools,
-        trends={key: charts.sparkline(found["over_time"].get(key, []), view.since, view.until) for key in keys},
+        trends={key: charts.sparkline(over_time.get(key, []), view.axis(*key)) for key in keys},
         splits=splits,
         **found,
     )

@@ -18,7 +18,7 @@ from ..backend import TheBackend
 from ..parameters import only
 from ..pools import pool_states
 from . import charts
-from .findings import of_pools, tripped
+from .findings import tripped
 from .rendering import page
 from .view import Period, View, read_view, side_by_side
 from .waits import why_for_page
@@ -36,20 +36,19 @@ class PoolPeriod(Period):
 @router.get("/pool")
 def pool_page(request: Request, backend: TheBackend, given: Annotated[PoolPeriod, only(PoolPeriod)]) -> Response:
     store, name = backend.store(), given.pool
-    view = read_view(store, given, find_pool(store, name, given.system), name)
+    view = read_view(store, given, find_pool(store, name, given.system), name, hindsight=True)
 
     def own(table: Table) -> Table:
         """To a report an empty pool means any, while here it means the jobs that name none."""
         return dataclasses.replace(table, rows=[row for row in table.rows if row["pool"] == name])
 
     every_s = view.bucket_s(_BUCKETS)
-    params = view.filters.params() | {"every_s": every_s}
+    params = view.filters.params() | {"every_s": every_s, "until": view.until}
     key = "hour" if view.until - view.since <= _HOURLY_UP_TO else "day"
     found = side_by_side(
         alarms=lambda: [alarm for alarm in tripped(view) if alarm.pool in (name, "")],
-        why=lambda: why_for_page(explain_pool(store, name, view.system, view.since, view.until, view.now)),
+        wait=lambda: explain_pool(store, name, view.system, view.since, view.until, view.moment.now, at=view.at),
         marks=lambda: store.query(SQL["pool_marks"], params).rows,
-        longest=lambda: dataclasses.replace(store.query(SQL["longest_waits"], params), units={"waited": "seconds"}),
         pending=lambda: own(view.over("pending", every_s=every_s)),
         capacity=lambda: own(view.over("capacity", every_s=every_s)),
         pools=lambda: pool_states(own(view.at_end("pending")), own(view.at_end("capacity")), [(view.system, name)]),
@@ -62,16 +61,17 @@ def pool_page(request: Request, backend: TheBackend, given: Annotated[PoolPeriod
         idle=lambda: own(view.over("idle")),
         stuck=lambda: own(view.at_end("stuck")),
     )
-    found["alarms"] += of_pools(view, found["pools"])
+    wait = found.pop("wait")
+    found |= {"why": why_for_page(wait, view.at), "longest": Table([], wait.longest, {"waited": "seconds"})}
     series = (found["pending"].rows, found["capacity"].rows, found["marks"])
-    load = charts.load(*series, view.since, view.until) if any(series) else None
-    return page(request, "pool.html", view=view, every_s=every_s, key=key, load=load, **found)
+    load = charts.load(*series, view.axis(view.system, name)) if any(series) else None
+    return page(request, "pool.html", view.moment, view.fixed, view=view, every_s=every_s, key=key, load=load, **found)
 
 
 def _percentiles(view: View, rows: list[dict[str, Any]], key: str) -> dict[str, charts.Figure]:
     by_stage = {stage: [row for row in rows if row["stage"] == stage] for stage in STAGE_COLOURS}
     return {
-        stage: charts.percentiles(stage, found, key, view.since, view.until)
+        stage: charts.percentiles(stage, found, key, view.axis(view.system, view.pool))
         for stage, found in by_stage.items()
         if found
     }

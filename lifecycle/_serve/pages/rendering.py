@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import jinja2
@@ -9,11 +11,13 @@ from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
+from lifecycle._ask.coverage import Moment
 from lifecycle._base.message import Caveat
 from lifecycle._base.text import clock, count, duration, printable
 from lifecycle._present.colours import CAUSE_COLOURS, SLOT_COLOURS, STAGE_COLOURS
 from lifecycle._present.output import for_people, to_json
 
+from ..asking import at_of
 from .cells import grid
 from .links import entity_link, link, outside_link
 from .wording import as_html, as_sentence
@@ -34,9 +38,6 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.globals.update(
     count=count,
-    entity_link=entity_link,
-    grid=grid,
-    link=link,
     outside_link=outside_link,
     CAUSE_COLOURS=CAUSE_COLOURS,
     SLOT_COLOURS=SLOT_COLOURS,
@@ -53,10 +54,40 @@ _TEMPLATES.filters.update(
 _TEMPLATES.tests.update(caveat=lambda note: isinstance(note, Caveat))
 
 
-def page(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
-    config = request.app.state.backend.config
-    shared = {"path": request.scope["path"], "has_token": bool(config.token), "jaeger_url": config.jaeger_url}
+def page(
+    request: Request,
+    template: str,
+    status: int = 200,
+    /,
+    moment: Moment | None = None,
+    fixed: Mapping[str, Any] | None = None,
+    **values: Any,
+) -> HTMLResponse:
+    """A page about a past `moment` passes that on in its links.
+
+    `fixed` are the parameters that a permanent link needs, as they mean the same on any later day.
+    """
+    config, path = request.app.state.backend.config, request.scope["path"]
+    at = moment and at_of(moment)
+    asked = {key: request.query_params.getlist(key) for key in request.query_params}
+    shared = {
+        "path": path,
+        "has_token": bool(config.token),
+        "jaeger_url": config.jaeger_url,
+        "at": at,
+        "permanent_link": moment and link(path, **{**asked, "at": moment.now, **(fixed or {})}),
+        "present_link": link(path, **{**asked, "at": None, "until": None}),
+        "unsaid": partial(_unsaid, set()),
+        **{function.__name__: partial(function, at=at) for function in (link, entity_link, grid)},
+    }
     return HTMLResponse(_TEMPLATES.get_template(template).render(shared | values), status)
+
+
+def _unsaid(said: set[str], notes: Iterable[str]) -> list[str]:
+    """A page says each note once, where it first applies."""
+    fresh = [note for note in dict.fromkeys(notes) if note not in said]
+    said.update(fresh)
+    return fresh
 
 
 def login_form(target: str, *, wrong: bool = False) -> HTMLResponse:

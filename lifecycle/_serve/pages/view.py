@@ -6,28 +6,31 @@ import dataclasses
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
-from lifecycle._ask.lookup import listed, quoted
-from lifecycle._ask.reports import Filters, parse_filters, run_report
+from lifecycle._ask.coverage import Moment, Records, systems
+from lifecycle._ask.lookup import find_system, quoted
+from lifecycle._ask.reports import run_report
 from lifecycle._base.errors import NotFound, UsageError
+from lifecycle._base.filters import Filters
 from lifecycle._base.table import Table
+from lifecycle._base.text import clock
 from lifecycle._store import Store
 
-from ..asking import activity
-from ..parameters import Parameters
+from ..asking import at_of
+from ..parameters import AsOf, time_of
+from .charts import Axis
 from .links import link
 
 _DAY = timedelta(days=1)
 _OLD_LOG_PERIOD = timedelta(days=30)
-_SECOND = timedelta(seconds=1)
 _PRESETS = {"1h": timedelta(hours=1), "6h": timedelta(hours=6), "24h": _DAY, "7d": 7 * _DAY, "30d": 30 * _DAY}
 _BUCKETS_S = (1, 5, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200, 86400, 7 * 86400, 28 * 86400)
 _QUERIES_AT_ONCE = 4
 
 
-class Period(Parameters):
+class Period(AsOf):
     system: str = ""
     since: str = ""
     until: str = ""
@@ -35,39 +38,73 @@ class Period(Parameters):
 
 @dataclass
 class View:
-    """Figures about one instant are about `until`."""
-
     store: Store
-    system: str
-    pool: str
+    moment: Moment
+    """Figures about the period know all that had happened by then."""
+    instant: Moment
+    """What figures about one instant are about: the URL's `until`, else the moment."""
+    filters: Filters
+    """With no `until` in the URL it has none, so that each system's period ends where the reports end it."""
     since: datetime
     until: datetime
-    now: datetime
+    """Where the charts end."""
     period: dict[str, str]
-    """`since` and `until` as the URL gave them, for links to pass on."""
-    systems: dict[str, tuple[datetime, datetime]]
-    """Each system's first and newest event."""
+    """`since`, `until` and `at` as the URL gave them, for links to pass on."""
+    systems: dict[str, Records]
 
     @property
-    def is_live(self) -> bool:
-        return self.until == self.now
+    def system(self) -> str:
+        return self.filters.system
 
     @property
-    def filters(self) -> Filters:
-        return Filters(self.system, self.pool, since=self.since, until=self.until)
+    def pool(self) -> str:
+        return self.filters.pool
 
     @property
-    def shown(self) -> dict[str, tuple[datetime, datetime]]:
-        return {name: times for name, times in self.systems.items() if self.system in ("", name)}
+    def shown(self) -> list[Records]:
+        return [records for name, records in self.systems.items() if self.system in ("", name)]
+
+    @property
+    def at(self) -> datetime | None:
+        return at_of(self.moment)
+
+    @property
+    def fixed(self) -> dict[str, Any]:
+        """The parameters of a permanent link, other than `at`."""
+        return {"system": self.system, "since": self.since, "until": self.filters.until}
+
+    @property
+    def when(self) -> str:
+        """The instant, in words."""
+        ends = {self.records_end(records.system) for records in self.shown}
+        if None not in ends:
+            return "when the records end"
+        return f"at {clock(self.instant.now).replace('Z', ' UTC')}" if at_of(self.instant) else "now"
+
+    def records_end(self, system: str) -> datetime | None:
+        """Where the system's records end, if that is before the instant, whose figures are then those of that end."""
+        records = systems(self.store, self.instant).get(system)
+        return records.horizon if records and records.ended else None
+
+    def is_covered(self, system: str, pool: str) -> bool:
+        """Whether the records have all of the pool's jobs at the instant."""
+        records = systems(self.store, self.instant).get(system)
+        return bool(records and not records.gaps(pool, records.horizon - timedelta.resolution, records.horizon))
+
+    def axis(self, system: str, pool: str) -> Axis:
+        records = self.systems[system]
+        # The period begins on a whole second, which may be just before the first event.
+        gaps = [gap for gap in records.gaps(pool, self.since, self.until) if gap[1] - gap[0] >= timedelta(seconds=1)]
+        return Axis(self.since, self.until, min(self.until, records.horizon), gaps)
 
     def over(self, report: str, **options: Any) -> Table:
         """A report on the period."""
-        return run_report(self.store, report, self.filters, now=self.now, **options)
+        return run_report(self.store, report, self.filters, moment=self.moment, **options)
 
     def at_end(self, report: str, **options: Any) -> Table:
-        """A report on the period's last instant."""
+        """A report on the instant."""
         filters = dataclasses.replace(self.filters, since=None, until=None)
-        return run_report(self.store, report, filters, now=self.now, at=self.until, **options)
+        return run_report(self.store, report, filters, moment=self.instant, **options)
 
     def bucket_s(self, most: int) -> int:
         length_s = (self.until - self.since).total_seconds()
@@ -77,23 +114,20 @@ class View:
         """To another page about the same things."""
         return link(path, **{"system": self.system, "pool": self.pool, **self.period, **params})
 
-    def fixed_link(self, path: str, **params: Any) -> str:
-        """The same, with times that mean the same tomorrow."""
-        return self.link(path, **{"since": self.since, "until": self.until, **params})
-
     def report_link(self, report: str, *, instant: bool = False, **params: Any) -> str:
-        times = {"since": None, "until": None, "at": None if self.is_live else self.until} if instant else {}
-        return self.fixed_link(f"/reports/{report}", **times | params)
+        """To the report behind a figure of `over`, or of `at_end`."""
+        times = {"since": self.since, "until": self.filters.until, "at": self.at}
+        if instant:
+            times = {"since": None, "until": None, "at": at_of(self.instant)}
+        return self.link(f"/reports/{report}", **times | params)
 
     def presets(self, path: str) -> dict[str, str]:
         """Periods that end now, or where an old log does."""
-        end = _default_end(self.shown, self.now)
-        until = None if end == self.now else end
-        links = {
-            name: self.link(path, since=end - length if until else name, until=until)
-            for name, length in _PRESETS.items()
-        }
-        return links | {"all": self.link(path, since=_first(self.shown, end), until=until)}
+        end = _default_end(self.shown, self.moment.now)
+        is_now = self.at is None and end > self.moment.now - timedelta(minutes=5)
+        starts: dict[str, Any] = {name: name if is_now else _whole(end - length) for name, length in _PRESETS.items()}
+        starts["all"] = _first(self.shown, end)
+        return {name: self.link(path, since=since, until=None) for name, since in starts.items()}
 
 
 def side_by_side(**questions: Callable[[], Any]) -> dict[str, Any]:
@@ -102,28 +136,35 @@ def side_by_side(**questions: Callable[[], Any]) -> dict[str, Any]:
         return dict(zip(questions, executor.map(lambda ask: ask(), questions.values()), strict=True))
 
 
-def read_view(store: Store, given: Period, system: str, pool: str = "") -> View:
-    period = {key: text.strip() for key, text in (("since", given.since), ("until", given.until)) if text.strip()}
-    asked = parse_filters({key: [text] for key, text in period.items()})
-    now = datetime.now(UTC)
-    view = View(store, system, pool, now, now, now, period, activity(store, now))
-    if system and not view.shown:
-        raise NotFound(f"there is no system {quoted(system)}. The systems are: {listed(list(view.systems)) or 'none'}")
-    end = _default_end(view.shown, now)
-    view.until = min(asked.until, now) if asked.until else now if asked.since and asked.since >= end else end
-    earliest = view.until - (_DAY if end == now else _OLD_LOG_PERIOD)
-    first = _first(view.shown, view.until)
-    view.since = (asked.since or (first if earliest < first < view.until else earliest)).replace(microsecond=0)
-    if view.since >= view.until:
+def read_view(store: Store, given: Period, system: str, pool: str = "", *, hindsight: bool) -> View:
+    """Without `hindsight`, nothing that happened after the URL's `until` counts."""
+    period = {key: text.strip() for key in ("since", "until", "at") if (text := getattr(given, key)).strip()}
+    moment, since, until = given.moment(), time_of("since", given.since), time_of("until", given.until)
+    until = until if until and until <= moment.now else None
+    instant = Moment.of(until) if until else moment
+    moment = moment if hindsight else instant
+    known = systems(store, moment)
+    shown = [records for name, records in known.items() if system in ("", name)]
+    if system and not shown:
+        find_system(store, system)
+        raise NotFound(f"the system {quoted(system)} has no event up to {clock(moment.now)}")
+    end = until or _default_end(shown, moment.now)
+    end = moment.now if since and since >= end and not until else end
+    if not since:
+        earliest = end - (_DAY if _default_end(shown, moment.now) > moment.now - _DAY else _OLD_LOG_PERIOD)
+        since = first if earliest < (first := _first(shown, end)) < end else earliest
+    if (since := _whole(since)) >= end:
         raise UsageError("the period is empty: it must begin before it ends, and in the past")
-    return view
+    return View(store, moment, instant, Filters(system, pool, since=since, until=until), since, end, period, known)
 
 
-def _first(systems: dict[str, tuple[datetime, datetime]], default: datetime) -> datetime:
-    return min((first for first, _ in systems.values()), default=default).replace(microsecond=0)
+def _whole(time: datetime) -> datetime:
+    return time.replace(microsecond=0)
 
 
-def _default_end(systems: dict[str, tuple[datetime, datetime]], now: datetime) -> datetime:
-    """Now, or just after the newest event if all have been silent for a day."""
-    newest = max((newest for _, newest in systems.values()), default=now)
-    return now if newest > now - _DAY else newest.replace(microsecond=0) + _SECOND
+def _first(shown: list[Records], default: datetime) -> datetime:
+    return _whole(min((records.first_event for records in shown), default=default))
+
+
+def _default_end(shown: list[Records], now: datetime) -> datetime:
+    return max((records.period_end for records in shown), default=now)

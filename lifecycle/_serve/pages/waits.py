@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 import dataclasses
+from datetime import datetime
 from typing import Any
 
 from lifecycle._ask.why import PoolWait, Wait
-from lifecycle._present.why import cause_table, facts, sections, sentence
+from lifecycle._present.why import LONGEST, cause_table, facts, sections, sentence
 
 from .cells import grid
 
 
-def why_for_page(wait: Wait) -> dict[str, Any]:
+def why_for_page(wait: Wait, at: datetime | None) -> dict[str, Any]:
     # A pool's page states its period at the top.
-    spoken = dataclasses.replace(wait, since=None, until=None) if isinstance(wait, PoolWait) else wait
+    spoken = dataclasses.replace(wait, since=None, until=None, records_end=False) if isinstance(wait, PoolWait) else wait
     return {
         "sentence": sentence(spoken),
         "causes": wait.causes,
         "cause_grid": grid(cause_table(wait)),
-        "facts": facts(wait),
-        # The job's page has its stages already, and no --format.
+        "notes": [*wait.caveats, *facts(wait)],
         "sections": [
-            (title.replace("; --format json has all", ""), grid(table, system=wait.system))
+            (title, grid(table, system=wait.system, at=at))
             for title, table in sections(wait)
-            if title != "Stages"
+            # These have their own places on the pages.
+            if title not in ("Stages", LONGEST)
         ],
     }

@@ -4,12 +4,24 @@ from __future__ import annotations
 
 from markupsafe import Markup
 
+from lifecycle._ask.history import Limit
 from lifecycle._ask.reports import REPORTS
 from lifecycle._base.message import Message, Param, Part, Question
 from lifecycle._base.text import printable
+from lifecycle._base.vocabulary import END_UNKNOWN_FLAGS
 from lifecycle._present.wording import command_line
+from lifecycle.fold import Attempt
 
 from .links import link
+
+# What follows the length of a stage that has no end, by what it is measured up to.
+MEASURED = {"end": "", "now": "so far", "records": "when the records end", "deadline": "up to its deadline"}
+
+
+def how_measured(attempt: Attempt, limit: Limit) -> str:
+    """What follows the length of an attempt, or of its last stage."""
+    is_bound = attempt.approximate or not set(attempt.flags).isdisjoint(END_UNKNOWN_FLAGS)
+    return "or more" if is_bound and attempt.stages else MEASURED[limit.by]
 
 
 def address_of(question: Question) -> str | None:
