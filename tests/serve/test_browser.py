@@ -2,15 +2,19 @@
 
 import html
 import json
-from datetime import UTC, datetime
+import re
+from datetime import UTC, datetime, timedelta
 from urllib.parse import urlencode
 
 import pytest
+import time_machine
 from playwright.sync_api import expect
 
 from lifecycle._demo.fleet import fill
+from lifecycle.events import Event
 
 from .browser import arrived, watched_page
+from .pages import CASES
 from .server import ODD, TOKEN, ServeHere, ago
 
 pytestmark = pytest.mark.slow
@@ -68,6 +72,85 @@ def test_from_the_overview_to_a_pool_to_a_job_to_its_group(page, demo):
     page.locator(".facts").get_by_role("link", name=group, exact=True).click()
     arrived(page, group)
     expect(page.locator(".chart")).to_contain_text("◆")
+
+
+def test_the_demo_gives_one_figure_for_its_leaks_and_for_its_longest_wait(page, demo):
+    page.goto(f"{demo.url}/?at={datetime.now(UTC):%FT%T}")
+    leak = page.locator(".findings li", has_text="Leaked resources")
+    listed = re.search(r"(\d+) resources with no worker(?: \((\d+) with those of the last 30m\))?", leak.inner_text())
+    long_wait = page.locator(".findings li", has_text=re.compile(r"Long wait\s+gpu")).inner_text()
+    leak.get_by_role("link").click()
+    expect(page.locator("h2")).to_have_text(f"{listed[2] or listed[1]} rows")
+    page.go_back()
+    page.locator(".cards").get_by_role("link", name="gpu").click()
+    assert f"a job waited {page.locator('#jobs tbody td').nth(1).inner_text()} in" in long_wait
+
+
+def seen(page):
+    """All that a page shows, in words and in charts, other than its period's form and the line that names its instant."""
+    expect(page.locator(".chart:not([data-drawn])")).to_have_count(0)
+    charts = page.locator(".chart").evaluate_all("charts => charts.map(chart => chart.data.map(one => [one.x, one.y]))")
+    return page.locator("main section").all_inner_texts(), charts
+
+
+def test_a_permanent_link_shows_the_same_figures_after_more_time_and_events(page, home):
+    def event(seconds, id, state=None, **fields):
+        return Event(time=now - timedelta(seconds=seconds), system="kept", id=id, state=state, **fields)
+
+    now, job = datetime.now(UTC), {"pool": "p", "group_id": "push"}
+    paths = ["/", "/pool?pool=p&since=6h", "/job?id=c", "/worker?id=vm", "/group?group_id=push"]
+    paths += ["/reports/latency?since=6h", "/reports/pending", "/reports/stuck?until=10m"]
+    with ServeHere(home) as server:
+        server.send(
+            event(9000, "vm", "running", kind="worker", pool="p"),
+            event(8000, "a", "running", host="vm", **job),
+            event(7500, "b", "queued", **job),
+            event(7000, "a", "completed"),
+            event(7000, "b", "running", host="vm"),
+            event(6000, "c", "queued", needs=["a"], **job),
+        )
+        first = {}
+        for path in paths:
+            page.goto(server.url + path)
+            charts, numbers = seen(page)[1], page.locator("dd, td").all_inner_texts()
+            page.get_by_role("link", name="Permanent link").click()
+            expect(page.locator(".past")).to_be_visible()
+            first[path] = page.url, seen(page)
+            assert (seen(page)[1], page.locator("dd, td").all_inner_texts()) == (charts, numbers), path
+            inner = page.locator("main section a[href^='/']").evaluate_all("links => links.map(link => link.href)")
+            assert [href for href in inner if "at=" not in href] == [], path
+        with time_machine.travel(now + timedelta(days=3)):
+            server.send(
+                event(-4000, "b", "failed"),
+                event(-4000, "c", "running", host="vm"),
+                event(-5000, "c", "completed"),
+                event(-5000, "c", "queued", attempt=2, **job),
+                event(-6000, "d", "queued", **job),
+                event(-7000, "vm", "stopped", kind="worker"),
+                Event(time=now + timedelta(days=1), system="other", id="c", state="queued", **job),
+            )
+            for path, (link, shown) in first.items():
+                page.goto(link)
+                assert seen(page) == shown, path
+                page.get_by_role("link", name="Show the latest").click()
+                expect(page.locator(".past")).to_have_count(0)
+                assert seen(page) != shown, path
+
+
+def test_time_that_is_not_covered_is_grey_in_the_charts(page, server, quick_cli):
+    for month in ("january", "february"):
+        covers = "2026-01-01..2026-01-11" if month == "january" else "2026-02-01..2026-03-01"
+        flags = ["--tz", "UTC", "--slots", "cpu=20", "--covers", covers, "--system", "greyed", "--home", server.home]
+        quick_cli("import", "slurm", CASES / f"sacct-{month}.psv", *flags)
+    for path, title in (("/?", "Overview of greyed"), ("/pool?pool=cpu&", "cpu")):
+        page.goto(f"{server.url}{path}system=greyed&since=2026-01-01&until=2026-02-10")
+        arrived(page, title)
+        chart = page.locator(".chart").first
+        band = chart.locator(".shapelayer .shape-group", has_text="not covered")
+        expect(band).to_be_visible()
+        plot, box = chart.locator(".nsewdrag").first.bounding_box(), band.locator("path").bounding_box()
+        assert (box["x"] - plot["x"]) / plot["width"] == pytest.approx(10 / 40, abs=0.02)
+        assert box["width"] / plot["width"] == pytest.approx(21 / 40, abs=0.02)
 
 
 def test_dragging_across_a_chart_puts_that_period_in_the_url(page, server):

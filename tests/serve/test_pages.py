@@ -1,7 +1,6 @@
 """The pages as HTML. What needs a browser is in test_browser.py."""
 
 import html
-import json
 import re
 from datetime import UTC, datetime
 
@@ -10,16 +9,8 @@ import pytest
 from lifecycle._ask.reports import REPORTS
 from lifecycle.events import Event
 
+from .pages import figures, text_of
 from .server import ago
-
-
-def text_of(answer, status=200):
-    assert answer.status_code == status, answer.text
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", answer.text)).split())
-
-
-def figures(answer):
-    return [json.loads(html.unescape(found)) for found in re.findall(r'data-figure="([^"]*)"', answer.text)]
 
 
 @pytest.fixture(scope="module")
