@@ -53,6 +53,7 @@ def test_the_figures(scraped):
     assert figures == pytest.approx(
         {
             ("lifecycle_pending_jobs",): 1,
+            ("lifecycle_shared_pending_jobs",): 0,
             ("lifecycle_blocked_jobs",): 0,
             ("lifecycle_expired_jobs",): 0,
             ("lifecycle_reported_pending_jobs",): 9,
