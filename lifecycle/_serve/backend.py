@@ -11,6 +11,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from lifecycle._base.errors import LifecycleError, Unavailable
+from lifecycle._base.message import Caveat
 from lifecycle._base.retry import Outage
 from lifecycle._pipeline.consumer import Consumer
 from lifecycle._pipeline.sink import Sink, StoreSink, open_sink
@@ -44,6 +45,13 @@ class Backend:
         if self._store is None:
             raise Unavailable(str(self._fault))
         return self._store.time_limited(timeout_s or self.config.query_timeout_s)
+
+    def caveats(self) -> list[str]:
+        """What is wrong with every answer just now, such as on a full disk."""
+        found = list(self._store.caveats) if self._store else []
+        if self.consumer and not self.consumer.healthy:
+            found.append("The newest events may be left out: the server cannot store them just now. Its log says why.")
+        return [Caveat(text) for text in found]
 
     def sink(self) -> Sink:
         """With Kafka it takes events while the store is down."""

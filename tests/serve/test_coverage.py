@@ -25,7 +25,9 @@ def imported(server, quick_cli):
 
 
 def metric(server, name, system, **params):
-    found = re.findall(rf'^lifecycle_{name}{{(.*)system="{system}"}} (.*)$', server.get("/metrics", params=params).text, re.M)
+    found = re.findall(
+        rf'^lifecycle_{name}{{(.*)system="{system}"}} (.*)$', server.get("/metrics", params=params).text, re.M
+    )
     return {" ".join(re.findall(r'"(.*?)"', labels)): float(value) for labels, value in found}
 
 
@@ -128,10 +130,14 @@ def test_a_weeks_export_shows_no_idle_slot_and_says_why(imported):
 
 
 def test_a_job_that_waits_in_several_pools_is_in_each(imported):
-    server = imported("several", "slurm", CASES / "sacct-several-partitions.psv", "--slots", "high=8", "--slots", "debug=8")
+    server = imported(
+        "several", "slurm", CASES / "sacct-several-partitions.psv", "--slots", "high=8", "--slots", "debug=8"
+    )
     assert metric(server, "pending_jobs", "several") == {"cpu": 1, "debug": 2, "high": 3}
     assert metric(server, "shared_pending_jobs", "several") == {"cpu": 0, "debug": 2, "high": 2}
-    assert re.search(r"pending 2 oldest wait [\dhms ]+ also in other pools 2", text_of(server.get("/pool?system=several&pool=debug")))
+    assert re.search(
+        r"pending 2 oldest wait [\dhms ]+ also in other pools 2", text_of(server.get("/pool?system=several&pool=debug"))
+    )
 
 
 def test_nothing_is_measured_past_the_end_of_the_records(server):
@@ -192,7 +198,10 @@ def test_an_end_of_unknown_time_gives_no_length(server):
 
 def test_a_caveat_of_a_report_stands_out_wherever_its_figures_are(server):
     def job(id, queued_s):
-        return [ago(s, "skew", id, state, pool="p") for s, state in ((queued_s, "queued"), (50, "running"), (40, "completed"))]
+        return [
+            ago(s, "skew", id, state, pool="p")
+            for s, state in ((queued_s, "queued"), (50, "running"), (40, "completed"))
+        ]
 
     server.send(*job("ancient", 20 * HOUR), *(one for number in range(100) for one in job(str(number), 60)))
     for path in ("/?", "/pool?pool=p&", "/reports/latency?"):

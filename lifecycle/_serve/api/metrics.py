@@ -93,7 +93,9 @@ def _rejects(store: Store, moment: Moment) -> Metric:
     rejects = dict.fromkeys(["", *systems(store, moment)], 0)
     for row in store.query(SQL["rejects"]).rows:
         rejects[row["system"] if row["system"] in rejects else ""] += row["rejects"]
-    return _gauge("lifecycle_rejects", "Rows of the table rejects", "system", (((name,), n) for name, n in rejects.items()))
+    return _gauge(
+        "lifecycle_rejects", "Rows of the table rejects", "system", (((name,), n) for name, n in rejects.items())
+    )
 
 
 def _gauge(name: str, text: str, labels: str, samples: Iterable[tuple[tuple[str, ...], float | None]]) -> Metric:

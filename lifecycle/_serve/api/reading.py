@@ -19,8 +19,17 @@ from lifecycle._present.why import as_json
 from lifecycle._store import Store
 
 from ..asking import SQL, at_of, report_from
-from ..backend import TheBackend
-from ..parameters import NO_PARAMETERS, OneAttempt, OneAttemptById, Selection, meanings, only, report_parameters, time_of
+from ..backend import Backend, TheBackend
+from ..parameters import (
+    NO_PARAMETERS,
+    OneAttempt,
+    OneAttemptById,
+    Selection,
+    meanings,
+    only,
+    report_parameters,
+    time_of,
+)
 from .statuses import failures
 from .wording import as_text
 
@@ -52,12 +61,11 @@ def pending(
     backend: TheBackend, given: Annotated[FreshDownload, only(report_parameters(REPORTS["pending"], FreshDownload))]
 ) -> Response:
     """The rows of the report `pending`. With `max_age`, an answer of no rows really means that nothing waits."""
-    store = backend.store()
     if given.max_age is not None:
         # Before the count, so that the count includes the event that vouches for it.
         instant = time_of("at", getattr(given, "at", None) or "") or time_of("until", given.until or "")
-        _require_news(store, Moment.of(instant), given.system or "", given.pool or "", given.max_age)
-    return _report_response(store, REPORTS["pending"], given)
+        _require_news(backend.store(), Moment.of(instant), given.system or "", given.pool or "", given.max_age)
+    return _report_response(backend, REPORTS["pending"], given)
 
 
 @router.get("/v1/reports", responses=failures(401), dependencies=[NO_PARAMETERS])
@@ -74,7 +82,7 @@ def _add_route(report: Report) -> None:
 
     @router.get(f"/v1/reports/{report.name}", name=name, description=report.question, responses=failures(400, 401, 503))
     def route(backend: TheBackend, given: Annotated[Download, only(report_parameters(report, Download))]) -> Response:
-        return _report_response(backend.store(), report, given)
+        return _report_response(backend, report, given)
 
 
 for _report in REPORTS.values():
@@ -89,7 +97,7 @@ async def unknown_report(name: str) -> None:
 @router.get("/v1/jobs", responses=_JOB_FAILURES)
 def job_by_parameter(backend: TheBackend, given: Annotated[OneAttemptById, only(OneAttemptById)]) -> Response:
     """The same as `/v1/jobs/{id}`, also for ids that clients and proxies would change in a path, such as `a/../b`."""
-    return _job_response(backend.store(), given.id, given)
+    return _job_response(backend, given.id, given)
 
 
 @router.get("/v1/jobs/{id:path}", responses=_JOB_FAILURES)
@@ -101,19 +109,21 @@ def job(
 ) -> Response:
     """A job's attempts, as `show` gives them, and why it waited, as `why` does."""
     # The router drops a line break at the end of `id`, which would name another job.
-    return _job_response(backend.store(), request.scope["path"].removeprefix("/v1/jobs/"), given)
+    return _job_response(backend, request.scope["path"].removeprefix("/v1/jobs/"), given)
 
 
-def _job_response(store: Store, id_: str, given: OneAttempt) -> Response:
+def _job_response(backend: Backend, id_: str, given: OneAttempt) -> Response:
     if not id_:
         raise UsageError("name a job: /v1/jobs/ID, or /v1/jobs?id=ID")
-    number, moment = given.attempt_number(), given.moment()
+    store, number, moment = backend.store(), given.attempt_number(), given.moment()
     at = at_of(moment)
     timeline = load_timeline(store, id_, given.system, "job", moment.now, at=at)
     system = timeline.entity[0]
     why = as_json(explain_job(store, id_, system, number, moment.now, at=at)) if timeline.attempts else None
     answer = {"system": system, "id": id_, "trace_id": timeline.trace_id, "attempts": timeline.as_json(), "why": why}
-    return Response(to_json(answer) + "\n", headers=_notes_header(timeline.notes), media_type="application/json")
+    return Response(
+        to_json(answer) + "\n", headers=_notes_header(backend, timeline.notes), media_type="application/json"
+    )
 
 
 def _require_news(store: Store, moment: Moment, system: str, pool: str, max_age: str) -> None:
@@ -139,18 +149,21 @@ def _require_news(store: Store, moment: Moment, system: str, pool: str, max_age:
         raise NotFound(f"no event of {listed(names)} names the pool {quoted(pool)}")
 
 
-def _report_response(store: Store, report: Report, given: Download) -> Response:
+def _report_response(backend: Backend, report: Report, given: Download) -> Response:
     format_ = given.format or "json"
     if format_ not in _MEDIA_TYPES:
         raise UsageError(f"format: {quoted(format_)} is not one of {', '.join(_MEDIA_TYPES)}")
-    table = report_from(store, report, given.texts())
+    table = report_from(backend.store(), report, given.texts())
     headers = {"Content-Disposition": f'attachment; filename="{report.name}.csv"'} if format_ == "csv" else {}
-    return Response(render(table, format_), headers=headers | _notes_header(table.notes), media_type=_MEDIA_TYPES[format_])
+    return Response(
+        render(table, format_), headers=headers | _notes_header(backend, table.notes), media_type=_MEDIA_TYPES[format_]
+    )
 
 
-def _notes_header(notes: list[str]) -> dict[str, str]:
+def _notes_header(backend: Backend, notes: list[str]) -> dict[str, str]:
     """Proxies refuse an answer whose headers are large, so it is cut, and what matters most comes first."""
-    texts = [as_text(note)[:400] for note in sorted(notes, key=lambda note: not isinstance(note, Caveat))[:20]]
+    notes = sorted([*backend.caveats(), *notes], key=lambda note: not isinstance(note, Caveat))
+    texts = [as_text(note)[:400] for note in notes[:20]]
     while len(to_json(texts, None)) > _MOST_NOTE_BYTES:
         texts.pop()
     return {"Lifecycle-Notes": to_json(texts, None)} if texts else {}

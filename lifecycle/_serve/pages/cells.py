@@ -82,7 +82,9 @@ def _style(values: list[Any]) -> str:
     return "prose" if any(len(for_people(value)) > 40 for value in values) else "word"
 
 
-def _href(row: dict[str, Any], column: str, period: Mapping[str, str], at: datetime | None, jaeger_url: str) -> str | None:
+def _href(
+    row: dict[str, Any], column: str, period: Mapping[str, str], at: datetime | None, jaeger_url: str
+) -> str | None:
     value, system = row[column], row.get("system", "")
     match column:
         case "id":

@@ -67,13 +67,14 @@ def page(
 
     `fixed` are the parameters that a permanent link needs, as they mean the same on any later day.
     """
-    config, path = request.app.state.backend.config, request.scope["path"]
+    backend, path = request.app.state.backend, request.scope["path"]
     at = moment and at_of(moment)
     asked = {key: request.query_params.getlist(key) for key in request.query_params}
     shared = {
         "path": path,
-        "has_token": bool(config.token),
-        "jaeger_url": config.jaeger_url,
+        "has_token": bool(backend.config.token),
+        "jaeger_url": backend.config.jaeger_url,
+        "troubles": backend.caveats() if moment else [],
         "at": at,
         "permanent_link": moment and link(path, **{**asked, "at": moment.now, **(fixed or {})}),
         "present_link": link(path, **{**asked, "at": None, "until": None}),

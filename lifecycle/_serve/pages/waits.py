@@ -14,7 +14,9 @@ from .cells import grid
 
 def why_for_page(wait: Wait, at: datetime | None) -> dict[str, Any]:
     # A pool's page states its period at the top.
-    spoken = dataclasses.replace(wait, since=None, until=None, records_end=False) if isinstance(wait, PoolWait) else wait
+    spoken = (
+        dataclasses.replace(wait, since=None, until=None, records_end=False) if isinstance(wait, PoolWait) else wait
+    )
     return {
         "sentence": sentence(spoken),
         "causes": wait.causes,
