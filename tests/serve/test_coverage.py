@@ -65,7 +65,7 @@ def test_a_job_a_group_and_the_metrics_answer_as_it_was(day):
     assert "state queued began 2026-03-02 01:00:00 UTC open for 2h so far" in text_of(
         day.get("/job", params=at | {"system": "day", "id": "long"})
     )
-    assert "still open 3 so far 3h" in text_of(day.get("/group", params=at | {"system": "day", "group_id": "g"}))
+    assert "with no end 3 so far 3h" in text_of(day.get("/group", params=at | {"system": "day", "group_id": "g"}))
     assert metric(day, "pending_jobs", "day", **at) == {"p": 2}
     assert metric(day, "newest_event_age_seconds", "day", **at) == {"": HOUR / 2}
     assert day.get("/v1/pending", params=at | {"system": "day", "max_age": "31m"}).json()[0]["pending"] == 2
@@ -225,13 +225,13 @@ def test_a_real_task_group_has_one_length(imported, shared_data):
     (group,) = {row["group_id"] for row in server.get("/v1/reports/pending?system=firefox&by=group_id").json()}
     text = text_of(server.get("/group", params={"system": "firefox", "group_id": group}))
     assert text.count("took 2h 16m") == 2
-    assert re.search("Critical path .* VQ7ndMBe.* W-eDBKN1.* 5 jobs never", text)
+    assert re.search("5 jobs that never ran .* Critical path .* VQ7ndMBe.* W-eDBKN1", text)
     assert not re.search(r"\b\d{2,}d\b", text)
 
 
 def test_a_real_export_of_last_year_has_no_wait_of_a_year(imported, shared_data):
     file = shared_data / "slurm" / "sonar-fox-2025.psv"
-    server = imported("fox", "slurm", file, "--columns", file.with_suffix(".columns").read_text().strip())
+    server = imported("fox", "slurm", file, "--columns", file.with_suffix(".psv.columns").read_text().strip().replace("|", ","))
     text = text_of(server.get("/?system=fox"))
     assert "Pools when the records end" in text
     assert "oldest wait 12d 21h" in text

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from lifecycle._ask.coverage import Moment, systems
 from lifecycle._ask.lookup import listed, quoted
-from lifecycle._ask.reports import REPORTS, Report, find_report
+from lifecycle._ask.reports import REPORTS, Report, find_report, parse_filters, parse_options, run_report
 from lifecycle._ask.timeline import load_timeline
 from lifecycle._ask.why import explain_job
 from lifecycle._base.errors import NotFound, Unavailable, UsageError
@@ -18,7 +18,7 @@ from lifecycle._present.output import render, to_json
 from lifecycle._present.why import as_json
 from lifecycle._store import Store
 
-from ..asking import SQL, at_of, report_from
+from ..asking import SQL, at_of
 from ..backend import Backend, TheBackend
 from ..parameters import (
     NO_PARAMETERS,
@@ -63,7 +63,8 @@ def pending(
     """The rows of the report `pending`. With `max_age`, an answer of no rows really means that nothing waits."""
     if given.max_age is not None:
         # Before the count, so that the count includes the event that vouches for it.
-        instant = time_of("at", getattr(given, "at", None) or "") or time_of("until", given.until or "")
+        times = (time_of(key, getattr(given, key) or "") for key in ("at", "until"))
+        instant = min(filter(None, times), default=None)
         _require_news(backend.store(), Moment.of(instant), given.system or "", given.pool or "", given.max_age)
     return _report_response(backend, REPORTS["pending"], given)
 
@@ -153,7 +154,8 @@ def _report_response(backend: Backend, report: Report, given: Download) -> Respo
     format_ = given.format or "json"
     if format_ not in _MEDIA_TYPES:
         raise UsageError(f"format: {quoted(format_)} is not one of {', '.join(_MEDIA_TYPES)}")
-    table = report_from(backend.store(), report, given.texts())
+    texts = given.texts()
+    table = run_report(backend.store(), report.name, parse_filters(texts), **parse_options(report, texts))
     headers = {"Content-Disposition": f'attachment; filename="{report.name}.csv"'} if format_ == "csv" else {}
     return Response(
         render(table, format_), headers=headers | _notes_header(backend, table.notes), media_type=_MEDIA_TYPES[format_]

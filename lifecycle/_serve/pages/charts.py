@@ -55,8 +55,8 @@ def label(text: str, most: int = 200) -> str:
     return html.escape(text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2) :]}", quote=False)
 
 
-def timeline(lanes: Sequence[Lane]) -> Figure:
-    """A bar for each stage. One that is still open is hatched, and reaches to its lane's limit."""
+def timeline(lanes: Sequence[Lane], span: tuple[datetime, datetime] | None = None) -> Figure:
+    """A bar for each stage. One that is still open is hatched, and reaches to its lane's limit. It opens on `span`."""
     bars: dict[str, list[tuple[int, Lane, Stage]]] = {name: [] for name in STAGE_COLOURS}
     for place, lane in enumerate(lanes):
         for stage in lane.stages:
@@ -77,7 +77,8 @@ def timeline(lanes: Sequence[Lane]) -> Figure:
         "zeroline": False,
     }
     height = 130 + len(lanes) * (36 if len(lanes) <= 12 else 20)
-    return _figure(data, height, xaxis=_time_axis(), yaxis=y_axis, barmode="overlay", hovermode="closest")
+    x_axis = _time_axis(*span) if span and span[0] < span[1] else _time_axis()
+    return _figure(data, height, xaxis=x_axis, yaxis=y_axis, barmode="overlay", hovermode="closest")
 
 
 def _span_s(lanes: Sequence[Lane]) -> float:

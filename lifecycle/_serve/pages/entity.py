@@ -60,6 +60,7 @@ def entity_page(
     return page(
         request,
         "entity.html",
+        200,
         moment,
         {"system": system},
         timeline=timeline,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from datetime import UTC, datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
@@ -10,18 +9,20 @@ from fastapi import APIRouter, Request, Response
 from lifecycle._ask.lookup import Ambiguous, choose, listed, quoted
 from lifecycle._ask.reports import Filters, run_report
 from lifecycle._base.errors import NotFound, UsageError
+from lifecycle._base.text import clock
 
 from ..asking import SQL
 from ..backend import TheBackend
-from ..parameters import Parameters, only
+from ..parameters import AsOf, only
 from . import charts
-from .members import lane, members
+from .members import members
 from .rendering import page
+from .wording import MEASURED
 
 router = APIRouter()
 
 
-class OneGroup(Parameters):
+class OneGroup(AsOf):
     system: str = ""
     group_id: str = ""
 
@@ -35,15 +36,17 @@ def group_page(request: Request, backend: TheBackend, given: Annotated[OneGroup,
     if len(systems) > 1:
         message = choose(f"the group {quoted(group_id)} is in the systems {listed(systems)}", "system")
         raise Ambiguous(message, [(system, "group", group_id) for system in systems])
-    missing = NotFound(f"there is no group {quoted(group_id)}" + (f" in the system {quoted(asked)}" if asked else ""))
     if not systems:
-        raise missing
-    now = datetime.now(UTC)
-    critical = run_report(store, "critical-path", Filters(systems[0], group_id=group_id), now=now)
+        raise NotFound(f"there is no group {quoted(group_id)}" + (f" in the system {quoted(asked)}" if asked else ""))
+    system, moment = systems[0], given.moment()
+    critical = run_report(store, "critical-path", Filters(system, group_id=group_id), moment=moment)
     on_path = {row["id"] for row in critical.rows}
-    jobs = members(store, systems[0], "job", "group_id", group_id, on_path)
-    if not jobs.rows:
-        raise missing
-    figure = charts.timeline([lane(row, marked=row["id"] in on_path) for row in jobs.rows], now)
-    values = {"jobs": jobs, "critical": critical, "figure": figure, "now": now}
-    return page(request, "group.html", system=systems[0], group_id=group_id, **values)
+    jobs = members(store, moment, system, "job", "group_id", group_id, on_path)
+    if not jobs.total:
+        raise NotFound(f"the group {quoted(group_id)} had no job by {clock(moment.now)}")
+    # The length is the report's, which leaves out the jobs that never ran.
+    span = (critical.rows[0]["_began"], critical.rows[0]["_ended"]) if critical.rows else None
+    still = [MEASURED[limit.by] for job, limit in jobs.attempts if job.id in on_path and limit.by in ("now", "records")]
+    figure = charts.timeline(jobs.lanes(on_path), span)
+    values = {"jobs": jobs, "critical": critical, "figure": figure, "span": span, "measured": min(still, default="took")}
+    return page(request, "group.html", 200, moment, {"system": system}, system=system, group_id=group_id, **values)

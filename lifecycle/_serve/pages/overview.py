@@ -29,7 +29,7 @@ _MOST_LONG_WAITS = 6
 def overview_page(request: Request, backend: TheBackend, given: Annotated[Period, only(Period)]) -> Response:
     view = read_view(backend.store(), given, given.system, hindsight=False)
     if not view.systems:
-        return page(request, "empty.html", view.moment)
+        return page(request, "empty.html", 200, view.moment)
     found = side_by_side(
         alarms=lambda: tripped(view),
         backlogs=lambda: view.over("backlogs"),
@@ -50,6 +50,7 @@ def overview_page(request: Request, backend: TheBackend, given: Annotated[Period
     return page(
         request,
         "overview.html",
+        200,
         view.moment,
         view.fixed,
         view=view,

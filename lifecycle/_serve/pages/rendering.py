@@ -58,9 +58,9 @@ def page(
     request: Request,
     template: str,
     status: int = 200,
-    /,
     moment: Moment | None = None,
     fixed: Mapping[str, Any] | None = None,
+    /,
     **values: Any,
 ) -> HTMLResponse:
     """A page about a past `moment` passes that on in its links.

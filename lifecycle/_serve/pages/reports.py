@@ -1,13 +1,15 @@
 """Any report as a table, with a form for its filters and options."""
 
+from datetime import datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
 
-from lifecycle._ask.reports import REPORTS, Report, find_report
+from lifecycle._ask.coverage import Moment
+from lifecycle._ask.reports import REPORTS, Report, find_report, parse_filters, parse_options, run_report
 from lifecycle._base.errors import Unavailable, UsageError
 
-from ..asking import report_from
+from ..asking import at_of
 from ..backend import Backend, TheBackend
 from ..parameters import NO_PARAMETERS, Selection, meanings, only, report_parameters
 from .cells import grid
@@ -42,10 +44,15 @@ async def unknown_report(name: str) -> None:
 def _report_page(request: Request, backend: Backend, report: Report, given: Selection) -> Response:
     # A form also sends its empty fields.
     texts = {key: [text for text in given.texts().get(key, ()) if text] for key in type(given).model_fields}
-    status, fault, shown = 200, "", None
+    status, fault, shown, moment, fixed = 200, "", None, None, {}
     try:
+        filters, options = parse_filters(texts), parse_options(report, texts)
+        moment = Moment.of(options.pop("at", None))
+        times = {"since": filters.since, "until": filters.until, **options}
+        fixed = {key: time for key, time in times.items() if isinstance(time, datetime)}
         shown = grid(
-            report_from(backend.store(), report, texts),
+            run_report(backend.store(), report.name, filters, moment=moment, **options),
+            at=at_of(moment),
             period={"since": given.since or "", "until": given.until or ""},
             jaeger_url=backend.config.jaeger_url,
             system=given.system or "",
@@ -58,4 +65,4 @@ def _report_page(request: Request, backend: Backend, report: Report, given: Sele
         status, fault = 503, error.message
     downloads = {format_: link(f"/v1/reports/{report.name}", **texts, format=format_) for format_ in ("csv", "json")}
     values = {"texts": texts, "filters": meanings(Selection), "downloads": downloads, "shown": shown, "fault": fault}
-    return page(request, "report.html", status, report=report, **values)
+    return page(request, "report.html", status, moment, fixed, report=report, **values)

@@ -89,7 +89,7 @@ class View:
     def is_covered(self, system: str, pool: str) -> bool:
         """Whether the records have all of the pool's jobs at the instant."""
         records = systems(self.store, self.instant).get(system)
-        return bool(records and not records.gaps(pool, records.horizon - timedelta.resolution, records.horizon))
+        return bool(records and records.covers_horizon(pool))
 
     def axis(self, system: str, pool: str) -> Axis:
         records = self.systems[system]
