@@ -231,7 +231,9 @@ def test_a_real_task_group_has_one_length(imported, shared_data):
 
 def test_a_real_export_of_last_year_has_no_wait_of_a_year(imported, shared_data):
     file = shared_data / "slurm" / "sonar-fox-2025.psv"
-    server = imported("fox", "slurm", file, "--columns", file.with_suffix(".psv.columns").read_text().strip().replace("|", ","))
+    server = imported(
+        "fox", "slurm", file, "--columns", file.with_suffix(".psv.columns").read_text().strip().replace("|", ",")
+    )
     text = text_of(server.get("/?system=fox"))
     assert "Pools when the records end" in text
     assert "oldest wait 12d 21h" in text

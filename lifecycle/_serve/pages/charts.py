@@ -110,7 +110,8 @@ def _stage_bars(name: str, found: list[tuple[int, Lane, Stage]], span_s: float) 
         "hoverinfo": "text",
         "hovertext": [
             f"{label(lane.label, 80)}<br><b>{name}</b> {label(stage.step, 80)}<br>"
-            f"{duration(length_s)}{'' if stage.end_time else ' ' + MEASURED[lane.limit.by]}, from {clock(stage.start_time)}"
+            f"{duration(length_s)}{'' if stage.end_time else ' ' + MEASURED[lane.limit.by]}, "
+            f"from {clock(stage.start_time)}"
             for (_, lane, stage), length_s in zip(found, lengths_s, strict=True)
         ],
     }

@@ -131,8 +131,9 @@ def _surroundings(store: Store, timeline: Timeline, attempt: Attempt, at: dateti
     until = attempt.end_time + _MARGIN if attempt.end_time and attempt.end_time + _MARGIN < timeline.now else None
     period = {"since": attempt.start_time - _MARGIN, "until": until} if attempt.start_time < timeline.now else {}
     limit = timeline.limit(attempt)
+    length = duration((limit.time - attempt.start_time).total_seconds())
     return {
         "host_is_known": bool(known),
         "pool_link": link("/pool", system=attempt.system, pool=attempt.pool, at=at, **period),
-        "length": f"{duration((limit.time - attempt.start_time).total_seconds())} {how_measured(attempt, limit)}".strip(),
+        "length": f"{length} {how_measured(attempt, limit)}".strip(),
     }

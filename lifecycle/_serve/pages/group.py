@@ -48,5 +48,6 @@ def group_page(request: Request, backend: TheBackend, given: Annotated[OneGroup,
     span = (critical.rows[0]["_began"], critical.rows[0]["_ended"]) if critical.rows else None
     still = [MEASURED[limit.by] for job, limit in jobs.attempts if job.id in on_path and limit.by in ("now", "records")]
     figure = charts.timeline(jobs.lanes(on_path), span)
-    values = {"jobs": jobs, "critical": critical, "figure": figure, "span": span, "measured": min(still, default="took")}
-    return page(request, "group.html", 200, moment, {"system": system}, system=system, group_id=group_id, **values)
+    values = {"jobs": jobs, "critical": critical, "span": span, "measured": min(still, default="took")}
+    place = {"system": system, "group_id": group_id}
+    return page(request, "group.html", 200, moment, place, figure=figure, **place, **values)

@@ -65,7 +65,9 @@ def pool_page(request: Request, backend: TheBackend, given: Annotated[PoolPeriod
     found |= {"why": why_for_page(wait, view.at), "longest": Table([], wait.longest, {"waited": "seconds"})}
     series = (found["pending"].rows, found["capacity"].rows, found["marks"])
     load = charts.load(*series, view.axis(view.system, name)) if any(series) else None
-    return page(request, "pool.html", 200, view.moment, view.fixed, view=view, every_s=every_s, key=key, load=load, **found)
+    return page(
+        request, "pool.html", 200, view.moment, view.fixed, view=view, every_s=every_s, key=key, load=load, **found
+    )
 
 
 def _percentiles(view: View, rows: list[dict[str, Any]], key: str) -> dict[str, charts.Figure]:
