@@ -48,7 +48,7 @@ class Backend:
 
     def caveats(self) -> list[str]:
         """What is wrong with every answer just now, such as on a full disk."""
-        found: list[str] = list(getattr(self._store, "caveats", ()))
+        found = list(self._store.caveats) if self._store else []
         if self.consumer and not self.consumer.healthy:
             found.append("The newest events may be left out: the server cannot store them just now. Its log says why.")
         return [Caveat(text) for text in found]

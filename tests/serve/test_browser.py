@@ -87,7 +87,7 @@ def test_the_demo_gives_one_figure_for_its_leaks_and_for_its_longest_wait(page, 
 
 
 def seen(page):
-    """All that a page shows, in words and in charts, other than its period's form and the line that names its instant."""
+    """All that a page's panels show, in words and in charts."""
     expect(page.locator(".chart:not([data-drawn])")).to_have_count(0)
     charts = page.locator(".chart").evaluate_all("charts => charts.map(chart => chart.data.map(one => [one.x, one.y]))")
     return page.locator("main section").all_inner_texts(), charts

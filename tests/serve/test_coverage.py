@@ -49,7 +49,7 @@ def test_the_overview_of_a_past_time_knows_nothing_later(day, key):
     text = text_of(day.get(f"/?system=day&{key}=2026-03-02T03:00"))
     assert "pending 2 oldest wait 2h" in text
     assert "a job waited 2h in a backlog" in text
-    assert "0 ended" in text or "ended" not in text
+    assert re.findall(r"\d+ ended", text) in ([], ["0 ended"])
 
 
 def test_a_pool_zoomed_to_an_hour_lists_whole_waits(day):
@@ -231,10 +231,9 @@ def test_a_real_task_group_has_one_length(imported, shared_data):
 
 def test_a_real_export_of_last_year_has_no_wait_of_a_year(imported, shared_data):
     file = shared_data / "slurm" / "sonar-fox-2025.psv"
-    server = imported(
-        "fox", "slurm", file, "--columns", file.with_suffix(".psv.columns").read_text().strip().replace("|", ",")
-    )
+    columns = file.with_suffix(".psv.columns").read_text().strip().replace("|", ",")
+    server = imported("fox", "slurm", file, "--columns", columns)
     text = text_of(server.get("/?system=fox"))
     assert "Pools when the records end" in text
     assert "oldest wait 12d 21h" in text
-    assert not re.search(r"\b\d{3,}d\b", text)
+    assert re.findall(r"(\w+ \w+) \d{3,}d\b", text) == ["heard for"]

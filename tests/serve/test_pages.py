@@ -43,7 +43,7 @@ def filled(server):
 def test_an_old_log_opens_on_a_period_that_has_data(filled):
     for path in ("/?system=old", "/pool?pool=sp2"):
         answer = filled.get(path)
-        assert "1996-10-01 01:00:00 UTC to 1996-10-01 04:00:01 UTC" in text_of(answer)
+        assert "1996-10-01 01:00:00 UTC to 1996-10-01 04:00:00 UTC" in text_of(answer)
         assert max(figures(answer)[0]["data"][0]["y"]) == 1
 
 

@@ -8,11 +8,14 @@ import pytest
 from lifecycle import Tracer
 from lifecycle._base.errors import Unavailable
 from lifecycle._serve.backend import Backend
+from lifecycle._store.embedded import ENGINE
 from lifecycle.ids import trace_id
+from tests.chaos.disk import fill, small_disk
 from tests.servers import ClickHouse
 from tests.support import eventually
 
-from .server import SECRET, TOKEN, Serve, ago, config, lines
+from .pages import caveats
+from .server import SECRET, TOKEN, Serve, ServeHere, ago, config, lines
 
 
 @pytest.mark.servers
@@ -90,3 +93,28 @@ def test_a_query_has_a_time_limit(home):
         eventually(lambda: backend.consumer)
         with pytest.raises(Unavailable, match="longer than 1 s"):
             backend.store().query("SELECT sum(sleepEachRow(0.1)) FROM numbers(600) SETTINGS max_block_size = 1")
+
+
+@pytest.mark.slow
+def test_pages_and_routes_answer_on_a_full_disk_and_say_what_is_left_out(home, quick_cli):
+    home.mkdir()
+    with small_disk(home, "8m") as mounted:
+        if not mounted:
+            pytest.skip("mounting a tmpfs is not allowed here")
+        quick_cli("emit", "queued", "stored", "--system", "ci", "--pool", "p", "--group-id", "g")
+        quick_cli("report", "pending")
+        quick_cli("emit", "queued", "logged", "--system", "ci", "--pool", "p")
+        fill(home / "ballast")
+        with ServeHere(home) as server:
+            eventually(lambda: "lifecycle_consumer_healthy 0" in server.get("/metrics").text)
+            for path in ("/", "/pool?pool=p", "/job?id=stored", "/group?group_id=g", "/reports/latency"):
+                assert "The newest events may be left out" in caveats(server.get(path))[0], path
+            for path in ("/v1/pending", "/v1/jobs/stored"):
+                assert "The newest events may be left out" in server.get(path).headers["lifecycle-notes"], path
+            refused = server.post("/v1/events", content=lines(ago(1, "ci", "posted", "queued", pool="p")))
+            assert (refused.status_code, "is full: free some space" in refused.text) == (503, True)
+            assert server.get("/v1/pending").json()[0]["pending"] == 1
+            (home / "ballast").unlink()
+            eventually(lambda: "left out" not in server.get("/v1/pending").headers.get("lifecycle-notes", ""))
+            assert server.get("/v1/pending").json()[0]["pending"] == 2
+        ENGINE.release()

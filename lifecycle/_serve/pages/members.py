@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
@@ -76,4 +77,5 @@ def _attempt(row: dict[str, Any], without: Collection[str]) -> Attempt:
         if stage not in without
     ]
     fields = {name: row[name] for name in (*_SHOWN, "system", "kind", "end_time", "approximate", "flags", "deadline")}
-    return Attempt(**fields | {"start_time": stages[0].start_time if stages else row["start_time"]}, stages=stages)
+    attempt = Attempt(**fields, stages=stages)
+    return dataclasses.replace(attempt, start_time=stages[0].start_time) if stages else attempt

@@ -56,7 +56,7 @@ def pool_page(request: Request, backend: TheBackend, given: Annotated[PoolPeriod
         steps=lambda: own(view.over("latency", by=["pool", "step"])),
         percentiles=lambda: _percentiles(view, own(view.over("latency", by=["pool", key])).rows, key),
         workers=lambda: own(view.over("latency", kind="worker", by=["pool"])),
-        loops=lambda: dataclasses.replace(view, pool="").over("loops"),
+        loops=lambda: dataclasses.replace(view, filters=dataclasses.replace(view.filters, pool="")).over("loops"),
         errors=lambda: view.over("errors") if name else Table([], []),
         idle=lambda: own(view.over("idle")),
         stuck=lambda: own(view.at_end("stuck")),
@@ -64,10 +64,8 @@ def pool_page(request: Request, backend: TheBackend, given: Annotated[PoolPeriod
     wait = found.pop("wait")
     found |= {"why": why_for_page(wait, view.at), "longest": Table([], wait.longest, {"waited": "seconds"})}
     series = (found["pending"].rows, found["capacity"].rows, found["marks"])
-    load = charts.load(*series, view.axis(view.system, name)) if any(series) else None
-    return page(
-        request, "pool.html", 200, view.moment, view.fixed, view=view, every_s=every_s, key=key, load=load, **found
-    )
+    found["load"] = charts.load(*series, view.axis(view.system, name)) if any(series) else None
+    return page(request, "pool.html", 200, view.moment, view.fixed, view=view, every_s=every_s, key=key, **found)
 
 
 def _percentiles(view: View, rows: list[dict[str, Any]], key: str) -> dict[str, charts.Figure]:

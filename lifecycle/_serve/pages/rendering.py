@@ -68,7 +68,7 @@ def page(
     `fixed` are the parameters that a permanent link needs, as they mean the same on any later day.
     """
     backend, path = request.app.state.backend, request.scope["path"]
-    at = moment and at_of(moment)
+    at = at_of(moment) if moment else None
     asked = {key: request.query_params.getlist(key) for key in request.query_params}
     shared = {
         "path": path,
