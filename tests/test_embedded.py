@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from lifecycle import Tracer
 from lifecycle._base.settings import load_settings
 from lifecycle._store import open_store
+from lifecycle._store.embedded import _UNTIDY_PARTS, _most_parts
 from tests.support import event, eventually
 
 LIFECYCLE = [sys.executable, "-m", "lifecycle"]
@@ -73,10 +74,15 @@ def test_a_config_xml_in_the_working_folder_is_not_ours(cli, tmp_path):
     assert {path.name for path in tmp_path.iterdir()} - before == {"home"}
 
 
+def test_a_new_store_has_nothing_to_wait_for_at_closing(home):
+    with open_store(load_settings()):
+        assert 0 < _most_parts(home / "store") < _UNTIDY_PARTS // 2
+
+
 def test_many_short_uses_leave_few_parts(home):
     for number in range(60):
         with open_store(load_settings()) as store:
             store.ingest([event(number, number, "queued")])
-    assert max(len(list(table.iterdir())) for table in (home / "store/data/store").glob("*/*")) < 35
+    assert max(len(list(table.iterdir())) for table in (home / "store/data/data/default").iterdir()) < 35
     with open_store(load_settings()) as store:
         assert store.value("SELECT count() FROM attempts") == 60

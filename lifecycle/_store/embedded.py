@@ -25,7 +25,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from lifecycle._base.errors import Unavailable
 
-from .disk import mend
+from .disk import has_room, mend
 
 if TYPE_CHECKING:
     from clickhouse_connect.driver import Client
@@ -149,17 +149,18 @@ class _Engine:
 
     def _tidy(self, folder: Path) -> None:
         """Parts are merged and removed only while the engine is open. When short commands have left many, stay on."""
-        if self._clients and _most_parts(folder) > _UNTIDY_PARTS:
+        if self._clients and _most_parts(folder) > _UNTIDY_PARTS and has_room(folder):
             deadline = time.monotonic() + _TIDY_S
             while time.monotonic() < deadline and _most_parts(folder) > _UNTIDY_PARTS // 2:
                 time.sleep(0.1)
 
 
 def _most_parts(folder: Path) -> int:
+    """Of any one table. Beside its parts lie a file for each deletion, and a few others."""
     counts = [0]
-    for table in (folder / "data" / "store").glob("*/*"):
+    for table in (folder / "data" / "data" / "default").glob("*"):
         with contextlib.suppress(OSError):
-            counts.append(sum(entry.is_dir() for entry in os.scandir(table)))  # one folder has a file for each view
+            counts.append(sum(name.startswith("all_") for name in os.listdir(table)))
     return max(counts)
 
 
