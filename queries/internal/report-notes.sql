@@ -1,4 +1,4 @@
--- What the store holds, for the notes of reports. Only any_after_end runs for every answer.
+-- What the store holds, for the notes of reports. Only any_flagged runs for every answer.
 
 -- name: first_events
 SELECT system, min(first) AS first FROM _activity GROUP BY system ORDER BY system;
@@ -6,9 +6,19 @@ SELECT system, min(first) AS first FROM _activity GROUP BY system ORDER BY syste
 -- name: future_events
 SELECT count() AS events FROM _events FINAL WHERE time > {at:String} AND {system:String} IN ('', system);
 
--- name: any_after_end
+-- name: any_flagged
 -- Without FINAL, so that it stops at the first row.
-SELECT count() FROM (SELECT 1 FROM _attempts WHERE has(flags, 'after_end') LIMIT 1);
+SELECT count() FROM (SELECT 1 FROM _attempts WHERE hasAny(flags, {flags:Array(String)}) LIMIT 1);
+
+-- name: held_until_unknown
+-- For each pool, the jobs that got past waiting and were last seen in the period, with no time for their end.
+SELECT system, pool, count() AS attempts
+FROM _selected(
+    kinds = ['job'], waiting = false, since = {since:String}, until = {until:String}, system = {system:String},
+    pool = {pool:String}, name = '', group_id = '', attr_keys = [], attr_values = [], at = {at:String}
+)
+WHERE started AND sum_fates[-1] = 2 AND end_time < {until:String}
+GROUP BY system, pool;
 
 -- name: after_end
 -- The changes of state that were stamped after the end of a selected attempt.

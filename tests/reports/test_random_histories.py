@@ -33,15 +33,20 @@ def history(seed):
             path = rng.choice(PATHS)
             changes = timed(path[: rng.choice([99, 99, rng.randint(1, len(path))])], rng.randrange(600))
             fields = {"pool": rng.choice(POOLS), "slots": rng.choice([1, 1, 3]), "name": rng.choice("mn")}
-            fields |= {"host": f"w{rng.randrange(12)}", "deadline": rng.choice([None, at(rng.randrange(700))])}
+            fields |= {
+                "host": f"{fields['pool']}{rng.randrange(6)}",
+                "deadline": rng.choice([None, at(rng.randrange(700))]),
+            }
             events += life(f"j{number % 45}", *changes, system=system, attempt=1 + number // 45, **fields)
             if changes[-1][1] not in ("completed", "killed") and rng.random() < 0.4:
                 lost = {"approximate": True, "source": "close-lost", "attempt": 1 + number // 45}
                 events.append(event(changes[-1][0] + 5, f"j{number % 45}", "completed", system=system, **lost))
         for number in range(10):
             states = (["requested", "running", "stopping", "stopped"] * 2)[: rng.randint(1, 8)]
-            fields = {"pool": rng.choice(POOLS[:2]), "slots": rng.choice([1, 4]), "attempt": 1 + number // 8}
-            events += worker(f"w{number % 8}", *timed(states, rng.randrange(100, 400)), system=system, **fields)
+            fields = {"pool": POOLS[number % 2], "slots": rng.choice([1, 4]), "attempt": 1 + number // 8}
+            events += worker(
+                f"{fields['pool']}{number % 8 // 2}", *timed(states, rng.randrange(100, 400)), system=system, **fields
+            )
         for seconds in rng.sample(range(500), 10):
             kind = rng.choice(["max_slots", "reported_pending"])
             events.append(note(seconds, rng.choice(POOLS), kind, value=rng.randrange(9), system=system))
@@ -63,7 +68,7 @@ class Truth:
         values = [n.value for n in self.notes if (n.system, n.id, n.note) == (system, pool, name) and n.time <= time]
         return values[-1] if values else None
 
-    def pending(self, system, pool, time):
+    def pending(self, system, pool, time, hindsight=False):
         counts = Counter()
         for job in self.jobs:
             if (job.system, job.pool) == (system, pool) and (stage := stage_at(job, time)) in ("blocked", "queued"):
@@ -75,7 +80,14 @@ class Truth:
             self.figure(system, pool, "reported_pending", time),
         )
 
-    def capacity(self, system, pool, time):
+    def began_empty(self, system, pool):
+        """Its first worker event is a request, and no job ran before that."""
+        own = [one for one in self.workers + self.jobs if (one.system, one.pool) == (system, pool)]
+        first = min((one.start_time for one in own if one.kind == "worker"), default=None)
+        runs = [s.start_time for one in own if one.kind == "job" for s in one.stages if s.stage == "running"]
+        return first and first <= min(runs, default=first)
+
+    def capacity(self, system, pool, time, hindsight=False):
         heard = [worker for worker in self.workers if worker.system == system and worker.start_time <= time]
         slots, held = Counter(), 0
         for machine in heard:
@@ -92,6 +104,8 @@ class Truth:
                     held += job.slots
         most = self.figure(system, pool, "max_slots", time)
         running = slots[pool, "running"] if any(machine.pool == pool for machine in heard) else most
+        if running and hindsight and self.began_empty(system, pool) and all(one.pool != pool for one in heard):
+            running = 0
         if running is None:
             return None, held, None, None, None
         return slots[pool, "booting"], min(held, running), max(running - held, 0), slots[pool, "stopping"], most
@@ -127,7 +141,9 @@ def test_pools_at_instants_and_over_time(embedded, seed):
         ("capacity", ("booting", "busy", "idle", "stopping", "max_slots")),
     ):
         count = getattr(truth, name)
-        seconds[name] = {pool: {second: count(*pool, at(second)) for second in range(90, 630)} for pool in pools}
+        seconds[name] = {
+            pool: {second: count(*pool, at(second), hindsight=True) for second in range(90, 630)} for pool in pools
+        }
         for time in sorted(item.time for item in events)[150::170]:
             found = by_key(ask(embedded, name, at=time), ("system", "pool"), columns)
             for pool in pools:

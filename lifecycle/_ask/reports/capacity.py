@@ -11,7 +11,7 @@ from lifecycle._base.message import Caveat, Param, Question
 from lifecycle._base.option import Option
 from lifecycle._base.table import Table
 
-from . import options, timing
+from . import left_out, options, timing
 from .explain import listing
 from .model import Report, Request
 
@@ -79,6 +79,7 @@ def _finish_capacity(request: Request, table: Table) -> None:
     elif table.rows:
         table.notes.append("Figures are means over each bucket.")
         timing.note_period(request, _pools(table), "That time is left out of idle, and busy may be too low in it.")
+        table.notes += left_out.unknown_ends(request, _pools(table))
 
 
 def _pools(table: Table) -> set[tuple[str, str]]:
@@ -93,6 +94,7 @@ def _finish_idle(request: Request, table: Table) -> None:
     )
     _note_limits(request, table)
     timing.note_period(request, _pools(table), "That time is left out.")
+    table.notes += left_out.unknown_ends(request, _pools(table))
     if request.params["price"] is None:
         table.columns = [column for column in table.columns if not column.startswith("cost")]
 

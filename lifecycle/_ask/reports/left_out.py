@@ -1,4 +1,4 @@
-"""Saying how many events an answer could not use, and what to do about them."""
+"""Saying what an answer could not use, how much of it, and what to do."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from lifecycle._ask.coverage import any_later
 from lifecycle._base.filters import NO_START
 from lifecycle._base.message import Caveat, Question
 from lifecycle._base.text import count
+from lifecycle._base.vocabulary import END_UNKNOWN_FLAGS
 
 from .explain import SQL
 from .model import Request
@@ -13,6 +14,16 @@ from .model import Request
 
 def notes(request: Request, *, of_attempts: bool) -> list[str]:
     return [*_future(request), *(_after_end(request) if of_attempts else ())]
+
+
+def unknown_ends(request: Request, pools: set[tuple[str, str]]) -> list[str]:
+    """For an answer about the slots of these systems' pools."""
+    if not request.store.value(SQL["any_flagged"], {"flags": sorted(END_UNKNOWN_FLAGS)}):
+        return []
+    rows = request.query(SQL["held_until_unknown"]).rows
+    attempts = sum(row["attempts"] for row in rows if (row["system"], row["pool"]) in pools)
+    text = "ended at an unknown time. Slots count as busy only while a job was seen, so idle may be too high."
+    return [Caveat(f"{count(attempts, 'attempt')} {text}")] if attempts else []
 
 
 def _future(request: Request) -> list[str]:
@@ -24,7 +35,7 @@ def _future(request: Request) -> list[str]:
 
 
 def _after_end(request: Request) -> list[str]:
-    if not request.store.value(SQL["any_after_end"]):
+    if not request.store.value(SQL["any_flagged"], {"flags": ["after_end"]}):
         return []
     since = NO_START if request.instant else request.params["since"]
     [found] = request.query(SQL["after_end"], kinds=["loop" if request.kind == "loop" else "job"], since=since).rows
