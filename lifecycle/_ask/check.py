@@ -74,6 +74,10 @@ class _Run:
     def queues(self) -> list[_Row]:
         return self.rows("pending")
 
+    @functools.cached_property
+    def slots(self) -> dict[tuple[str, str], _Row]:
+        return {(row["system"], row["pool"]): row for row in self.rows("capacity")}
+
     def waited_over(self, seconds: float) -> list[_Row]:
         """The queues whose oldest pending job has waited longer than this."""
         return [row for row in self.queues if row["pending"] and row["oldest"] > seconds]
@@ -123,16 +127,16 @@ def _miscount(run: _Run) -> Iterator[Finding]:
         if reported is None or abs(reported - pending) <= max(_MISCOUNT, reported / 2, pending / 2):
             continue
         # Where the records are not all there is, it is our count that may be too low.
-        if reported < pending or not run.records[row["system"]].gaps(row["pool"], *run.latest(row["system"], 1)):
+        if reported < pending or run.records[row["system"]].covers_horizon(row["pool"]):
             problem = f"the queue says {reported:,.0f} pending; the real count is {pending:,}"
             yield run.found("miscount", row, problem, "pending")
 
 
 def _clogged(run: _Run) -> Iterator[Finding]:
-    waiting = {(row["system"], row["pool"]) for row in run.waited_over(run.limits.pending_for_s)}
-    for row in run.rows("capacity") if waiting else ():
-        booting, stopping, cap = row["booting"] or 0, row["stopping"] or 0, row["max_slots"]
-        if (row["system"], row["pool"]) in waiting and cap and booting + stopping > cap / 2:
+    for queue in run.waited_over(run.limits.pending_for_s):
+        row = run.slots.get((queue["system"], queue["pool"]), {})
+        booting, stopping, cap = row.get("booting") or 0, row.get("stopping") or 0, row.get("max_slots")
+        if cap and booting + stopping > cap / 2:
             problem = (
                 f"jobs wait while slots are not ready: {booting:,.0f} booting, {stopping:,.0f} stopping and "
                 f"{row['busy']:,.0f} busy, of at most {cap:,.0f}"
@@ -167,6 +171,8 @@ def _idle(run: _Run) -> Iterator[Finding]:
     """
     limits = run.limits
     for row in run.waited_over(limits.idle_for_s):
+        if not run.slots.get((row["system"], row["pool"]), {}).get("idle"):
+            continue
         since, until = run.latest(row["system"], max(limits.idle_for_s, 1))
         spans = load_spans(run.store, run.moment, row["system"], row["pool"], since, until)
         parts = split(spans, spans.waits)
@@ -226,24 +232,27 @@ def run_checks(
     if not checks:
         raise UsageError("every check is turned off")
     moment = Moment.of(at, now)
-    records = {name: one for name, one in systems(store, moment).items() if name == (system or name)}
-    if missing := _missing(store, system, pool) or ("" if records else f"no events up to {clock(moment.now)}"):
-        return [Finding("no_data", system or "", pool or "", missing, Question("status"))]
+    try:
+        records = _records(store, moment, system, pool)
+    except NotFound as error:
+        return [Finding("no_data", system or "", pool or "", str(error), Question("status"))]
     run = _Run(store, thresholds or Thresholds(), system or "", pool or "", moment, at and moment.now, records)
     return [finding for name, (_, check) in _CHECKS.items() if name in checks for finding in check(run)]
 
 
-def _missing(store: Store, system: str | None, pool: str | None) -> str:
+def _records(store: Store, moment: Moment, system: str | None, pool: str | None) -> dict[str, Records]:
+    """Of the systems that are asked about. Raises NotFound if there is none."""
+    known = systems(store, moment)
+    if system:
+        find_system(store, system)
+    names = [system] if system else list(known)
     try:
-        if system:
-            find_system(store, system)
-        if pool:
-            find_pool(store, pool, system)
-    except NotFound as error:
-        return str(error)
-    except Ambiguous:
-        pass
-    return ""
+        names = [find_pool(store, pool, system, moment=moment)] if pool else names
+    except Ambiguous as several:
+        names = [name for name, _, _ in several.candidates]
+    if not known.keys() & names:
+        raise NotFound(f"no events up to {clock(moment.now)}")
+    return {name: known[name] for name in names if name in known}
 
 
 def _before(time: datetime, seconds: float) -> datetime:

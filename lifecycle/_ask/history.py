@@ -17,7 +17,7 @@ from lifecycle.events import Event
 from lifecycle.fold import _DESCRIPTIVE, Attempt, fold
 
 from .coverage import Moment, Records
-from .lookup import describe, listed
+from .lookup import describe, listed, namesakes
 
 WAITING = ("blocked", "queued")
 
@@ -74,7 +74,7 @@ class History:
                     )
                 )
         # An answer about a past instant knows nothing of what came after it.
-        if self.later and moment.cutoff > moment.now:
+        if self.later and not moment.is_past:
             notes.append(
                 Caveat(
                     f"Left out: {count(len(self.later), 'event')} of {describe(self.entity)} stamped in the future, "
@@ -105,6 +105,15 @@ def histories(store: Store, entities: Iterable[Entity], moment: Moment) -> Itera
 
 def history_of(store: Store, entity: Entity, moment: Moment) -> History:
     return next(histories(store, [entity], moment), History(entity, [], [], []))
+
+
+def note_reuse(store: Store, entity: Entity, moment: Moment) -> list[str]:
+    """Whoever types an id that the scheduler has reused may well mean another job."""
+    others = namesakes(store, entity, moment)
+    told = (
+        f"The scheduler gave the id {entity[2]} to {count(len(others), 'other job')} too, stored as {listed(others)}."
+    )
+    return [Caveat(told)] if others else []
 
 
 def carriers_of(

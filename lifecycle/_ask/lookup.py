@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Sequence
-from typing import get_args
+from typing import Any, get_args
 
 from lifecycle._base.errors import NotFound, UsageError
 from lifecycle._base.message import Message, Param
@@ -14,6 +14,8 @@ from lifecycle._base.text import printable
 from lifecycle._store import Entity, Store
 from lifecycle.events import Kind
 from lifecycle.fold import Attempt
+
+from .coverage import Moment, bind
 
 KINDS: tuple[str, ...] = get_args(Kind)
 
@@ -32,17 +34,21 @@ class Ambiguous(UsageError):
         self.candidates = candidates
 
 
-def find_entity(store: Store, id: str, system: str | None = None, kind: str | None = None) -> Entity:
+def find_entity(
+    store: Store, id: str, system: str | None = None, kind: str | None = None, *, moment: Moment | None = None
+) -> Entity:
     """The one entity with this id. Raises NotFound, with near ids, or Ambiguous."""
-    entity = known_entity(store, id, system, kind)
+    entity = known_entity(store, id, system, kind, moment=moment)
     if entity is None:
         raise NotFound(not_found(store, id, system, kind))
     return entity
 
 
-def known_entity(store: Store, id: str, system: str | None = None, kind: str | None = None) -> Entity | None:
+def known_entity(
+    store: Store, id: str, system: str | None = None, kind: str | None = None, *, moment: Moment | None = None
+) -> Entity | None:
     """Like `find_entity`, but None where there is none, which costs no scan. With no `kind`, a job goes first."""
-    found = _exact(store, id, system, kind)
+    found = _exact(store, id, system, kind, moment)
     found = [entity for entity in found if entity[1] == "job"] or found
     if len(found) > 1:
         systems, kinds, _ = (sorted(set(part)) for part in zip(*found, strict=True))
@@ -59,7 +65,7 @@ def not_found(store: Store, id: str, system: str | None, kind: str | None) -> st
     systems = _systems(store)
     if not systems:
         return f"{missing}: {_EMPTY}"
-    if elsewhere := _exact(store, id, None, None):
+    if elsewhere := _exact(store, id, None, None, None):
         return f"{missing}. There is: {listed([describe(entity) for entity in elsewhere])}"
     if system and system not in systems:
         return f"{missing}. The systems are: {listed(systems)}"
@@ -67,18 +73,34 @@ def not_found(store: Store, id: str, system: str | None, kind: str | None) -> st
     return f"{missing}. Did you mean: {listed(near)}?" if near else f"{missing}, or one like it"
 
 
-def search(store: Store, text: str, system: str | None = None, kind: str | None = None, limit: int = 50) -> Table:
+def search(
+    store: Store,
+    text: str,
+    system: str | None = None,
+    kind: str | None = None,
+    limit: int = 50,
+    *,
+    moment: Moment | None = None,
+) -> Table:
     """The newest attempt of each entity whose id is `text`, is near it or holds it, or whose name it is; best first."""
     entities = _near(store, text, system, kind, limit)
-    table = store.query(_SQL["newest_attempts"], {"kinds": _kinds(kind), "ids": [entity[2] for entity in entities]})
+    params = {"kinds": _kinds(kind), "ids": [entity[2] for entity in entities]}
+    table = store.query(*bind(store, moment or Moment.of(), _SQL["newest_attempts"], params))
     rows = {(row["system"], row["kind"], row["id"]): row for row in table.rows}
     return Table(table.columns, [rows[entity] for entity in entities if entity in rows], {"seconds": "seconds"})
 
 
-def find_pool(store: Store, pool: str, system: str | None = None) -> str:
+def namesakes(store: Store, entity: Entity, moment: Moment) -> list[str]:
+    """The ids under which the other jobs are stored to which the scheduler gave this job's id."""
+    system, kind, id = entity
+    params = {"system": system, "id": id, "at": moment.cutoff}
+    return [row["id"] for row in store.query(_SQL["namesakes"], params).rows] if kind == "job" else []
+
+
+def find_pool(store: Store, pool: str, system: str | None = None, *, moment: Moment | None = None) -> str:
     """The system of the one pool with this name. Raises NotFound or Ambiguous."""
     pools = store.query(_SQL["pools"], {"system": system or ""}).rows
-    systems: list[str] = [row["system"] for row in pools if row["pool"] == pool]
+    systems: list[str] = [row["system"] for row in _begun([row for row in pools if row["pool"] == pool], moment)]
     if len(systems) > 1:
         message = f"the pool {quoted(pool)} is in the systems {listed(systems)}"
         raise Ambiguous(choose(message, "system"), [(name, "pool", pool) for name in systems])
@@ -137,9 +159,14 @@ def _kinds(kind: str | None) -> list[str]:
     return [kind] if kind else list(KINDS)
 
 
-def _exact(store: Store, id: str, system: str | None, kind: str | None) -> list[Entity]:
+def _exact(store: Store, id: str, system: str | None, kind: str | None, moment: Moment | None) -> list[Entity]:
     rows = store.query(_SQL["exact"], {"id": id[:_MAX_TEXT], "system": system or "", "kinds": _kinds(kind)}).rows
-    return [(row["system"], row["kind"], id) for row in rows]
+    return [(row["system"], row["kind"], id) for row in _begun(rows, moment)]
+
+
+def _begun(rows: list[dict[str, Any]], moment: Moment | None) -> list[dict[str, Any]]:
+    """Those that had an event by then, if any had. So a later one of the same name makes no question ambiguous."""
+    return [row for row in rows if moment and row["first_event"] <= moment.cutoff] or rows
 
 
 def _near(store: Store, text: str, system: str | None, kind: str | None, limit: int) -> list[Entity]:

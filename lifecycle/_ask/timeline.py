@@ -13,7 +13,7 @@ from lifecycle.fold import Attempt
 from lifecycle.ids import trace_id
 
 from .coverage import Moment, Records, systems
-from .history import History, Limit, carriers_of, history_of, limit_of
+from .history import History, Limit, carriers_of, history_of, limit_of, note_reuse
 from .lookup import find_entity
 
 _ATTEMPT_FIELDS = (  # noqa: SIM905
@@ -102,11 +102,12 @@ def load_timeline(
 ) -> Timeline:
     """As it is now, or as it was at `at`. Raises NotFound or Ambiguous."""
     moment = Moment.of(at, now)
-    history = history_of(store, find_entity(store, id, system, kind), moment)
+    history = history_of(store, find_entity(store, id, system, kind, moment=moment), moment)
     if at and history.later and not history.events:
         raise history.not_yet()
     carriers, others = carriers_of(store, history.attempts, moment)
     notes = [note for one in (history, *others.values()) for note in one.caveats(one.attempts, moment)]
+    notes += note_reuse(store, history.entity, moment)
     return Timeline(
         **vars(history), carriers=carriers, others=others, records=systems(store, moment), now=moment.now, notes=notes
     )

@@ -16,7 +16,7 @@ from lifecycle._store import Store, connect, fold_log
 from lifecycle.fold import Attempt
 
 from .coverage import Moment, systems
-from .history import carriers_of, history_of, name_of
+from .history import carriers_of, history_of, name_of, note_reuse
 from .lookup import describe, known_entity, listed, quoted
 
 _POLL_S = 1.0
@@ -32,17 +32,17 @@ class Presence:
     gone: datetime | None = None
     """The latest end, once all have come."""
     doubts: list[str] = field(default_factory=list)
-    """One sentence for each end that is only approximate, or that later events contradict."""
+    """A sentence for each end that is approximate, is contradicted by later events, or may be another job's."""
     notes: list[str] = field(default_factory=list)
     """Why an end that is awaited may not come."""
 
 
 def presence(store: Store, id: str, system: str | None = None, attempts: range | None = None) -> Presence:
     """Look once at these attempts of a job, by default at all that any event names. Raises Ambiguous."""
-    entity = known_entity(store, id, system, "job")
+    moment = Moment.of()
+    entity = known_entity(store, id, system, "job", moment=moment)
     if entity is None:
         return Presence([f"the first event of a job {quoted(id)}" + (f" in {quoted(system)}" if system else "")])
-    moment = Moment.of()
     history = history_of(store, entity, moment)
     wanted = attempts if attempts is not None else sorted({event.attempt for event in history.events})
     known = {attempt.attempt: attempt for attempt in history.attempts if attempt.attempt in wanted}
@@ -79,7 +79,7 @@ def presence(store: Store, id: str, system: str | None = None, attempts: range |
     ]
     if not found.waiting_for:
         found.gone = max(attempt.end_time for _, attempt in watched if attempt.end_time)
-        found.doubts += left_out
+        found.doubts += left_out + [note for job in jobs for note in note_reuse(store, job, moment)]
         return found
     awaited_systems = {attempt.system for _, attempt in watched if attempt.end_time is None}
     found.notes = left_out + [

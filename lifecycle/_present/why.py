@@ -7,8 +7,7 @@ from datetime import timedelta
 from typing import Any
 
 from lifecycle._ask.lookup import listed
-from lifecycle._ask.why.causes import CAUSES
-from lifecycle._ask.why.explain import JobWait, PoolWait, Wait
+from lifecycle._ask.why import CAUSES, JobWait, PoolWait, Wait
 from lifecycle._base.table import Table
 from lifecycle._base.text import clock, count, duration, printable
 
@@ -81,6 +80,7 @@ def facts(wait: Wait) -> list[str]:
         states = ", ".join(f"{slots[state]} {state}" for state in ("busy", "idle", "booting", "stopping"))
         own = f" This job needs {wait.slots:,}." if isinstance(wait, JobWait) and wait.slots != 1 else ""
         when = "meanwhile" if isinstance(wait, JobWait) else "as the waiting jobs met them"
+        when = "in the part of the wait for which all are known" if "unknown" in wait.causes else when
         lines.append(f"Slots {when}, on average: {slots['wanted']} wanted; {states}.{own}")
     if isinstance(wait, JobWait):
         lines += _job_facts(wait)
@@ -180,7 +180,7 @@ def _job_facts(wait: JobWait) -> list[str]:
             outcome = f", with {need['outcome']}" if need["outcome"] else ""
             lines.append(f"The dependency that ended last: {which}, at {when}{outcome}.")
         else:
-            lines.append(f"A dependency that has not ended: {which}, still {need['state']}.")
+            lines.append(f"A dependency with no end on record: {which}, last seen {need['state']}.")
     if wait.missing_needs:
         lines.append(f"Dependencies of which nothing is known: {listed(wait.missing_needs)}.")
     if wait.circular_needs:

@@ -1,9 +1,17 @@
 -- Finding entities by id. An empty system means any.
 
 -- name: exact
-SELECT DISTINCT system, kind FROM _events
+SELECT system, kind, min(time) AS first_event FROM _events
 WHERE kind IN {kinds:Array(String)} AND id = {id:String} AND ({system:String} = '' OR system = {system:String})
+GROUP BY system, kind
 ORDER BY system, kind;
+
+-- name: namesakes
+-- The other jobs to which the scheduler gave an id. They are stored as ID~2 and so on.
+SELECT DISTINCT id FROM _attempts
+WHERE kind = 'job' AND id > {id:String} || '~' AND id < {id:String} || '~:' AND system = {system:String}
+    AND attrs['reused_id'] = {id:String} AND start_time <= {at:DateTime64(6, 'UTC')}
+ORDER BY length(id), id;
 
 -- name: near
 -- The id in another case, then ids a slip or two away, then ids that hold the text, then entities with it as their name.
@@ -23,7 +31,10 @@ ORDER BY best, max(start_time) DESC, id, system
 LIMIT {limit:UInt32};
 
 -- name: newest_attempts
-SELECT system, kind, id, attempt, name, pool, state, outcome, start_time, seconds FROM attempts
+SELECT
+    system, kind, id, attempt, name, pool, state, outcome, start_time,
+    if(hasAny(flags, ['lost', 'end_unknown']), NULL, attempts.seconds) AS seconds
+FROM _attempts_as_of(at = {at:String}) AS attempts
 WHERE kind IN {kinds:Array(String)} AND id IN {ids:Array(String)}
 ORDER BY attempt DESC
 LIMIT 1 BY system, kind, id;
@@ -32,11 +43,16 @@ LIMIT 1 BY system, kind, id;
 SELECT DISTINCT system FROM _activity ORDER BY system;
 
 -- name: pools
-SELECT DISTINCT system, pool FROM (
-    SELECT system, arrayJoin(arrayPushBack(if(waits_in = '', [], splitByChar(',', waits_in)), own)) AS pool
-    FROM (SELECT DISTINCT system, toString(pool) AS own, waits_in FROM _attempts FINAL WHERE kind IN ('job', 'worker'))
+SELECT system, pool, min(first) AS first_event FROM (
+    SELECT system, arrayJoin(arrayPushBack(if(waits_in = '', [], splitByChar(',', waits_in)), own)) AS pool, first
+    FROM (
+        SELECT system, toString(pool) AS own, waits_in, min(start_time) AS first FROM _attempts FINAL
+        WHERE kind IN ('job', 'worker')
+        GROUP BY system, own, waits_in
+    )
     UNION ALL
-    SELECT DISTINCT system, id AS pool FROM _events WHERE kind = 'pool' AND id != '*'
+    SELECT system, id AS pool, min(time) AS first FROM _events WHERE kind = 'pool' AND id != '*' GROUP BY system, id
 )
 WHERE {system:String} = '' OR system = {system:String}
+GROUP BY system, pool
 ORDER BY system, pool;

@@ -74,7 +74,7 @@ def test_real_exports(sacct, quick_cli, shared_data):
 
     why = sacct(*with_columns("sonar-fox-2025"), system="fox")
     pools = json.loads(quick_cli("report", "pending", "--system", "fox", "--format", "json").stdout)
-    deepest = max(pools, key=lambda row: row["pending"])
+    deepest = max(pools, key=lambda row: row["oldest"] or 0)
     oldest = why(why("--pool", deepest["pool"])["longest"][0]["id"])
     assert f"had waited 12d 21h in the pool {deepest['pool']} when the records end" in oldest["summary"]
     assert "the oldest for 12d 21h" in quick_cli("check", "--system", "fox", "--only", "starved", status=1).stdout

@@ -1,6 +1,7 @@
 """Why a job waited, or all the jobs of a pool."""
 
+from .answers import JobWait, PoolWait, Wait
 from .causes import CAUSES
-from .explain import JobWait, PoolWait, Wait, explain_job, explain_pool
+from .explain import explain_job, explain_pool
 
 __all__ = ["CAUSES", "JobWait", "PoolWait", "Wait", "explain_job", "explain_pool"]

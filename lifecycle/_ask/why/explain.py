@@ -2,88 +2,28 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 import numpy as np
 
-from lifecycle._ask.coverage import Moment, bind, gaps, microseconds, shared_hosts, systems
-from lifecycle._ask.history import WAITING, history_of, limit_of
-from lifecycle._ask.lookup import find_entity, find_pool, listed, quoted
+from lifecycle._ask.coverage import Moment, Period, bind, microseconds, seconds_in, shared_hosts, systems
+from lifecycle._ask.history import WAITING, history_of, limit_of, note_reuse
+from lifecycle._ask.lookup import find_entity, find_pool, quoted
 from lifecycle._ask.timeline import stage_rows
 from lifecycle._base.errors import NotFound, UsageError
-from lifecycle._base.message import Caveat, Param, Question
-from lifecycle._base.text import clock, duration
+from lifecycle._base.message import Caveat, Param
+from lifecycle._base.text import clock
 from lifecycle._store import Store
 from lifecycle.fold import Attempt
 
+from . import caveats
+from .answers import JobWait, PoolWait, Wait
 from .causes import split
 from .needs import circle, last_dependency
 from .spans import SQL, PoolSpans, Waits, integers, load_spans, merged
 
-_Period = tuple[datetime, datetime]
 _MOST_POOLS = 20
-
-
-@dataclass(kw_only=True)
-class Wait:
-    """What both answers have. The fields of each are those of its JSON object."""
-
-    system: str
-    pool: str
-    queued: float | None = 0.0
-    """Seconds. None where the job was first seen when it had its host."""
-    causes: dict[str, float] = field(default_factory=dict)
-    """Seconds, largest first, of the causes that have any."""
-    mean_slots: dict[str, float] = field(default_factory=dict)
-    ahead: list[dict[str, Any]] = field(default_factory=list)
-    """group_id, jobs and slots of what started in the pool meanwhile, most jobs first."""
-    notes: list[dict[str, Any]] = field(default_factory=list)
-    """time, note and reason of the pool's errors and changes meanwhile."""
-    waiting: bool = False
-    """The wait goes on, and was counted up to `until`."""
-    until: datetime | None = None
-    records_end: bool = False
-    """`until` is where the system's records end, and nothing is known after it."""
-    as_of: datetime | None = None
-    """When the system was last heard of."""
-    uncovered: list[dict[str, datetime]] = field(default_factory=list)
-    """since and until of each period meanwhile for which the records do not have all of the pool's jobs."""
-    shares_hosts: list[str] = field(default_factory=list)
-    """The other pools that run on its hosts."""
-    caveats: list[str] = field(default_factory=list)
-
-
-@dataclass(kw_only=True)
-class JobWait(Wait):
-    id: str
-    attempt: int
-    name: str
-    slots: int
-    state: str
-    approximate: bool
-    """The attempt ended while it waited, and the time of that is only a lower bound."""
-    expired: bool
-    """It was still waiting at its deadline and has no end, so the wait was counted up to the deadline."""
-    stages: list[dict[str, Any]]
-    blocked: float
-    reasons: list[str]
-    """The scheduler's own, as its events `blocked` and `queued` gave them."""
-    blocked_by: dict[str, Any] | None
-    missing_needs: list[str]
-    circular_needs: list[str]
-    other_pools: dict[str, dict[str, float]] = field(default_factory=dict)
-    """Where it waited for any of several pools: the causes in each of the others."""
-
-
-@dataclass(kw_only=True)
-class PoolWait(Wait):
-    since: datetime | None
-    jobs: int = 0
-    """The attempts that spent any time queued in the period."""
-    longest: list[dict[str, Any]] = field(default_factory=list)
-    """id, attempt, name, group_id, state and `waited` of those that waited longest, in the period or outside it."""
 
 
 def explain_job(
@@ -97,7 +37,7 @@ def explain_job(
 ) -> JobWait:
     """Why the job's last attempt, or the given one, waited. Raises NotFound or Ambiguous."""
     moment = Moment.of(at, now)
-    history = history_of(store, find_entity(store, id, system, "job"), moment)
+    history = history_of(store, find_entity(store, id, system, "job", moment=moment), moment)
     job = history.attempt(attempt)
     records = systems(store, moment)[job.system]
     limit = limit_of(job, records)
@@ -115,8 +55,8 @@ def explain_job(
         state=job.state,
         approximate=last_stage_waits and (job.approximate or bool(history.untimed_end(job))),
         expired=limit.by == "deadline",
-        queued=None if "no_start" in job.flags and not queued else _seconds(queued),
-        blocked=_seconds(blocked),
+        queued=None if "no_start" in job.flags and not queued else seconds_in(queued),
+        blocked=seconds_in(blocked),
         stages=stage_rows(job),
         reasons=list(dict.fromkeys(reasons)),
         blocked_by=blocked_by,
@@ -126,28 +66,35 @@ def explain_job(
         until=max((end for _, end in queued + blocked), default=None),
         records_end=last_stage_waits and limit.by == "records",
         as_of=records.as_of,
-        caveats=history.caveats([job], moment),
+        caveats=history.caveats([job], moment) + note_reuse(store, history.entity, moment),
     )
     if last_stage_waits and (untimed := history.untimed_end(job)):
         answer.caveats.append(Caveat(f"The wait counts only until the job was last seen: {untimed}."))
     if answer.queued:
         _explain_queued(answer, store, moment, job, queued)
+    last_seen = max(event.time for event in history.events)
+    # A gap that it was already waiting in is only the time before the first record, which tells of the job itself.
+    if answer.waiting and (
+        later := [gap for gap in records.gaps(job.pool, last_seen, limit.time) if gap[0] > last_seen]
+    ):
+        answer.caveats.append(caveats.may_have_left(later))
     return answer
 
 
-def _explain_queued(answer: JobWait, store: Store, moment: Moment, job: Attempt, queued: list[_Period]) -> None:
+def _explain_queued(answer: JobWait, store: Store, moment: Moment, job: Attempt, queued: list[Period]) -> None:
     since, until = queued[0][0], queued[-1][1]
     periods_us = merged([(microseconds(start), microseconds(end)) for start, end in queued])
     own = (job.slots, microseconds(job.start_time), microseconds(job.deadline or until), 0)
     waits = Waits(*integers([(*period, *own) for period in periods_us]).T)
     pool = load_spans(store, moment, job.system, job.pool, since, until)
-    _note_coverage(answer, store, moment, since, until)
-    _fill(answer, store, pool, waits, since, until)
+    gaps = systems(store, moment)[job.system].gaps(job.pool, since, until)
+    answer.uncovered = _uncovered(gaps)
+    _fill(answer, store, moment, pool, waits, (since, until))
     answer.ahead = _ahead(pool, periods_us, microseconds(job.start_time))
     for other in sorted(set(job.attrs.get("waits_in", "").split(",")) - {"", job.pool})[:_MOST_POOLS]:
         answer.other_pools[other] = split(load_spans(store, moment, job.system, other, since, until), waits).causes()
-    if "unknown" in answer.causes:
-        answer.caveats += _uncovered(answer, "slots that look free may have been busy")
+    if gaps and "unknown" in answer.causes and pool.spells.known.any():
+        answer.caveats.append(caveats.uncovered(gaps, "slots that look free may have been busy"))
 
 
 def explain_pool(
@@ -166,7 +113,7 @@ def explain_pool(
         raise UsageError(
             "the period is empty: ", Param("since"), " must lie before ", Param("until"), ", and in the past"
         )
-    system = find_pool(store, pool, system)
+    system = find_pool(store, pool, system, moment=moment)
     records = systems(store, moment).get(system)
     if records is None:
         raise NotFound(f"the system {quoted(system)} has no event up to {clock(moment.now)}")
@@ -180,7 +127,6 @@ def explain_pool(
             Caveat(f"The records of {system} run from {clock(records.first_event)} to {clock(records.horizon)}.")
         )
         return answer
-    _note_coverage(answer, store, moment, start, end)
     spans = load_spans(store, moment, system, pool, start, end)
     waits = spans.waits
     lengths_us = np.minimum(waits.end_us, spans.until_us) - np.maximum(waits.start_us, spans.since_us)
@@ -189,18 +135,22 @@ def explain_pool(
         answer.queued = float(lengths_us[waited].sum(dtype=np.float64)) / 1e6
         answer.jobs = len(np.unique(waits.attempt_key[waited]))
         answer.waiting = bool((waits.end_us[waited] >= spans.until_us).any())
-        _fill(answer, store, spans, waits, start, end)
+        _fill(answer, store, moment, spans, waits, (start, end))
         # The start that ends a wait belongs to it here, since the question is who was served.
         periods = zip(waits.start_us[waited].tolist(), (waits.end_us[waited] + 1).tolist(), strict=True)
         answer.ahead = _ahead(spans, merged(sorted(periods)), None)
         params = {"system": system, "pool": pool, "since": start, "until": end, "horizon": records.horizon}
         answer.longest = store.query(*bind(store, moment, SQL["longest"], params)).rows
-    answer.caveats += _uncovered(answer, "waits may be missing, and slots that look free may have been busy")
+    if gaps := records.gaps(pool, start, end):
+        answer.uncovered = _uncovered(gaps)
+        answer.caveats.append(
+            caveats.uncovered(gaps, "waits may be missing, and slots that look free may have been busy")
+        )
     return answer
 
 
 def main_causes(
-    store: Store, moment: Moment, system: str, pool: str, periods: list[_Period]
+    store: Store, moment: Moment, system: str, pool: str, periods: list[Period]
 ) -> list[tuple[str | None, float | None]]:
     """For each period, the largest cause of the pending jobs' waiting, and its share."""
     spans = load_spans(
@@ -216,58 +166,27 @@ def main_causes(
     return found
 
 
-def _periods(job: Attempt, stage: str, limit: datetime) -> list[_Period]:
+def _periods(job: Attempt, stage: str, limit: datetime) -> list[Period]:
     return [(one.start_time, one.end_time or limit) for one in job.stages if one.stage == stage]
 
 
-def _seconds(periods: list[_Period]) -> float:
-    return sum((end - start for start, end in periods), timedelta()).total_seconds()
+def _uncovered(gaps: list[Period]) -> list[dict[str, datetime]]:
+    return [{"since": since, "until": until} for since, until in gaps]
 
 
-def _fill(answer: Wait, store: Store, pool: PoolSpans, waits: Waits, since: datetime, until: datetime) -> None:
+def _fill(answer: Wait, store: Store, moment: Moment, pool: PoolSpans, waits: Waits, period: Period) -> None:
+    """The causes, the pool's notes, and what to do about a cause that is unknown."""
     parts = split(pool, waits)
     answer.causes, answer.mean_slots = parts.causes(), parts.mean_slots()
-    params = {"system": answer.system, "pool": answer.pool, "since": since, "until": until}
+    params = {"system": answer.system, "pool": answer.pool, "since": period[0], "until": period[1]}
     answer.notes = store.query(SQL["pool_notes"], params).rows
-    if parts.seconds["unknown"][parts.sized].any() and answer.shares_hosts:
-        answer.caveats.append(
-            Caveat(
-                f"The pool shares hosts with {listed(answer.shares_hosts)}, so slots that look free may have been "
-                "busy there. To treat a Slurm machine as one pool, import it with ",
-                Question("import", "slurm", {"one_pool": "NAME"}),
-                ".",
-            )
-        )
-    if parts.seconds["unknown"][~parts.sized].any():
-        answer.caveats.append(
-            Caveat(
-                "Where the pool had reported neither a worker nor max_slots, nothing shows whether it was full. "
-                "State its size with a max_slots note, or with ",
-                Question("import", params={"slots": "POOL=N"}),
-                ".",
-            )
-        )
-
-
-def _note_coverage(answer: Wait, store: Store, moment: Moment, since: datetime, until: datetime) -> None:
-    missing = gaps(store, moment, answer.system, answer.pool, since, until)
-    answer.uncovered = [{"since": start, "until": end} for start, end in missing]
-    answer.shares_hosts = shared_hosts(store, moment, answer.system, since, until).get(answer.pool, [])
-
-
-def _uncovered(answer: Wait, consequence: str) -> list[str]:
-    periods = [(gap["since"], gap["until"]) for gap in answer.uncovered]
-    if not periods:
-        return []
-    when = listed([f"{clock(since)} to {clock(until)}" for since, until in periods], 3)
-    return [
-        Caveat(
-            f"For {duration(_seconds(periods))} ({when}) the records may not have all of the pool's jobs, so "
-            f"{consequence}. Import that period too or, if a file has all of it, say so with ",
-            Question("import", params={"covers": "FROM..TO"}),
-            ".",
-        )
-    ]
+    if pool.spells.shares_hosts.any():
+        answer.shares_hosts = shared_hosts(store, moment, answer.system, *period).get(answer.pool, [])
+    unknown = parts.seconds["unknown"] > 0
+    if (unknown & ~parts.sized).any():
+        answer.caveats.append(caveats.no_size(answer.pool))
+    if (unknown & parts.sized).any() and answer.shares_hosts:
+        answer.caveats.append(caveats.shared_hosts(answer.shares_hosts))
 
 
 def _ahead(pool: PoolSpans, periods_us: list[tuple[int, int]], began_us: int | None) -> list[dict[str, Any]]:
