@@ -116,6 +116,8 @@ def _starved(run: _Run) -> Iterator[Finding]:
         for row in rows:
             if row["pool"] not in working and row["oldest"] > limits.pending_for_s:
                 problem = f"{_queue(row)}, and none seen running for {duration(limits.pending_for_s)} or more"
+                if not run.records[system].covers_horizon(row["pool"]):
+                    problem += " (the records may not have all of the pool's jobs)"
                 yield run.found("starved", row, problem, "pending", by="group_id")
             elif row["oldest"] > limits.starved_for_s:
                 yield run.found("starved", row, _queue(row), "pending", by="group_id")

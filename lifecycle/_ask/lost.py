@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from lifecycle._base.errors import LifecycleError
+from lifecycle._base.message import Caveat
 from lifecycle._base.settings import Settings
 from lifecycle._base.sql import named_queries
 from lifecycle._base.table import Table
-from lifecycle._base.text import clock, count
+from lifecycle._base.text import count
 from lifecycle._base.vocabulary import LOST_SOURCE
 from lifecycle._pipeline.sink import open_sink
 from lifecycle._store import Entity, Store, text_set
@@ -19,7 +20,7 @@ from lifecycle.fold import Attempt
 
 from .coverage import Moment, bind, systems
 from .history import histories
-from .lookup import find_pool, find_system
+from .lookup import find_pool, find_system, listed
 
 _SQL = named_queries("lifecycle.queries", "internal/lost.sql")
 # A resource that outlives its worker in silence is an orphan, and closing it would hide the leak.
@@ -60,15 +61,20 @@ def find_lost(
         cutoff = records.horizon - timedelta(seconds=min(older_than_s, _CENTURIES_S))
         for one in [kind] if kind else _DEFAULT_KINDS:
             silent += _silent(store, moment, (name, one, pool or ""), cutoff)
-        if records.ended:
-            lost.table.notes.append(
-                f"The records of {name} end at {clock(records.horizon)}: silence counts up to then."
-            )
     for attempt, end in sorted(silent, key=lambda found: (found[1].time, found[1])):
         values = (end.system, end.kind, end.id, end.attempt, attempt.pool, attempt.stages[-1].stage, end.time)
         silent_s = (known[end.system].horizon - end.time).total_seconds()
         lost.table.rows.append(dict(zip(columns, (*values, silent_s), strict=True)))
         lost.ends.append(end)
+    if ended := [name for name, records in known.items() if records.ended]:
+        lost.table.notes.append(f"For {listed(ended)}, silence counts only up to the end of the records.")
+    if imported := sorted({end.system for end in lost.ends}.intersection(ended)):
+        lost.table.notes.append(
+            Caveat(
+                f"An import has no event for what goes on unchanged. So those of {listed(imported)} may really have "
+                "been waiting or running when the records end, and closing them would hide that."
+            )
+        )
     return lost
 
 

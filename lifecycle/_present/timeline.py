@@ -162,7 +162,8 @@ def _left_out(notes: list[Event], indent: str) -> Iterator[Text]:
 def _note_row(note: Event, indent: str) -> _Row:
     value = "" if note.value is None else f" = {note.value}"
     reason = f": {note.reason}" if note.reason else ""
-    return _Row(printable(f"{indent}note {note.note}{value}{reason}"), note.time, note.time)
+    until = f" until {note.attrs['until']}" if note.kind == "pool" and note.attrs and "until" in note.attrs else ""
+    return _Row(printable(f"{indent}note {note.note}{value}{until}{reason}"), note.time, note.time)
 
 
 def _bar(row: _Row, first: datetime, last: datetime, cells: int) -> Text:

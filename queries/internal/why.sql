@@ -42,12 +42,16 @@ WHERE start_us <= until_us AND if(
 -- name: longest
 -- Of the attempts that were queued in the period, those whose whole wait is longest. One that has no end is measured up
 -- to the horizon, or to its deadline if that comes first.
-WITH toDateTime64({horizon:String}, 6, 'UTC') AS horizon
-SELECT id, attempt, name, group_id, state, sum(dateDiff('microsecond', entered, until)) / 1e6 AS waited
+WITH
+    toDateTime64({since:String}, 6, 'UTC') AS since, toDateTime64({until:String}, 6, 'UTC') AS until,
+    toDateTime64({horizon:String}, 6, 'UTC') AS horizon
+SELECT
+    id, attempt, name, group_id, state, sum(dateDiff('microsecond', entered, ended)) / 1e6 AS waited,
+    sum(greatest(dateDiff('microsecond', greatest(entered, since), least(ended, until)), 0)) / 1e6 AS in_period
 FROM (
     SELECT
         id, attempt, name, group_id, state, entered,
-        ifNull(left_at, greatest(least(horizon, ifNull(deadline, horizon)), entered)) AS until
+        ifNull(left_at, greatest(least(horizon, ifNull(deadline, horizon)), entered)) AS ended
     FROM _selected(
         kinds = ['job'], system = {system:String}, pool = {pool:String}, waiting = true, name = '', group_id = '',
         attr_keys = [], attr_values = [], since = {since:String}, until = {until:String}, at = {at:String}
@@ -56,7 +60,7 @@ FROM (
     WHERE stage = 'queued' AND has(pools, {pool:String})
 )
 GROUP BY id, attempt, name, group_id, state
-HAVING max(entered < {until:String} AND until > {since:String} AND until > entered)
+HAVING in_period > 0
 ORDER BY waited DESC, id, attempt
 LIMIT 10;
 

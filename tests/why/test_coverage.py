@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from lifecycle._ask.check import run_checks
+from lifecycle._ask.lookup import search
 from lifecycle._ask.lost import find_lost
 from lifecycle._ask.timeline import load_timeline
 from lifecycle._ask.wait import presence
@@ -45,7 +46,9 @@ def test_a_wait_before_the_first_end_of_an_export_has_no_known_cause(sacct, quic
     why = sacct(CASES / "sacct-one-week.psv", "--slots", "cpu=10")
     assert list(why(1)["causes"]) == ["unknown"]
     assert "idle" not in why("--pool", "cpu")["causes"]
-    assert "Warning: For " in (said := quick_cli("why", 1).stderr)
+    stated = sacct(CASES / "sacct-one-week.psv", "--slots", "cpu=10", "--covers", "2026-03-01..2026-03-08", system="b")
+    assert list(stated(1)["causes"]) == ["unknown"]
+    assert "Warning: For " in (said := quick_cli("why", 1, "--system", "slurm").stderr)
     assert "`lifecycle import --covers FROM..TO`" in said
 
 
@@ -106,7 +109,7 @@ def test_nothing_is_measured_past_the_end_of_the_records(store):
             sentence(explain_job(store, "last", now=now)),
             as_json(explain_pool(store, "p", "ci", now=now)),
             shown(store, "waiter", now=now),
-            find_lost(store, 5000, "ci", now=now).table.rows,
+            find_lost(store, 5000, "ci", now=now).table,
         )
         for now in (at(10 * DAY_S), at(400 * DAY_S))
     ]
@@ -118,7 +121,8 @@ def test_nothing_is_measured_past_the_end_of_the_records(store):
     assert last == f"Job last had waited 0s in the pool p {end}."
     assert (pool["queued"], pool["until"], pool["records_end"]) == (3600, at(7200), True)
     assert f"still queued after 1h {end}" in timeline
-    assert [(row["id"], row["silent"]) for row in lost] == [("holder", 7200)]
+    assert [(row["id"], row["silent"]) for row in lost.rows] == [("holder", 7200)]
+    assert "those of ci may really have been waiting or running" in lost.notes[-1]
     assert "The records of ci end at 2026-03-02 02:00:00Z" in presence(store, "waiter").notes[0]
 
 
@@ -193,6 +197,7 @@ def test_a_second_run_under_one_attempt_is_not_passed_over_in_silence(embedded, 
     embedded.ingest([*job("j", 0, 10, 20), *job("j", 100, 110, 120)])
     for command in ("why", "show", "wait"):
         assert "Warning: Left out: 3 events after the end of attempt 1 of job j" in quick_cli(command, "j").stderr
+    assert "Warning: Left out: 3 events" in quick_cli("why", "--pool", "p").stderr
 
 
 def test_the_longest_waits_of_a_period_are_whole(store):
@@ -224,3 +229,66 @@ def test_a_watcher_that_polls_is_not_silent_and_a_sample_proves_no_miscount(embe
 
     embedded.ingest([said("ci"), *stated("covered", 0, 9000), said("sample"), *stated("partial", 0, 9000, "sample")])
     assert [(one.check, one.system) for one in run_checks(embedded, now=at(9030))] == [("miscount", "ci")]
+
+
+def test_one_wait_that_makes_up_most_of_a_pools_is_named(embedded):
+    embedded.ingest([*cap(0, 0), *(one for n in range(100) for one in job(f"j{n}", n, n + 10, n + 20))])
+    assert explain_pool(embedded, "p").caveats == []
+    embedded.ingest(job("of-1980", -46 * 365 * DAY_S, 5, 6))
+    assert "of-1980 alone makes up 100% of this waiting" in " ".join(explain_pool(embedded, "p").caveats)
+    assert explain_pool(embedded, "p", since=at(0)).caveats == []
+
+
+def test_each_period_has_its_own_size_and_a_gap_between_them_is_not_idle(store):
+    def sized(slots, since_s, until_s):
+        attrs = {"until": rfc3339(at(until_s)), "stated_at": rfc3339(at(until_s))}
+        return [*stated("covered", since_s, until_s), *cap(since_s, slots, attrs=attrs)]
+
+    store.ingest([*sized(1, 0, 100), *job("holder", 0, 0, 300), *job("j", 0)])
+    assert explain_job(store, "j", at=at(100)).causes == {"busy": 100}
+    store.ingest(sized(2, 200, 300))
+    wait = explain_job(store, "j")
+    assert wait.causes == {"busy": 100, "unknown": 100, "idle": 100}
+    assert "may have started or ended unseen: the records have a gap of 1m 40s" in wait.caveats[-1]
+
+
+def test_room_to_grow_is_not_claimed_outside_covered_time(embedded):
+    embedded.ingest([
+        *stated("partial", 0, 200), *stated("covered", 100, 200), *cap(0, 9), *worker("w", requested=0),
+        *job("j", 0, slots=4),
+    ])  # fmt: skip
+    assert explain_job(embedded, "j").causes == {"unrequested": 75, "unknown": 75, "booting": 50}
+
+
+def test_a_pool_that_began_empty_was_not_idle(embedded):
+    embedded.ingest([*cap(0, 5), *job("j", 0, 200), *worker("w", requested=120, running=200)])
+    assert explain_job(embedded, "j").causes == {"unrequested": 120, "booting": 80}
+
+
+def test_an_id_that_the_scheduler_reused_is_pointed_out(sacct, quick_cli):
+    why = sacct(CASES / "sacct-reused-ids.psv", "--slots", "cpu=4")
+    for command in ("why", "show", "wait"):
+        assert "gave the id 700 to 1 other job too, stored as 700~2" in quick_cli(command, 700).stderr
+    assert "700~2" not in json.dumps(why(700, "--at", "2020-01-01"))
+
+
+def test_a_name_that_another_system_uses_later_leaves_a_past_answer_alone(embedded, quick_cli):
+    embedded.ingest([*job("j", 0, 60), *job("j", 9000, system="other")])
+    for question in (("why", "j"), ("show", "j"), ("why", "--pool", "p")):
+        assert json.loads(quick_cli(*question, "--at", rfc3339(at(100)), "--format", "json").stdout)
+        assert "choose one with --system" in quick_cli(*question, status=2).stderr
+
+
+def test_a_search_shows_no_end_that_is_future_and_no_length_that_is_unknown(embedded):
+    embedded.ingest([
+        *job("job-1", 0, 5, YEAR_2099_S), *job("job-2", 0, 5, 9),
+        *job("job-3", 0), event(60, "job-3", "killed", approximate=True, note="time_unknown"),
+    ])  # fmt: skip
+    found = [(row["state"], row["seconds"]) for row in search(embedded, "job-").rows]
+    assert found == [("running", None), ("completed", 9), ("killed", None)]
+
+
+def test_a_check_of_one_pool_hears_no_silence_of_other_systems(embedded):
+    embedded.ingest([*job("j", 9000, 9000), *job("old", 0, 0, 1, pool="q", system="other")])
+    assert [(one.check, one.system) for one in run_checks(embedded, now=at(9001))] == [("silence", "other")]
+    assert run_checks(embedded, pool="p", now=at(9001)) == []

@@ -38,5 +38,13 @@ def may_have_left(gaps: list[Period]) -> Caveat:
     return Caveat(f"The job may have started or ended unseen: the records have a gap of {_when(gaps)}.")
 
 
+def outlier(system: str, id: str, share: float) -> Caveat:
+    return Caveat(
+        f"{id} alone makes up {share:.0%} of this waiting. Check its times: ",
+        Question("show", id, {"system": system}),
+        ".",
+    )
+
+
 def _when(gaps: list[Period]) -> str:
     return f"{duration(seconds_in(gaps))} ({listed([f'{clock(since)} to {clock(until)}' for since, until in gaps], 3)})"

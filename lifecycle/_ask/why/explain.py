@@ -10,8 +10,11 @@ import numpy as np
 from lifecycle._ask.coverage import Moment, Period, bind, microseconds, seconds_in, shared_hosts, systems
 from lifecycle._ask.history import WAITING, history_of, limit_of, note_reuse
 from lifecycle._ask.lookup import find_entity, find_pool, quoted
+from lifecycle._ask.reports import left_out
+from lifecycle._ask.reports.model import Request
 from lifecycle._ask.timeline import stage_rows
 from lifecycle._base.errors import NotFound, UsageError
+from lifecycle._base.filters import Filters
 from lifecycle._base.message import Caveat, Param
 from lifecycle._base.text import clock
 from lifecycle._store import Store
@@ -24,6 +27,8 @@ from .needs import circle, last_dependency
 from .spans import SQL, PoolSpans, Waits, integers, load_spans, merged
 
 _MOST_POOLS = 20
+_LEAST_FOR_OUTLIER = 10
+_LEAST_OUTLIER_S = 60
 
 
 def explain_job(
@@ -93,7 +98,7 @@ def _explain_queued(answer: JobWait, store: Store, moment: Moment, job: Attempt,
     answer.ahead = _ahead(pool, periods_us, microseconds(job.start_time))
     for other in sorted(set(job.attrs.get("waits_in", "").split(",")) - {"", job.pool})[:_MOST_POOLS]:
         answer.other_pools[other] = split(load_spans(store, moment, job.system, other, since, until), waits).causes()
-    if gaps and "unknown" in answer.causes and pool.spells.known.any():
+    if gaps and "unknown" in answer.causes:
         answer.caveats.append(caveats.uncovered(gaps, "slots that look free may have been busy"))
 
 
@@ -141,11 +146,17 @@ def explain_pool(
         answer.ahead = _ahead(spans, merged(sorted(periods)), None)
         params = {"system": system, "pool": pool, "since": start, "until": end, "horizon": records.horizon}
         answer.longest = store.query(*bind(store, moment, SQL["longest"], params)).rows
+        for row in answer.longest:
+            share = row.pop("in_period") / answer.queued
+            if share > 0.5 and answer.jobs >= _LEAST_FOR_OUTLIER and row["waited"] >= _LEAST_OUTLIER_S:
+                answer.caveats.append(caveats.outlier(system, row["id"], share))
     if gaps := records.gaps(pool, start, end):
         answer.uncovered = _uncovered(gaps)
         answer.caveats.append(
             caveats.uncovered(gaps, "waits may be missing, and slots that look free may have been busy")
         )
+    filters = Filters(system, pool, since=since, until=until)
+    answer.caveats += left_out.notes(Request(store, filters, moment, "", filters.params(), "job"), of_attempts=True)
     return answer
 
 
