@@ -13,7 +13,6 @@ from lifecycle._base.table import Table
 from lifecycle._base.text import printable
 from lifecycle._store import Entity, Store
 from lifecycle.events import Kind
-from lifecycle.fold import Attempt
 
 from .coverage import Moment, bind
 
@@ -114,17 +113,6 @@ def find_pool(store: Store, pool: str, system: str | None = None, *, moment: Mom
         raise NotFound(f"{missing}. The pools are: {listed(names)}")
     known = _systems(store)
     raise NotFound(f"{missing}, nor any other. The systems are: {listed(known)}" if known else f"{missing}: {_EMPTY}")
-
-
-def find_attempt(entity: Entity, attempts: Sequence[Attempt], number: int | None) -> Attempt:
-    """The attempt with this number, or the last. Raises NotFound."""
-    if not attempts:
-        raise NotFound(f"{describe(entity)} has only notes so far, and no state")
-    for attempt in reversed(attempts):
-        if number in (None, attempt.attempt):
-            return attempt
-    numbers = listed([str(attempt.attempt) for attempt in attempts])
-    raise NotFound(f"{describe(entity)} has no attempt {number}. Its attempts are: {numbers}")
 
 
 def find_system(store: Store, system: str) -> None:
