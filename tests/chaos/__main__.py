@@ -1,5 +1,6 @@
 """`make chaos`."""
 
+import multiprocessing
 import os
 import shlex
 import shutil
@@ -8,28 +9,28 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import click
 
-from lifecycle._base.errors import LifecycleError
 from lifecycle._base.text import count, duration
 from tests.servers import MissingTool
 
+from . import commands
 from .faults import KINDS
 from .launcher import DEFECTS
-from .pipeline import Pipeline, Servers
-from .processes import Violation
+from .pipeline import Servers
 from .schedule import play, rounds
 
-_PATHS = ("kafka", "local")
+_PATHS = ("kafka", "local", *commands.PATHS)
 
 
 @click.command(context_settings={"show_default": True}, epilog=f"Kinds: {', '.join(KINDS)}")
 @click.option("--seed", "seeds", type=int, multiple=True, default=(1, 2, 3, 4), help="May be repeated")
-@click.option("--faults", type=click.IntRange(1), help="For each seed; by default one of each kind")
+@click.option("--faults", type=click.IntRange(1), help="For each seed; by default 75, with each kind")
 @click.option("--kind", "kinds", type=click.Choice(list(KINDS)), metavar="KIND", multiple=True, help="May be repeated")
-@click.option("--path", type=click.Choice(_PATHS), help="Only through Kafka, or only into an embedded store")
+@click.option("--path", type=click.Choice(_PATHS), help="Only a pipeline of that kind, or commands on such a store")
 @click.option("--per-round", type=click.IntRange(1), default=16, help="Faults between two checks, at most")
 @click.option("--round", "only_round", type=int, help="Play only this round")
 @click.option("--defect", type=click.Choice(DEFECTS), help="Build in this mistake, to see it caught")
@@ -39,9 +40,7 @@ def chaos(seeds, faults, kinds, path, per_round, only_round, defect, minutes):
     options = {"--faults": [faults], "--kind": kinds, "--path": [path], "--defect": [defect]}
     again = [f"{name} {value}" for name, values in options.items() for value in values if value]
     kinds, paths = kinds or list(KINDS), [path] if path else _PATHS
-    schedule = [
-        each for seed in dict.fromkeys(seeds) for each in rounds(seed, faults or len(kinds), kinds, paths, per_round)
-    ]
+    schedule = [each for seed in dict.fromkeys(seeds) for each in rounds(seed, faults, kinds, paths, per_round)]
     schedule = [each for each in schedule if only_round in (None, each.number)]
     if not schedule:
         raise click.UsageError("these options leave no fault to play")
@@ -75,37 +74,42 @@ class Run:
         self._struck, self._failed, self._compared = Counter(), Counter(), Counter()
 
     def play_all(self, schedule):
-        with Servers(self.folder) as servers:
-            for round_ in schedule:
-                if time.monotonic() > self._deadline:
-                    self.failures.append((round_, "the run's time was up before it began"))
-                    return
-                self._play(round_, servers)
+        """A pipeline mostly waits, so the rounds that need no server are played beside it, in a second process."""
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as aside, Servers(self.folder) as servers:
+            try:
+                started = {
+                    str(round_): aside.submit(play, round_, self.folder, None, self._defect, self._deadline)
+                    for round_ in schedule
+                    if round_.path == "embedded"
+                }
+                for round_ in sorted(schedule, key=lambda round_: str(round_) in started):
+                    click.echo(str(round_).capitalize())
+                    if future := started.get(str(round_)):
+                        self._record(round_, future.result())
+                    else:
+                        self._record(round_, play(round_, self.folder, servers, self._defect, self._deadline))
+            finally:
+                aside.shutdown(cancel_futures=True)
 
-    def _play(self, round_, servers):
-        def struck(kind, detail, seconds):
+    def _record(self, round_, played):
+        for kind, detail, seconds in played.faults:
+            if seconds is None:
+                click.echo(f"      skipped {kind}: {detail}")
+                continue
             self._struck[kind, round_.path] += 1
-            click.echo(f"{self._struck.total():4}  {round_.path}  {kind:<24}{seconds:5.1f} s  {detail}".rstrip())
-
-        click.echo(f"{str(round_).capitalize()}")
-        name = f"chaos_{round_.seed}_{round_.number}".replace("-", "n")
-        try:
-            with Pipeline(name, round_.path, self.folder / name, servers, self._defect, self._deadline) as pipeline:
-                compared = play(round_, pipeline, struck)
-        except (Violation, LifecycleError) as violation:
-            self.failures.append((round_, violation))
+            click.echo(f"{self._struck.total():4}  {round_.path:<8}  {kind:<24}{seconds:5.1f} s  {detail}".rstrip())
+        if played.failure is not None:
+            self.failures.append((round_, played.failure))
             self._failed.update(round_.kinds)
-            click.echo(f"      FAILED: {violation}")
-        else:
-            self._compared += compared
-            click.echo(f"      ok: {_in_words(compared)}")
+        self._compared += played.compared
+        click.echo(f"      FAILED: {played.failure}" if played.failure else f"      ok: {_in_words(played.compared)}")
 
     def sum_up(self):
-        click.echo(f"\n{'Kind':<24}{'kafka':>6}{'local':>7}  In failed rounds")
+        click.echo(f"\n{'Kind':<24}{''.join(f'{path:>10}' for path in _PATHS)}  In failed rounds")
         for kind in KINDS:
-            through_kafka, local = (self._struck[kind, path] for path in _PATHS)
-            if through_kafka or local or self._failed[kind]:
-                click.echo(f"{kind:<24}{through_kafka:6}{local:7}{self._failed[kind]:18}")
+            counts = [self._struck[kind, path] for path in _PATHS]
+            if any(counts) or self._failed[kind]:
+                click.echo(f"{kind:<24}{''.join(f'{each:10}' for each in counts)}{self._failed[kind]:18}")
         took = duration(time.monotonic() - self._started)
         click.echo(f"\n{count(self._struck.total(), 'fault')} in {took}; {count(len(self.failures), 'round')} failed")
         click.echo(f"Found right: {_in_words(self._compared)}")

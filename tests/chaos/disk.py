@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import os
 import subprocess
 
 
@@ -20,8 +21,8 @@ def small_disk(folder, size="128m"):
         yield True
 
 
-def fill(ballast):
-    """Grow this file until its disk is full."""
+def fill(ballast, left_bytes=0):
+    """Grow this file until its disk is full, or nearly."""
     with open(ballast, "ab", buffering=0) as file:
         try:
             while True:
@@ -29,3 +30,5 @@ def fill(ballast):
         except OSError as error:
             if error.errno != errno.ENOSPC:
                 raise
+    if left_bytes:
+        os.truncate(ballast, max(0, os.path.getsize(ballast) - left_bytes))

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from lifecycle._log import LogReader
 from lifecycle._log.files import OPEN, used_bytes
 
+from .commands import JOBS, full_disk_during, kill_during
 from .disk import fill
 
 _KILLED = -signal.SIGKILL
@@ -201,6 +202,8 @@ def many_commands(pipeline, chance):
 class Kind(NamedTuple):
     strike: Callable
     paths: tuple = ("kafka", "local")
+    copies: int = 1
+    """In a seed's deck. A command can be struck at many points, and costs little."""
 
 
 _CONSUMER_POINTS = ("polled", "validated", "inserted", "folded", "written", "committed", "exported")
@@ -226,4 +229,10 @@ KINDS = {
     "full-disk": Kind(full_disk),
     "kill-import": Kind(kill_import, ("local",)),
     "many-commands": Kind(many_commands, ("local",)),
+    "kill-in-migration": Kind(partial(kill_during, "migration"), ("embedded",), 6),
+    **{
+        f"kill-in-{name}": Kind(partial(kill_during, name), ("embedded", "server"), 6)
+        for name in ("import", "forget", "rebuild")
+    },
+    **{f"full-disk-in-{name}": Kind(partial(full_disk_during, name), ("embedded",), 6) for name in JOBS},
 }

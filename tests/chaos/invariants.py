@@ -36,11 +36,11 @@ def check(pipeline):
     with open_store(pipeline.settings, catch_up=False) as store:
         pipeline.wait("the log and Kafka to be consumed", lambda: _caught_up(pipeline, store))
         found = tables(store)
-        _same("events", map(_of_call, kept), map(_of_row, found["events"]))
+        same("events", map(_of_call, kept), map(_of_row, found["events"]))
         for name, rows in expected.items():
-            _same(f"rows of {name}", map(repr, rows), map(repr, found[name]))
+            same(f"rows of {name}", map(repr, rows), map(repr, found[name]))
         rejects = store.query("SELECT hex(bytes) AS data FROM rejects").rows
-        _same("rejects", pipeline.ledger.torn, (bytes.fromhex(row["data"]) for row in rejects))
+        same("rejects", pipeline.ledger.torn, (bytes.fromhex(row["data"]) for row in rejects))
         pipeline.wait("all spans to be sent", lambda: not unsent_count(store))
     traces = _check_traces(pipeline, expected)
     dropped = _check_drops(pipeline)
@@ -81,7 +81,7 @@ def _microseconds(time):
     return (time - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)
 
 
-def _same(what, expected, found):
+def same(what, expected, found):
     expected, found = Counter(expected), Counter(found)
     differences = [
         f"{items.total()} {what} are {word}, such as {next(iter(items))}"
@@ -104,7 +104,7 @@ def _check_traces(pipeline, expected):
         for trace_id, id in jobs.items()
         for span in (pipeline.servers.jaeger.trace(trace_id) or {"spans": []})["spans"]
     ]
-    _same("spans in Jaeger", wanted, found)
+    same("spans in Jaeger", wanted, found)
     if differing := [id for id, versions in pipeline.gateway.versions.items() if len(versions) > 1]:
         raise Violation(f"{len(differing)} spans were sent in differing forms, such as {differing[0]}")
     return len(jobs)

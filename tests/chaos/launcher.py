@@ -2,22 +2,28 @@
 
     python -m tests.chaos.launcher CONTROL DEFECT ARGUMENT...
 
-The process kills itself at the point that the file CONTROL.kill names, and adds a byte to CONTROL.beats for each batch
-that it has finished. DEFECT is "none", or a mistake to build in, which the harness must then catch.
+The process kills itself at the point that the file CONTROL.kill names, or fills its disk there. It adds a byte to
+CONTROL.beats for each batch that it has finished, and to CONTROL.writes for each change to the store that it begins.
+DEFECT is "none", or a mistake to build in, which the harness must then catch.
 """
 
 import contextlib
+import itertools
 import json
 import os
 import signal
 import sys
 import threading
+from functools import partial
 from pathlib import Path
 
 from lifecycle._cli import main
 from lifecycle._log import LogReader
 
-DEFECTS = ("commit-before-write", "ack-before-delivery")
+from .disk import fill
+
+DEFECTS = ("commit-before-write", "ack-before-delivery", "no-journal")
+_IMPORT_BATCH_ITEMS = 200
 _POINTS_OF_INSERT = {
     "_events": ("validated", "inserted"),
     "_attempts": ("folded", "written"),
@@ -32,16 +38,23 @@ def die():
 class Control:
     def __init__(self, stem):
         self._order, self._beats = Path(f"{stem}.kill"), Path(f"{stem}.beats")
+        self._writes, self._numbers = Path(f"{stem}.writes"), itertools.count(1)
 
     def reach(self, point):
         with contextlib.suppress(FileNotFoundError):
-            wanted, delay_s = json.loads(self._order.read_text())
+            wanted, delay_s, *disk = json.loads(self._order.read_text())
             if wanted == point:
                 self._order.unlink()
+                strike = partial(fill, *disk) if disk else die
                 if delay_s:
-                    threading.Timer(delay_s, die).start()
+                    threading.Timer(delay_s, strike).start()
                 else:
-                    die()
+                    strike()
+
+    def write(self):
+        with self._writes.open("ab") as writes:
+            writes.write(b".")
+        self.reach(f"write {next(self._numbers)}")
 
     def beat(self):
         with self._beats.open("ab") as beats:
@@ -90,13 +103,26 @@ def wrap_kafka(control, defect):
         control.beat()
 
 
-def wrap_store(control):
+def wrap_store(control, defect):
     from lifecycle._store.database import Database
+
+    if defect == "no-journal":
+        from lifecycle._store.journal import Entry
+
+        Entry.write = lambda entry, **details: entry.details.update(details)
+
+    @wrap(Database, "raw")
+    def _(raw, database, sql, params=None, format_=None):
+        if format_ is None:
+            control.write()
+        return raw(database, sql, params, format_)
 
     @wrap(Database, "insert_lines")
     def _(insert, database, table, columns, lines, *args, **options):
         before, after = _POINTS_OF_INSERT.get(table, (None, None)) if lines else (None, None)
         control.reach(before)
+        if lines:
+            control.write()
         insert(database, table, columns, lines, *args, **options)
         control.reach(after)
 
@@ -112,7 +138,11 @@ if __name__ == "__main__":
     control = Control(stem)
     wrap_log(control, defect)
     if arguments[0] != "ship":
-        wrap_store(control)
+        wrap_store(control, defect)
+    if arguments[0] == "import":
+        from lifecycle._collect import importing
+
+        importing.BATCH_ITEMS = _IMPORT_BATCH_ITEMS
     if arguments[0] == "consume" and os.environ.get("LIFECYCLE_KAFKA"):
         wrap_kafka(control, defect)
     main(arguments, prog_name="lifecycle")

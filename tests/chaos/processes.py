@@ -70,6 +70,14 @@ class Process:
         """The exit status, or None while it runs."""
         return self._popen.poll()
 
+    def wait(self, patience_s):
+        try:
+            self._popen.wait(patience_s)
+        except subprocess.TimeoutExpired:
+            raise Violation(f"{self.name} still ran after {patience_s} s") from None
+        finally:
+            self.kill()
+
     def kill(self):
         self.expected = False
         if self._popen is None:
@@ -101,10 +109,16 @@ class Command(Process):
     def beats(self):
         return self._beats.stat().st_size
 
-    def doom(self, point, delay_s=0):
+    @property
+    def writes(self):
+        """How many statements that change the store it has begun."""
+        return self._beats.with_suffix(".writes").stat().st_size
+
+    def doom(self, point, delay_s=0, *disk):
+        """It is killed there. Given a file and the bytes to leave free, it fills that file's disk instead."""
         self.expected = False
         draft = self._order.with_suffix(".draft")
-        draft.write_text(json.dumps([point, delay_s]))
+        draft.write_text(json.dumps([point, delay_s, *disk]))
         draft.rename(self._order)
 
     def ask_to_stop(self):
