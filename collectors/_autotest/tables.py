@@ -89,7 +89,7 @@ class Tables:
     def _plain(self, cell: str) -> str:
         """pandas writes 12.0, and a spreadsheet 1,200. But its 1.2E+11 has lost digits."""
         with suppress(ValueError):
-            if "e" not in cell.lower() and (number := self.context.whole_number(cell)) is not None:
+            if (number := self.context.whole_number(cell)) is not None and number < 10**11:
                 return str(number)
         return cell
 

@@ -66,7 +66,8 @@ def read_database(path: Path, context: Context, recent: Recent | None = None) ->
     except sqlite3.Error as error:
         if "no such table" in str(error):
             raise Refused(f"{path} is not the database of a Cylc 8 run ({error})") from None
-        raise Refused(f"{path} cannot be read: {error}") from None
+        hint = "; if it is packed, unpack it" if "not a database" in str(error) else ""
+        raise Refused(f"{path} cannot be read: {error}{hint}") from None
 
 
 class _Reader:

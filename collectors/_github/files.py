@@ -21,18 +21,22 @@ _OTHER_LISTS = {
     "artifacts": re.compile(r'"(artifacts|archive_download_url)"\s*:'),
     "runners": re.compile(r'"(runners|busy)"\s*:'),
     "checks": re.compile(r'"(check_runs?|check_suite|statusCheckRollup|bucket|detailsUrl|link)"\s*:'),
-    "workflow runs": re.compile(r'"(workflow_runs?|jobs_url|databaseId|workflowName|displayTitle|headSha)"\s*:'),
+    "workflow runs": re.compile(
+        r'"(workflow_runs?|jobs_url|databaseId|workflowName|displayTitle|headSha|updatedAt)"\s*:'
+    ),
 }
 _MARKS = re.compile(
     r'"(workflow_job|workflow_runs?|check_runs?|runner_group_id|run_url|jobs_url|databaseId|workflowName|displayTitle'
-    r'|headSha)"\s*:|/actions/(runs|jobs)/\d'
+    r'|headSha)"\s*:|/actions/(runs|jobs)/\d|"conclusion"\s*:[^{}]{0,2000}"updatedAt"\s*:'
 )
+# What `gh run list` prints into a file.
+_RUN_LINE = re.compile(r"(completed|in_progress|queued|waiting)\t([^\t\n]*\t){5}\d+\t")
 
 Items = Iterator[Event | Reject]
 
 
 def recognise(source: Source) -> bool:
-    return _is_json(source) and bool(_MARKS.search(source.head))
+    return bool(_MARKS.search(source.head) if _is_json(source) else _RUN_LINE.match(source.head))
 
 
 def read(sources: Sequence[Source], context: Context) -> Items:
@@ -54,6 +58,8 @@ def _is_json(source: Source) -> bool:
 
 def _check_kind(source: Source) -> None:
     head = source.head
+    if _RUN_LINE.match(head):
+        raise Refused(f"it lists workflow runs, not jobs. For each run, use: {GOOD_FILE}")
     if not _is_json(source):
         raise Refused(f"it is not the JSON of GitHub Actions jobs. Make a good one with: {GOOD_FILE}")
     if not _OF_JOBS.search(head) and not ('"databaseId"' in head and '"completedAt"' in head):

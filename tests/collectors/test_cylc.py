@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 import shutil
@@ -209,6 +210,11 @@ def test_what_is_no_run_is_refused(run, tmp_path):
     context = collect(COLLECTOR, text_source("a,b"), tmp_path / "empty", run)[2]
     expected = ["not a Cylc run's folder", "holds no Cylc run", "not the database of a Cylc 8 run"]
     assert [part in reason for part, (_, reason) in zip(expected, context.refusals, strict=True)] == [True] * 3
+
+
+def test_a_packed_database_is_refused_with_the_remedy(run, tmp_path):
+    (tmp_path / "db.gz").write_bytes(gzip.compress((run / "log" / "db").read_bytes()))
+    assert "unpack it" in collect(COLLECTOR, tmp_path / "db.gz")[2].refusals[0][1]
 
 
 def test_a_new_run_under_an_old_name_is_refused(run):

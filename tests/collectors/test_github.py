@@ -1,5 +1,4 @@
 import json
-from collections import Counter
 from datetime import datetime, timedelta
 from itertools import permutations
 
@@ -154,6 +153,8 @@ def test_two_servers_do_not_merge_unasked():
         '[{"databaseId": 91, "status": "completed", "startedAt": "2026-03-02T10:00:00Z"}]',
         '[{"displayTitle": "Fix it", "status": "completed", "createdAt": "2026-03-02T10:00:00Z"}]',
         '[{"bucket": "pass", "completedAt": "2026-03-02T10:00:00Z", "link": "https://github.example/a/b/actions/runs/9"}]',
+        '[{"conclusion": "success", "startedAt": "2026-03-02T10:00:00Z", "updatedAt": "2026-03-02T10:09:00Z"}]',
+        "completed\tsuccess\tFix it\tCI\tmain\tpush\t91\t9m0s\t2026-03-02T10:00:00Z\n",
         '{"statusCheckRollup": [{"completedAt": "2026-03-02T10:00:00Z", "workflowName": "CI"}]}',
         '{"total_count": 1, "runners": [{"id": 1, "runner_group_id": 1, "busy": true}]}',
         '{"total_count": 1, "artifacts": [{"id": 1, "workflow_run": {"id": 9}}]}',
@@ -163,7 +164,7 @@ def test_two_servers_do_not_merge_unasked():
 def test_another_file_is_refused_with_the_command_for_a_good_one(text):
     with pytest.raises(Refused, match="gh api --paginate"):
         collect(COLLECTOR, text_source(text))
-    assert COLLECTOR.recognise(text_source(text)) == (text[0] in "[{")
+    assert COLLECTOR.recognise(text_source(text)) == (text != "name,status\n")
 
 
 def test_real_files_are_recognised_and_read_whole(shared_data, quick_cli):
@@ -188,10 +189,25 @@ def test_a_list_of_runs_is_refused_without_naming_the_format(quick_cli):
     assert "gh api --paginate" in said
 
 
-def test_posted_check_results_are_no_jobs_that_ran(shared_data):
-    found = attempts(collect(COLLECTOR, *sorted((shared_data / "github").glob("tt-*.json")))[0]).values()
-    assert sum(bool(job.stages) for job in found) == 25
-    assert Counter(job.outcome for job in found) == {"success": 21, "failure": 3, "cancellation": 1, "skip": 8}
+def test_posted_check_results_are_no_jobs_that_ran(shared_data, quick_cli, embedded):
+    quick_cli("import", *sorted((shared_data / "github").glob("tt-*.json")))
+    (row,) = json.loads(quick_cli("report", "throughput", "--every", "30d", "--format", "json").stdout)
+    expected = {"started": 25, "ended": 33, "success": 21, "failure": 3, "cancellation": 1, "skip": 8, "covered": 0}
+    assert {column: row[column] for column in expected} == expected
+
+
+def test_a_job_that_awaits_approval_is_not_pending(quick_cli, embedded):
+    quick_cli("import", CASES / "github-awaiting-approval.jsonl")
+    (row,) = json.loads(quick_cli("report", "pending", "--format", "json").stdout)
+    assert (row["pending"], row["blocked"], row["as_of"][:19]) == (0, 1, "2026-03-02T10:00:00")
+
+
+def test_a_runs_jobs_claim_no_idle_runner_unless_they_are_said_to_be_all(quick_cli, embedded):
+    def idle(*flags):
+        quick_cli("import", PAGE, "--slots", "linux,self-hosted=4", *flags)
+        return "idle" in quick_cli("why", "1", "--format", "csv").stdout
+
+    assert (idle(), idle("--covers", "2026-03-02T09:00Z..2026-03-02T11:00Z")) == (False, True)
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,12 @@
 import json
+import re
 from datetime import datetime
 
 import pytest
 
 from lifecycle.collectors._taskcluster import COLLECTOR
 
+from ..serve.server import ServeHere
 from .helpers import FIXTURES, attempts, collect, stages, text_source
 
 GROUP = FIXTURES / "taskcluster" / "group.json"
@@ -320,7 +322,7 @@ def test_real_files_are_recognised_and_read_whole(shared_data, quick_cli):
     assert f"Read {len(files)} files as taskcluster" in quick_cli("import", "--dry-run", *files).stderr
 
 
-def test_a_real_group_gives_the_reference_figures_and_a_partial_critical_path(shared_data, quick_cli, embedded):
+def test_a_real_group_gives_the_reference_figures(shared_data, quick_cli, embedded):
     quick_cli("import", shared_data / "taskcluster" / "group-bNq-partial.json")
     rows = {row["stage"]: row for row in json.loads(quick_cli("report", "latency", "--format", "json").stdout)}
     for stage, figures in {
@@ -330,5 +332,17 @@ def test_a_real_group_gives_the_reference_figures_and_a_partial_critical_path(sh
     }.items():
         found = [rows[stage][column] for column in ("count", "open", "mean", "p50", "p90", "p99", "max")]
         assert found == pytest.approx(figures, abs=0.006)
-    path = quick_cli("report", "critical-path", "--group-id", "bNq-VIT-Q12o6nXcaUmYNQ")
-    assert "Part of the graph is missing" in path.stdout + path.stderr
+
+
+@pytest.mark.parametrize("others", [[], ["group-RS0U-partial.json", "group-FG3g.json"]], ids=["alone", "among others"])
+def test_a_real_group_is_as_long_as_what_happened_in_it(shared_data, quick_cli, embedded, home, others):
+    for name in ("group-bNq-partial.json", *others):
+        quick_cli("import", shared_data / "taskcluster" / name)
+    group = "bNq-VIT-Q12o6nXcaUmYNQ"
+    path = quick_cli("report", "critical-path", "--group-id", group, "--format", "json")
+    assert [row["id"][:8] for row in json.loads(path.stdout)] == ["VQ7ndMBe", "W-eDBKN1"]
+    with ServeHere(home) as server:
+        page = server.get(f"/group?system=taskcluster&group_id={group}").text
+    for said in (path.stderr, page):
+        assert [text for text in ("2h 16m", "5 jobs that never ran", "graph is missing") if text not in said] == []
+        assert re.findall(r"\b\d+d\b", re.sub(r"(?s)<script.*?</script>|<[^>]*>", " ", said)) == []

@@ -231,6 +231,19 @@ def test_the_command_resumes_and_shows_pending_jobs_that_do_not_exist(server, qu
     assert (row["pool"], row["pending"], row["reported"]) == (POOL, 0, 2400)
 
 
+def test_a_watcher_that_sees_no_change_is_not_silent(server, quick_cli, embedded):
+    def heard():
+        quick_cli("watch", "taskcluster", "--root-url", server.url, "--pool", POOL, "--once")
+        (row,) = json.loads(quick_cli("report", "pending", "--format", "json").stdout)
+        return datetime.fromisoformat(row["as_of"])
+
+    heard()
+    between = datetime.now(UTC)
+    assert heard() > between
+    covered = quick_cli("sql", "SELECT id FROM events WHERE note = 'covered'", "--format", "json").stdout
+    assert json.loads(covered) == [{"id": POOL}]
+
+
 def test_wrong_usage_sends_no_request(server, quick_cli):
     def error(*arguments):
         return quick_cli("watch", "taskcluster", "--once", *arguments, status=2).stderr

@@ -1,6 +1,7 @@
 import hmac
 import json
 import socket
+from datetime import UTC, datetime, timedelta
 from urllib.parse import urlencode
 
 import pytest
@@ -76,6 +77,20 @@ def test_a_wrong_or_missing_signature_stores_nothing(guarded, secret):
 @pytest.mark.parametrize("secret", [None, "", SECRET])
 def test_with_no_secret_every_webhook_is_refused(server, secret):
     assert deliver(server, webhook(4), secret).status_code == 403
+
+
+def test_an_approval_is_dated_by_its_webhooks_arrival(guarded):
+    created = datetime.now(UTC) - timedelta(hours=1)
+
+    def stages_after(status):
+        job = {"id": 6, "run_id": 7, "status": status, "created_at": created.isoformat()}
+        deliver(guarded, json.dumps({"deployment": {"id": 1}, "workflow_job": job}).encode())
+        (attempt,) = guarded.get("/v1/jobs/6?system=github", headers=BEARER).json()["attempts"]
+        return attempt["state"], [(stage["stage"], stage["seconds"]) for stage in attempt["stages"]]
+
+    assert stages_after("waiting")[0] == "blocked"
+    state, (blocked, _) = stages_after("queued")
+    assert (state, blocked[0], blocked[1] // 600) == ("queued", "blocked", 6)
 
 
 def test_other_webhooks_are_passed_over_and_broken_ones_rejected(guarded):
