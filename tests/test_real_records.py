@@ -19,8 +19,8 @@ IMPORTED = {
 }
 REFUSED = {
     "recorded/sacct/default.txt": "no usable times",
-    "recorded/squeue-iterate.log": "no usable times",
-    "recorded/while-completing-5.txt": "no usable times",
+    "recorded/squeue-iterate.log": "the queue at one instant",
+    "recorded/while-completing-5.txt": "the queue at one instant",
 }
 COLUMNS = ("count", "mean", "p50", "p90", "p99", "max")
 # Computed from the files' own columns, with numpy. Those of the SWF logs are in collectors/test_swf.py.

@@ -345,4 +345,6 @@ def test_a_real_group_is_as_long_as_what_happened_in_it(shared_data, quick_cli, 
         page = server.get(f"/group?system=taskcluster&group_id={group}").text
     for said in (path.stderr, page):
         assert [text for text in ("2h 16m", "5 jobs that never ran", "graph is missing") if text not in said] == []
-        assert re.findall(r"\b\d+d\b", re.sub(r"(?s)<script.*?</script>|<[^>]*>", " ", said)) == []
+        days = re.findall(r"\b(\d+)d\b", re.sub(r"(?s)<script.*?</script>|<[^>]*>", " ", said))
+        # Later groups move the system's horizon. The five open waits then stop at their deadline, after a day.
+        assert max(map(int, days), default=0) <= (1 if others else 0)
