@@ -9,7 +9,7 @@ SELECT
     toUnixTimestamp64Micro(deadline) AS deadline_us, sum_fates[-1] = 2 AS end_unknown,
     stage_names, arrayMap(time -> toUnixTimestamp64Micro(time), stage_starts) AS stage_starts_us,
     start_time < {until:String} AND ifNull(end_time >= {since:String}, true)
-        AND {pool:String} IN ('', pool) AND {name:String} IN ('', name)
+        AND ({pool:String} = '' OR pool = {pool:String}) AND ({name:String} = '' OR name = {name:String})
         AND arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)} AS may_end
 FROM _selected(
     kinds = ['job'], waiting = false, system = {system:String}, group_id = {group_id:String}, pool = '', name = '',

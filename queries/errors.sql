@@ -9,8 +9,8 @@ SELECT
     reason, count() AS count, min(time) AS first, max(time) AS last
 FROM (SELECT * REPLACE (id AS pool) FROM events WHERE kind = 'pool' AND note = 'error')
 WHERE time >= {since:String} AND time < {until:String} AND time <= {at:String}
-    AND {system:String} IN ('', system) AND ({pool:String} = '' OR pool = {pool:String})
-    AND {name:String} IN ('', name) AND {group_id:String} IN ('', group_id)
+    AND ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR pool = {pool:String})
+    AND ({name:String} = '' OR name = {name:String}) AND ({group_id:String} = '' OR group_id = {group_id:String})
     AND arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)}
 GROUP BY ALL
 ORDER BY count DESC, 1, reason

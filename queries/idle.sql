@@ -23,7 +23,7 @@ WITH
     ),
     ran AS (
         SELECT system, pool, id, min(arrayExists(
-            period -> period.1 IN ('*', pool) AND period.2 <= toUnixTimestamp64Micro(start_time)
+            period -> (period.1 = '*' OR period.1 = pool) AND period.2 <= toUnixTimestamp64Micro(start_time)
                 AND period.3 >= least(ifNull(toUnixTimestamp64Micro(end_time), to_us), to_us),
             covered
         )) AS all_seen

@@ -13,7 +13,7 @@ WITH
         WHERE kind = 'job'
             AND (state = 'killed' OR has(stage_names, 'killing') OR notEmpty(earlier.since))
             AND (there_until >= {since:String} OR runs_as.id != '')
-            AND {system:String} IN ('', system) AND {pool:String} IN ('', pool)
+            AND ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR pool = {pool:String})
     ),
     killed AS (
         SELECT
@@ -33,7 +33,7 @@ WITH
                 run -> if(run.2 <= start_time AND NOT has(flags, 'no_start'), NULL, run.1), later
             )) AS retried
         FROM _attempts_as_of(at = {at:String})
-        WHERE kind = 'job' AND id IN (SELECT id FROM candidates) AND {system:String} IN ('', system)
+        WHERE kind = 'job' AND id IN (SELECT id FROM candidates) AND ({system:String} = '' OR system = {system:String})
     ),
     carriers AS (
         SELECT
@@ -69,7 +69,7 @@ SELECT
     carrier_system AS _carrier_system
 FROM joined
 WHERE began < {until:String} AND (is_there OR last_seen >= {since:String})
-    AND {pool:String} IN ('', pool) AND {name:String} IN ('', name) AND {group_id:String} IN ('', group_id)
+    AND ({pool:String} = '' OR pool = {pool:String}) AND ({name:String} = '' OR name = {name:String}) AND ({group_id:String} = '' OR group_id = {group_id:String})
     AND (empty({attr_keys:Array(String)})
         OR arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)})
 ORDER BY still_there DESC, overlap DESC, lag DESC, began DESC, system, id, attempt

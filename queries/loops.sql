@@ -11,7 +11,7 @@ WITH
     arrayConcat({attr_keys:Array(String)}, arrayMap(key -> substring(key, 7), by_attrs)) AS asked_keys,
     (
         SELECT groupUniqArrayArray(arrayFilter(key -> mapContains(attrs, key), asked_keys)) FROM attempts
-        WHERE kind = 'worker' AND notEmpty(asked_keys) AND start_time <= {at:String} AND {system:String} IN ('', system)
+        WHERE kind = 'worker' AND notEmpty(asked_keys) AND start_time <= {at:String} AND ({system:String} = '' OR system = {system:String})
     ) AS worker_keys,
     passes AS (
         SELECT
@@ -45,7 +45,7 @@ WITH
         FROM _attempts_as_of(at = {at:String})
         ARRAY JOIN stage_names AS stage, stage_starts AS entered, stage_ends AS left_at
         ARRAY JOIN [(entered, 1), (left_at, -1)] AS change
-        WHERE kind = 'worker' AND stage != 'down' AND change.1 IS NOT NULL AND {system:String} IN ('', system)
+        WHERE kind = 'worker' AND stage != 'down' AND change.1 IS NOT NULL AND ({system:String} = '' OR system = {system:String})
         GROUP BY system, scope, traits, time
     ),
     fleet AS (

@@ -29,7 +29,7 @@ SELECT
 FROM resources
 LEFT JOIN workers USING (system, parent)
 WHERE if(known, NOT alive, age > {longer_than_s:Float64})
-    AND {pool:String} IN ('', pool) AND {name:String} IN ('', name)
-    AND {group_id:String} IN ('', if(group_id = '', worker_group, group_id))
+    AND ({pool:String} = '' OR pool = {pool:String}) AND ({name:String} = '' OR name = {name:String})
+    AND ({group_id:String} = '' OR if(group_id = '', worker_group, group_id) = {group_id:String})
     AND arrayMap(key -> mapUpdate(worker_attrs, attrs)[key], {attr_keys:Array(String)}) = {attr_values:Array(String)}
 ORDER BY age DESC, system, id

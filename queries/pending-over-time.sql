@@ -31,7 +31,7 @@ WITH
         SELECT system, pool, time_us, '', 0, argMaxIfOrNull(value, turn, note = 'reported_pending')
         FROM _pool_notes
         WHERE {name:String} = '' AND {group_id:String} = '' AND empty({attr_keys:Array(String)})
-            AND {system:String} IN ('', system) AND ({pool:String} = '' OR pool = {pool:String})
+            AND ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR pool = {pool:String})
             AND note IN ('max_slots', 'reported_pending')
         GROUP BY system, pool, time_us
     ),

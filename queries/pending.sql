@@ -30,7 +30,7 @@ WITH
             argMaxIfOrNull(value, turn, note = 'reported_pending'), maxIfOrNull(time, note = 'reported_pending')
         FROM _pool_notes
         WHERE whole_pools AND time <= {at:String} AND note IN ('max_slots', 'reported_pending')
-            AND {system:String} IN ('', system) AND ({pool:String} = '' OR pool = {pool:String})
+            AND ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR pool = {pool:String})
         GROUP BY system, pool
     )
 SELECT

@@ -3,13 +3,13 @@ SELECT system, min(first) AS first, max(newest) AS newest FROM _activity GROUP B
 
 -- name: totals
 SELECT
-    (SELECT count() FROM events WHERE {system:String} IN ('', system)) AS events,
-    (SELECT count() FROM attempts WHERE {system:String} IN ('', system)) AS attempts,
-    (SELECT count() FROM attempts WHERE {system:String} IN ('', system) AND end_time IS NULL) AS open_attempts,
-    (SELECT count() FROM rejects WHERE {system:String} IN ('', system)) AS rejects;
+    (SELECT count() FROM events WHERE ({system:String} = '' OR system = {system:String})) AS events,
+    (SELECT count() FROM attempts WHERE ({system:String} = '' OR system = {system:String})) AS attempts,
+    (SELECT count() FROM attempts WHERE ({system:String} = '' OR system = {system:String}) AND end_time IS NULL) AS open_attempts,
+    (SELECT count() FROM rejects WHERE ({system:String} = '' OR system = {system:String})) AS rejects;
 
 -- name: systems_and_kinds
-SELECT DISTINCT system, kind FROM _events WHERE {system:String} IN ('', system) ORDER BY system, kind;
+SELECT DISTINCT system, kind FROM _events WHERE ({system:String} = '' OR system = {system:String}) ORDER BY system, kind;
 
 -- name: next_ids
 -- Reading in key order with a limit on rows, not ids, makes a page cost the same anywhere in the table.
@@ -43,7 +43,7 @@ WHERE place = 1;
 
 -- name: next_rejects
 SELECT system, origin, cause, hex(bytes) AS data, digest FROM _rejects FINAL
-WHERE {system:String} IN ('', system)
+WHERE ({system:String} = '' OR system = {system:String})
     AND (system, origin, digest) > ({after_system:String}, {after_origin:String}, {after_digest:UInt64})
 ORDER BY system, origin, digest LIMIT {limit:UInt32};
 

@@ -50,7 +50,7 @@ LIMIT 1000;
 
 -- name: group_systems
 SELECT DISTINCT system FROM _attempts
-WHERE kind = 'job' AND group_id = {group_id:String} AND {system:String} IN ('', system)
+WHERE kind = 'job' AND group_id = {group_id:String} AND ({system:String} = '' OR system = {system:String})
 ORDER BY system;
 
 -- name: named
@@ -65,7 +65,7 @@ SELECT * FROM (
     SELECT DISTINCT system, '', group_id FROM _attempts
     WHERE kind = 'job' AND positionCaseInsensitiveUTF8(group_id, {text:String}) > 0
 )
-WHERE {system:String} IN ('', system)
+WHERE ({system:String} = '' OR system = {system:String})
 ORDER BY group_id != '', length(pool || group_id), pool, group_id, system
 LIMIT 20;
 

@@ -4,7 +4,7 @@
 SELECT system, min(first) AS first FROM _activity GROUP BY system ORDER BY system;
 
 -- name: future_events
-SELECT count() AS events FROM _events FINAL WHERE time > {at:String} AND {system:String} IN ('', system);
+SELECT count() AS events FROM _events FINAL WHERE time > {at:String} AND ({system:String} = '' OR system = {system:String});
 
 -- name: any_flagged
 -- Without FINAL, so that it stops at the first row.

@@ -19,5 +19,5 @@ FROM (
         attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)}, at = {at:String}
     ) AS attempts
     JOIN _systems(at = {at:String}, now = {now:String}) AS systems USING (system)
-    WHERE end_time IS NULL AND (waiting OR {pool:String} IN ('', pool))
+    WHERE end_time IS NULL AND (waiting OR ({pool:String} = '' OR pool = {pool:String}))
 );

@@ -6,7 +6,7 @@ WITH
         SELECT groupArray((system, toString(pool), first)) FROM (
             SELECT system, pool, min((start_time, stage_names[1] = 'booting')) AS first
             FROM _attempts_as_of(at = {at:String})
-            WHERE kind = 'worker' AND {system:String} IN ('', system) AND ({pool:String} = '' OR pool = {pool:String})
+            WHERE kind = 'worker' AND ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR pool = {pool:String})
             GROUP BY system, pool
         )
     ) AS firsts,

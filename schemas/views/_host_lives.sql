@@ -22,7 +22,7 @@ FROM (
         SELECT host FROM _attempts
         WHERE kind = 'job' AND host != '' AND there_until >= {since:String}
             AND (start_time <= {until:String} OR notEmpty(earlier.since))
-            AND {system:String} IN ('', system) AND ({pool:String} = '' OR pool = {pool:String})
+            AND ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR pool = {pool:String})
     )
     GROUP BY system, id
 )

@@ -12,4 +12,4 @@ SELECT
         instant, horizon_us + 1, until < '2200-01-01', least(toUnixTimestamp64Micro(until), horizon_us), end_us
     ) AS to_us
 FROM _systems(at = {at:String}, now = {now:String})
-WHERE {system:String} IN ('', system) AND from_us < to_us;
+WHERE ({system:String} = '' OR system = {system:String}) AND from_us < to_us;

@@ -22,6 +22,6 @@ ARRAY JOIN arrayConcat(
     )), NULL)],
     arrayFlatten(arrayMap(
         period -> [(period.2, 'covered', 1, NULL), (period.3, 'covered', -1, NULL)],
-        arrayFilter(period -> period.1 IN ('*', pool), covered)
+        arrayFilter(period -> (period.1 = '*' OR period.1 = pool), covered)
     ))
 ) AS change;

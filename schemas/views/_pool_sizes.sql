@@ -11,12 +11,12 @@ WITH
                 parseDateTime64BestEffortOrZero(JSONExtractString(line, 'attrs', 'stated_at'), 6), time_us, until_us, value
             ), until_us >= time_us)) AS dated
         FROM _pool_notes
-        WHERE {system:String} IN ('', system) AND ({pool:String} = '' OR pool = {pool:String})
+        WHERE ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR pool = {pool:String})
             AND time <= {at:String} AND line LIKE '%"note":"max_slots"%' AND note = 'max_slots'
         GROUP BY system, pool
     ),
     pools AS (
-        SELECT system, pool, plain, dated, arrayFilter(period -> period.1 IN ('*', pool), covered) AS periods
+        SELECT system, pool, plain, dated, arrayFilter(period -> (period.1 = '*' OR period.1 = pool), covered) AS periods
         FROM notes JOIN _systems(at = {at:String}, now = {now:String}) AS systems USING (system)
     ),
     -- A mark is (time, 0 for a note with no period and else 1, its place among those, its size).

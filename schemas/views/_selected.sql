@@ -14,7 +14,7 @@ SELECT
         ['provisioning', 'starting', 'running', 'suspended', 'finishing', 'stopping'], toTypeName(sum_stages)
     )) AS started,
     if(waits_in = '', [toString(pool)], arrayFilter(
-        other -> {pool:String} IN ('', other),
+        other -> ({pool:String} = '' OR other = {pool:String}),
         arrayDistinct(arrayPushFront(splitByChar(',', toString(waits_in)), toString(pool)))
     )) AS pools
 FROM _attempts_as_of(at = {at:String})

@@ -2,7 +2,7 @@
 -- or name, so they are selected through the attempt.
 CREATE OR REPLACE VIEW _selected_events AS
 SELECT * FROM events
-WHERE time >= {since:String} AND time < {until:String} AND {system:String} IN ('', system) AND (
+WHERE time >= {since:String} AND time < {until:String} AND ({system:String} = '' OR system = {system:String}) AND (
     ({pool:String} = '' OR kind = 'pool' AND id = {pool:String})
         AND {name:String} = '' AND {group_id:String} = '' AND empty({attr_keys:Array(String)})
     OR (system, kind, id, attempt) IN (

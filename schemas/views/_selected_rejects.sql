@@ -2,6 +2,6 @@
 -- An instant in the past hides those that were received after it.
 CREATE OR REPLACE VIEW _selected_rejects AS
 SELECT * FROM rejects
-WHERE received_at >= {since:String} AND received_at < {until:String} AND {system:String} IN ('', system)
+WHERE received_at >= {since:String} AND received_at < {until:String} AND ({system:String} = '' OR system = {system:String})
     AND (received_at <= {at:String} OR {at:String} > {now:String})
     AND {pool:String} = '' AND {name:String} = '' AND {group_id:String} = '' AND empty({attr_keys:Array(String)});

@@ -8,7 +8,7 @@ WITH
             system, least(toUnixTimestamp64Micro(toDateTime64({since:String}, 6, 'UTC')), horizon_us) - 7 * 86400000000
         )) AS Map(String, Int64))
         FROM _systems(at = {at:String}, now = {at:String})
-        WHERE {system:String} IN ('', system)
+        WHERE ({system:String} = '' OR system = {system:String})
     ) AS since_us,
     least(toDateTime64({until:String}, 6, 'UTC') + INTERVAL 7 DAY, toDateTime64({at:String}, 6, 'UTC')) AS until,
     -- Any version of a row may raise a suspicion. As a rule there is none, and nothing more is read.
