@@ -154,7 +154,8 @@ class _Try(NamedTuple):
     first: datetime
     started: datetime | None
     end: datetime | None
-    succeeded: bool
+    ending: str
+    """`killed`, or else the outcome."""
     scope: str
     labels: tuple[str | None, ...]
     id: str
@@ -168,9 +169,10 @@ class _Try(NamedTuple):
             next(filter(None, (e.group_id for e in events)), None),
             next(filter(None, (e.attrs.get("user") for e in events if e.attrs)), None),
         )
-        first, succeeded = min(event.time for event in events), bool(end and end.outcome == "success")
+        first = min(event.time for event in events)
+        ending = "" if end is None else "killed" if end.state == "killed" else end.outcome or ""
         started = min((event.time for event in events if event.state == "running"), default=None)
-        return cls(first, started, end.time if end else None, succeeded, scope(events), labels, events[0].id, number)
+        return cls(first, started, end.time if end else None, ending, scope(events), labels, events[0].id, number)
 
 
 class _Jobs:
@@ -232,10 +234,17 @@ def _is_retry(known: _Try, new: _Try) -> bool:
     if new.number:
         # Attempts may all carry the time at which the job was created.
         return earlier.first == later.first or (earlier.number or 0) < (later.number or 0)
-    if known.started and known.end and new.started and new.end:  # noqa: SIM102
-        if min(known.end, new.end) - max(known.started, new.started) > MAX_SKEW:
-            return False  # they ran side by side
-    return not earlier.succeeded and all(a == b or not (a and b) for a, b in zip(known.labels, new.labels, strict=True))
+    if "killed" not in (known.ending, new.ending) and _overlap(known, new) > MAX_SKEW:  # but a kill may linger
+        return False
+    same_labels = all(a == b or not (a and b) for a, b in zip(known.labels, new.labels, strict=True))
+    return same_labels and earlier.ending != "success"
+
+
+def _overlap(one: _Try, other: _Try) -> timedelta:
+    """How long both were seen to run."""
+    if one.started and one.end and other.started and other.end:
+        return min(one.end, other.end) - max(one.started, other.started)
+    return timedelta()
 
 
 def _in_order(pair: tuple[_Try, Run]) -> tuple[datetime, bool, datetime]:

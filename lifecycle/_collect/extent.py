@@ -36,3 +36,5 @@ class Extent:
         until = self._last_arrival if self._has_open_jobs else min(self._last_arrival, self._last_end - self._longest)
         if since < until:
             context.covers(since, until)
+        elif self._first_end <= self._last_end:
+            context.covers(self._first_end, self._first_end)  # covers nothing, but dates the sizes of pools

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
+from datetime import timedelta
 from typing import Self
 
 from lifecycle._base.settings import Settings
@@ -23,6 +24,7 @@ from .summary import Summary
 
 BATCH_ITEMS = 20_000
 BATCH_BYTES = 32 * 2**20
+_INSTANT = timedelta(seconds=1)  # enough to state a size on the far side of a change
 
 
 def _rough_size_bytes(item: Event | Reject) -> int:
@@ -157,8 +159,7 @@ class Importer:
             yield from periods.sharing_notes(system, context.shared if is_own else {}, reach)
             pools = {pool for each, pool in summary.sized_pools if each == system}
             for pool in sorted(pools.union(context.sizes if is_own else ())):
-                # Not the reach, if we know better: one long job would stretch the size over another import's period.
-                yield from self._size_notes(summary, system, pool, periods.merged(summary.claimed) or [reach])
+                yield from self._size_notes(summary, system, pool, reach)
 
     def _states_period(self, summary: Summary, system: str) -> bool:
         """A list of workers or resources says nothing about the jobs of a system that the library feeds."""
@@ -167,8 +168,14 @@ class Importer:
         has_stated, has_jobs = self._memory.has_stated_and_jobs(system)
         return has_stated or (not has_jobs and (summary.found("worker", "pool") or bool(summary.sized_pools)))
 
-    def _size_notes(self, summary: Summary, system: str, pool: str, intervals: list[Interval]) -> list[Event]:
+    def _size_notes(self, summary: Summary, system: str, pool: str, reach: Interval) -> list[Event]:
         context, given = summary.context, self._slots.get(pool, ())
+        # Not the reach, if we know better: one long job would stretch the size over another import's period.
+        intervals = periods.merged(summary.claimed) or [reach]
+        if changes := [size.since for size in given if size.since and reach[0] < size.since < reach[1]]:
+            if min(changes) <= intervals[0][0]:
+                intervals[0] = max(reach[0], min(changes) - _INSTANT), intervals[0][1]
+            intervals[-1] = intervals[-1][0], max(intervals[-1][1], max(changes) + _INSTANT)
         own = [Size(context.sizes[pool])] if pool in context.sizes else []
         sizes = list(periods.dated([*own, *given], intervals))
         summary.sizes += [(pool, slots, interval) for interval, slots in sizes]

@@ -370,4 +370,4 @@ def test_each_file_covers_only_what_no_way_of_selecting_its_rows_would_thin():
     assert covered(jobs(range(20), "long,@5,@5,@10")) == [(5, 15)]
     assert covered(jobs(range(20), "long,@5,@5,@10", "open,@9,,")) == [(5, 19)]
     assert covered(jobs(range(20), "late,@19,@19,@21")) == [(2, 19)]
-    assert covered(jobs([0])) == []
+    assert covered(jobs([0])) == [(1, 1)]

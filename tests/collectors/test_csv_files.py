@@ -1,5 +1,8 @@
 """Tables as people save them, and tables that could be half understood."""
 
+import json
+import re
+
 import pytest
 
 from lifecycle.collectors._csv import COLLECTOR
@@ -103,6 +106,7 @@ def test_what_is_in_doubt_is_said(text, expected):
     ("column", "rows", "expected"),
     [
         ("status", "@0,@1,@9,failed @2,@3,@5,failed", ["j", "j~2"]),
+        ("status", "@0,@1,@9,cancelled @2,@3,@5,ok", ["j", "j"]),
         ("user", "@0,@1,@2,ann @3,@4,@5,bob", ["j", "j~2"]),
         ("name", "@0,@1,@9,test @0,@1,@9,lint", ["j", "j~2"]),
         ("array_index", "@0,@1,@9,0 @0,@1,@9,1", ["j", "j~2"]),
@@ -139,3 +143,12 @@ def test_a_named_encoding_and_a_blank_line_in_a_cell():
     text = f'{HEADER},name\n7,2026-03-02 10:00,,,"ночью\n\nднём"\n'
     for source in (text_source(text), text_source(text.encode("cp1251"), encoding="cp1251")):
         assert attempts(collect(COLLECTOR, source)[0])["7", 1].name == "ночью\n\nднём"
+
+
+def test_a_long_job_does_not_carry_one_import_s_size_into_another_s_period(embedded, quick_cli):
+    for size, row in (10, "1,cpu,2026-01-05,2026-01-05,2026-01-25"), (20, "2,cpu,2026-01-06,2026-02-05,2026-02-20"):
+        text = "id,pool,submitted,started,ended\n" + re.sub(r"(-\d\d)(?=,|$)", r"\1T00:00Z", row)
+        quick_cli("import", "--slots", f"cpu={size}", input=text)
+    for until, size in ("2026-01-20", 10), ("2026-02-19", 20):
+        (found,) = json.loads(quick_cli("report", "capacity", "--at", until, "--format", "json").stdout)
+        assert found["max_slots"] == size

@@ -176,6 +176,8 @@ def test_event_lines_state_nothing_unless_asked(quick_cli, written):
         (JOBS, "--slots cpu=9@2026-03-05 --slots cpu=8", [("cpu", 1, 5, 8), ("cpu", 5, 9, 9)]),
         (JOBS, "--slots cpu=7@2025-01-01 --slots cpu=8@2026-01-01", [("cpu", 1, 9, 8)]),
         (JOBS + "covers 9", "--slots cpu=8", [("cpu", 9, 9, 8)]),
+        (JOBS + "covers 6 6", "--slots cpu=8 --slots cpu=9@2026-03-05", [("cpu", 4, 5, 8), ("cpu", 5, 6, 9)]),
+        (JOBS + "covers 3 3", "--slots cpu=8 --slots cpu=9@2026-03-05", [("cpu", 3, 5, 8), ("cpu", 5, 5, 9)]),
         (JOBS + "size 4", "", [("cpu", 1, 9, 4)]),
         (JOBS + "size 4\ncpu size 2", "--slots cpu=8", [("cpu", 1, 9, 8)]),
         (JOBS + "size 4", "--slots cpu=8@2026-03-05", [("cpu", 1, 5, 4), ("cpu", 5, 9, 8)]),
