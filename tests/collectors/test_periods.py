@@ -83,7 +83,7 @@ def written(monkeypatch):
             items.extend(batch)
             return []
 
-    monkeypatch.setattr(importing, "open_sink", lambda _: Sink())
+    monkeypatch.setattr(importing, "open_sink", lambda *_, **__: Sink())
     return items
 
 
