@@ -37,4 +37,5 @@ class Extent:
         if since < until:
             context.covers(since, until)
         elif self._first_end <= self._last_end:
-            context.covers(self._first_end, self._first_end)  # covers nothing, but dates the sizes of pools
+            for instant in sorted({self._first_end, self._last_end}):
+                context.covers(instant, instant)  # covers nothing, but dates the sizes of pools

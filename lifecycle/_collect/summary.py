@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import groupby
 from typing import get_args
 
 import numpy as np
@@ -168,7 +169,7 @@ class Summary:
         if reach := periods.hull(*self.reach.values()):
             yield "Period", [_from_to(reach)]
         yield "Covered", list(self._covered())
-        yield "Size", [f"{pool}: {count(slots, 'slot')}, {_from_to(when)}" for pool, slots, when in self.sizes]
+        yield "Size", list(self._sizes())
         yield "Encoding", list(dict.fromkeys(filter(None, map(_encoding, self._sources))))[:5]
         if self.context._times.used_zone:
             chosen = "as --tz says" if self.context.tz_given else "the local zone; --tz names another"
@@ -179,6 +180,11 @@ class Summary:
         yield "Note", self.context._trouble.said("note") + [unusable] * (self.rejects > 0 and not self.events)
         if self.events:
             yield "Cannot show", list(self.collector.cannot_show)
+
+    def _sizes(self) -> Iterator[str]:
+        for (pool, slots), sizes in groupby(self.sizes, key=lambda size: size[:2]):
+            if when := periods.hull(*(interval for *_, interval in sizes)):
+                yield f"{pool}: {count(slots, 'slot')}, {_from_to(when)}"
 
     def _covered(self) -> Iterator[str]:
         for pool, intervals in self.covered.items():
@@ -227,7 +233,7 @@ class Summary:
 
 
 def _from_to(interval: Interval) -> str:
-    return " to ".join(map(clock, interval))
+    return " to ".join(dict.fromkeys(map(clock, interval)))
 
 
 def _encoding(source: Source) -> str | None:

@@ -146,9 +146,9 @@ def test_a_named_encoding_and_a_blank_line_in_a_cell():
 
 
 def test_a_long_job_does_not_carry_one_import_s_size_into_another_s_period(embedded, quick_cli):
-    for size, row in (10, "1,cpu,2026-01-05,2026-01-05,2026-01-25"), (20, "2,cpu,2026-01-06,2026-02-05,2026-02-20"):
-        text = "id,pool,submitted,started,ended\n" + re.sub(r"(-\d\d)(?=,|$)", r"\1T00:00Z", row)
+    january = "1,cpu,2026-01-05,2026-01-05,2026-01-12\n2,cpu,2026-01-05,2026-01-05,2026-01-26"
+    for size, rows in (20, "3,cpu,2026-01-06,2026-02-02,2026-02-08"), (10, january):
+        text = "id,pool,submitted,started,ended\n" + re.sub(r"-\d\d-\d\d", r"\g<0>T00:00Z", rows)
         quick_cli("import", "--slots", f"cpu={size}", input=text)
-    for until, size in ("2026-01-20", 10), ("2026-02-19", 20):
-        (found,) = json.loads(quick_cli("report", "capacity", "--at", until, "--format", "json").stdout)
-        assert found["max_slots"] == size
+    weeks = json.loads(quick_cli("report", "capacity", "--every", "7d", "--format", "json").stdout)
+    assert [week["max_slots"] for week in weeks] == [10, 10, 10, 20, 20]

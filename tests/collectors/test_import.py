@@ -7,7 +7,7 @@ import pytest
 from lifecycle._base.errors import Unavailable
 from lifecycle._base.settings import load_settings
 from lifecycle._collect import importing as _importing
-from lifecycle._pipeline.sink import StoreSink
+from lifecycle._store.journal import JournalledWriter
 from lifecycle.collectors import Collector, Source, _events, _swf
 
 from .helpers import FIXTURES
@@ -218,7 +218,7 @@ def test_a_sink_that_fails_is_not_blamed_on_the_file(monkeypatch):
         raise Unavailable("the store is down")
 
     monkeypatch.setattr(_importing, "BATCH_ITEMS", 2)
-    monkeypatch.setattr(StoreSink, "write", write)
+    monkeypatch.setattr(JournalledWriter, "write", write)
     with pytest.raises(Unavailable):
         run(_swf.COLLECTOR, Source(SWF), dry_run=False)
 
