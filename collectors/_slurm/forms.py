@@ -21,6 +21,7 @@ _COLUMNS = (
     *("JobID", "JobIDRaw", "JobName", "State", "Submit", "Eligible", "Start", "End", "Elapsed", "ElapsedRaw"),
     *("Partition", "NodeList", "NCPUS", "AllocCPUS", "ReqCPUS", "User", "Account", "QOS", "Cluster", "ExitCode"),
 )
+_KEYS = frozenset(name.lower() for name in _COLUMNS)
 _ONLY_IN_SACCT = frozenset(
     {"jobidraw", "jobname", "submit", "eligible", "partition", "nodelist", "ncpus", "alloccpus", "exitcode", "elapsed"}
 )
@@ -44,7 +45,12 @@ _RENAMED = {
 }
 _LOG_LINE = re.compile(r"^\s*JobId=\d+ UserId=", re.MULTILINE)
 _JSON_JOB = re.compile(r'"(allocation_nodes|derived_exit_code|@submit|@queue_wait)"\s*:|dbv0\.0\.|"sacct"')
-_SQUEUE_HEADER = re.compile(r"^\W*(?=.*\bJOBID\b).*(\bST\b|\(REASON\)|\b(SUBMIT|START)_TIME\b|\bTIME_L)", re.MULTILINE)
+_SQUEUE_HEADER = re.compile(r"^\W*(?=.*\bJOBID\b).*(\bST\b|\(REASON\)|\bTIME_L)", re.MULTILINE)
+# Tables of ended jobs from other tools have these names too.
+_SQUEUE_TIMES = re.compile(r"^\W*(?=.*\bJOBID\b).*\b(SUBMIT|START)_TIME\b", re.MULTILINE)
+_TABLE_AS_JSON = re.compile(r'(?s)(?=.*"JobID" *:).*?"(Submit|Eligible|Elapsed|AllocCPUS|NCPUS)" *:')
+_SACCT_ERROR = re.compile(r"^sacct: (error|fatal): .*", re.MULTILINE)
+_GROUPED_DIGITS = re.compile(r"\d{1,3}([,.' \xa0\u202f]\d{3})+")
 _SQUEUE_JSON = re.compile(r'"(job_state|batch_flag)"\s*:')
 _QUEUE_ONLY = (
     "it shows the queue at one instant, as squeue and scontrol do, and not the jobs that ended. "
@@ -54,7 +60,8 @@ _NO_HEADER = (
     "it has no header. Name its columns, as in `lifecycle import slurm --columns JobID,State,Submit,Start,End FILE`, "
     f"or make the file with: {COMMAND}"
 )
-_NO_ID = f"it is a table of Slurm's jobs with no JobID column to tell them apart. Make the file with: {COMMAND}"
+_NO_ID = f"it is a table from Slurm with no JobID column to tell jobs apart. Make the file with: {COMMAND}"
+_NOT_JOBS = f"it is not sacct's list of jobs, a job completion log or sinfo's nodes. Make the file with: {COMMAND}"
 
 Row = dict[str, str]
 
@@ -71,8 +78,8 @@ def recognise(source: Source) -> bool:
     if _is_queue(source):
         return True  # or it would pass for any table of jobs, with forecasts as times
     if is_json(source):
-        return _JSON_JOB.search(head) is not None
-    if _LOG_LINE.search(head) or sinfo.find_layout(head):
+        return bool(_JSON_JOB.search(head) or _TABLE_AS_JSON.match(head))
+    if _LOG_LINE.search(head) or _SACCT_ERROR.match(head) or sinfo.find_layout(head):
         return True
     layout = tables.find_layout(head, _COLUMNS)
     keys = set(layout.keys if layout else ())
@@ -96,7 +103,9 @@ def _is_queue(source: Source) -> bool:
         return _SQUEUE_JSON.search(head) is not None and '"submit_time"' in head and '"tres_req_str"' in head
     if re.search(r"^JobId=\d+ (JobName|ArrayJobId|HetJobId)=", head, re.MULTILINE):
         return True
-    return _SQUEUE_HEADER.search(head[:4000]) is not None and not re.search(r"\b(COMPLETED|FAILED|DONE)\b", head)
+    if _SQUEUE_HEADER.search(head[:4000]) and not re.search(r"\bELAPSED\b", head):
+        return True
+    return _SQUEUE_TIMES.search(head[:4000]) is not None and not re.search(r"\b(COMPLETED|FAILED|DONE)\b", head)
 
 
 def _looks_like_rows(head: str) -> bool:
@@ -109,6 +118,12 @@ def form_of(source: Source, context: Context) -> Form:
     """For any file but sinfo's. Raises Refused."""
     if _is_queue(source):
         raise Refused(_QUEUE_ONLY)
+    if failure := _SACCT_ERROR.match(source.head):
+        if not re.search(r"(?m)^(?!sacct: ).*\d", source.head):
+            raise Refused(_failed(failure[0]))
+        context.warn(f"{source.name}: {_failed(failure[0])}.")
+    if is_json(source) and _TABLE_AS_JSON.match(source.head):
+        raise Refused("it is a table of sacct that was saved as JSON. Import sacct's own file, or save it as CSV")
     if is_json(source):
         return Form(source.json("jobs"), documents.from_json, only_ended='"@submit"' in source.head)
     if _LOG_LINE.search(source.head):
@@ -126,7 +141,7 @@ def _table(source: Source, context: Context) -> Form:
         _rename(layout.keys)
     if layout is None or {"jobid", "jobidraw"}.isdisjoint(layout.keys):
         if not columns:
-            raise Refused(_NO_ID if layout else _NO_HEADER)
+            raise Refused(_NO_ID if layout else _NO_HEADER if re.match(r"\W*\w.*\d", source.head) else _NOT_JOBS)
         layout = tables.layout_without_header(source.head, columns, delimiter)
     _say_what_is_missing(set(layout.keys), context)
     lines = tables.row_lines(source.lines(), layout, context)
@@ -141,6 +156,10 @@ def _table(source: Source, context: Context) -> Form:
         nonlocal job
         if line.strip() == layout.header:
             return None
+        if line.startswith("sacct: ") and _SACCT_ERROR.match(line):
+            raise ValueError(_failed(line))
+        if "JobID" in line and (other := tables.find_layout(line, _COLUMNS)) and len(set(other.keys) & _KEYS) > 2:
+            raise Refused("a second header, with other columns, begins within it. Import each part by itself")
         row = tables.split(line, layout)
         if layout.columns and any(row.get(key, "").endswith("+") for key in ("partition", "jobname", "user")):
             context.remark("Names that end in + were cut short by sacct; --parsable2 keeps them whole.")
@@ -151,6 +170,10 @@ def _table(source: Source, context: Context) -> Form:
     return Form(chain(first_lines, lines), to_rows)
 
 
+def _failed(message: str) -> str:
+    return f"sacct reported an error, so jobs may be missing: {message.strip()!r:.200}"
+
+
 def _rename(keys: list[str]) -> None:
     for index, key in enumerate(keys):
         if _RENAMED.get(key, key) not in keys:
@@ -158,12 +181,16 @@ def _rename(keys: list[str]) -> None:
 
 
 def _whole_id(row: Row, previous_job: str, floats: bool) -> str:
-    """Fixed width cuts `1234567_100.batch` short, a spreadsheet makes 7 of `7.0`, and pandas `7.0` of 7."""
+    """Fixed width cuts `1234567_100.batch` short, a spreadsheet makes 7 of `7.0` and `1,234` of 1234, and pandas
+    makes `7.0` of 7.
+    """
     id = row.get("jobid") or row.get("jobidraw") or ""
     if id == f"{previous_job}+" and row.get("jobname") in ("batch", "extern"):
         return f"{previous_job}.{row['jobname']}"
     # Every job has a partition and a user, and no step does.
     owner = row.get("partition", row.get("user"))
+    if not id.isdigit() and _GROUPED_DIGITS.fullmatch(id) and (owner or "." not in id):
+        return id if id.startswith(f"{previous_job}.") and id.count(".") == 1 else re.sub(r"\D", "", id)
     if id.endswith((".0", ",0")) and (owner or (owner is None and floats)) and id[:-2].isdigit():
         return id[:-2] if owner or id[:-2] != previous_job else id
     return f"{id}.0" if id == previous_job and owner == "" else id
@@ -187,6 +214,7 @@ def _say_what_is_missing(keys: set[str], context: Context) -> None:
 _WITHOUT = {
     "submit": "With no Submit column, the wait is unknown.",
     "eligible": "With no Eligible column, `queued` includes holds and the wait for dependencies.",
+    "user": "With no User column, nothing shows whether these are all users' jobs, as idle time needs (--allusers).",
     "state": "With no State column, outcomes and kills are unknown.",
     "jobid": "With no JobID column, array tasks go by their raw ids, which other imports and `watch` do not use.",
     "cluster": "With no Cluster column, nothing tells clusters apart: give each its own --system.",

@@ -27,6 +27,8 @@ def job_id(text: str) -> JobId:
     """Raises ValueError. The first part of a heterogeneous job, `7+0`, is `7`: the id that sbatch printed."""
     if text.isascii() and text.isdigit():
         return JobId([text], "", "")
+    if re.fullmatch(r"\d([.,]\d+)?E\+\d+", text):
+        raise ValueError(f"the job id {text!r:.60} was rounded by a spreadsheet; import sacct's own file")
     match = _JOB_ID.fullmatch(text)
     if match is None or (match[3] is not None and ("]" not in text or "..." in text)):
         if text.endswith("+"):

@@ -15,8 +15,9 @@ from . import forms, sinfo
 from .attempts import Job, about, sort_into_jobs
 from .coverage import Export, Hosts
 from .rows import RowReader
-from .runs import STEP, Run, given_up, recorded, suspension, to_events
+from .runs import ENDS, STEP, Run, given_up, recorded, suspension, to_events
 from .spool import open_spool
+from .unlisted import Unlisted
 
 _JOBS_AT_ONCE = 10_000
 
@@ -31,30 +32,38 @@ def read(sources: Sequence[Source], context: Context) -> Iterator[Event | Reject
                 if not forms.is_json(source) and (layout := sinfo.find_layout(source.head)):
                     yield from sinfo.read(source, layout, context)
                 elif source.head.strip():
-                    file = _File(source, context, hosts)
+                    file = _File(source, context, hosts, len(exports))
                     spool.add(file.runs())
                     exports += file.exports
             except Refused as refusal:
                 context.refuse(source, str(refusal))
-        newest = max((export.newest for export in exports), default=0)
+        for export in exports:
+            export.state_period()
+        newest, unlisted = max((export.newest for export in exports), default=0), Unlisted(context, exports)
         runs_of_each_id = spool.jobs()
         while batch := {runs[0].id: runs for runs in islice(runs_of_each_id, _JOBS_AT_ONCE)}:
             for job in sort_into_jobs(context, batch):
-                yield from _events(context, job, newest)
+                yield from _events(context, job, newest, unlisted)
+        yield from unlisted.ends_of_stored()
         if spool.lone_steps:
             context.remark(f"Steps left out, since their job has no usable record: {spool.lone_steps:,}.")
-    for export in exports:
-        export.state_period()
     hosts.state_sharing(context)
 
 
-def _events(context: Context, job: Job, newest: float) -> Iterator[Event | Reject]:
+def _events(context: Context, job: Job, newest: float, unlisted: Unlisted) -> Iterator[Event | Reject]:
     for run, attempt in job.runs:
         # A file does not say when it was made, only that this was after all that it records.
         marks = recorded(run, newest if run.reason == "BeginTime" else time.time())
         attempt.last_change_s = max(attempt.last_change_s, marks[-1].time)
         if run.lost:
             context.remark("ended at an unknown time, so its last stage is left out of the figures", counting="job")
+        gone = unlisted.end_of(job, run, attempt.number, marks[-1])
+        if not gone and _is_runaway(run, newest):
+            context.warn(
+                "is listed as running more than a day past its time limit, and counts as busy. Slurm may have lost "
+                "its end (see `sacctmgr show runawayjobs`); `lifecycle close-lost` ends it here",
+                counting="job",
+            )
         if run.state == "SUSPENDED":
             context.remark("was suspended, and counts as running, since sacct does not say since when", counting="job")
         if "resized" in run.about["attrs"]:
@@ -67,14 +76,22 @@ def _events(context: Context, job: Job, newest: float) -> Iterator[Event | Rejec
         if job.stored:
             described = described | {"seq": job.seq(run, attempt.number, marks[-1])}
         yield from to_events(context, job.id, attempt.number, marks, described, run.origin)
+        if gone:
+            yield from to_events(context, job.id, attempt.number, gone, {}, run.origin)
     for attempt in sorted(job.numbers.known, key=attrgetter("first_s"))[:-1]:
         if attempt.end_s is None:
             context.remark("was requeued, but its end is not recorded; use sacct --duplicates", counting="run")
             yield from to_events(context, job.id, attempt.number, [given_up("", attempt.last_change_s)], {}, "")
 
 
+def _is_runaway(run: Run, newest: float) -> bool:
+    limit_s = run.about["attrs"].get("time_limit_s") if run.state == "RUNNING" else None
+    return bool(limit_s and run.start and newest - run.start > int(limit_s) + 86400)
+
+
 class _File:
-    def __init__(self, source: Source, context: Context, hosts: Hosts) -> None:
+    def __init__(self, source: Source, context: Context, hosts: Hosts, exports_before: int) -> None:
+        self._exports_before = exports_before
         self._name, self._context, self._hosts = source.name, context, hosts
         self._form, self._rows = forms.form_of(source, context), RowReader(context)
         self._is_wanted = True
@@ -85,6 +102,8 @@ class _File:
         for run in self._context.convert(self._form.records, self._convert):
             if run.state != STEP:
                 self.exports[-1].add(run)
+                if run.state not in ENDS:
+                    run.exports = (self._exports_before + len(self.exports) - 1,)
                 if run.about["host"] and run.about["pool"]:
                     self._hosts.add(run.about["host"], run.about["pool"])
             yield run

@@ -41,10 +41,11 @@ def _as_one(records: list[Run]) -> Run:
     parts = {record.end: record for record in records if record.state == "RESIZING"}
     run = max(records, key=_knowledge)
     gone = max(record.gone or 0 for record in records) or None
+    run = replace(run, gone=gone, exports=tuple({index for record in records for index in record.exports}))
     if not parts:
-        return replace(run, gone=gone)
+        return run
     first = min(parts.values(), key=lambda part: part.end or math.inf)
-    run = replace(run, submit=first.submit, eligible=first.eligible, start=first.start, reason=first.reason, gone=gone)
+    run = replace(run, submit=first.submit, eligible=first.eligible, start=first.start, reason=first.reason)
     run.end = None if run.state == "RESIZING" else run.end
     ends = sorted(end for end in parts if end)
     sizes = [record.about["slots"] or 1 for record in (*(parts[end] for end in ends), run)]

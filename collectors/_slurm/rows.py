@@ -15,6 +15,11 @@ from .times import RecordTimes
 _NO_NODES = frozenset({"none assigned", "(null)", "none"})
 _NOTHING = frozenset({"", "None", "(null)", "N/A", "Unknown"})
 _ATTRS = ("cluster", "user", "account", "qos", "priority")
+# As squeue and sacct's --state abbreviate them.
+_CODES = {
+    "PD": "PENDING", "R": "RUNNING", "CD": "COMPLETED", "F": "FAILED", "CA": "CANCELLED", "TO": "TIMEOUT",
+    "OOM": "OUT_OF_MEMORY", "DL": "DEADLINE", "NF": "NODE_FAIL", "BF": "BOOT_FAIL", "PR": "PREEMPTED", "RQ": "REQUEUED",
+}  # fmt: skip
 _STATE = re.compile(r"([A-Z_]*)(?: BY ?(\d*))?(\+?)")
 # The clocks of a cluster's hosts may differ by this much. Past it, times in the wrong order are a fault of the record.
 _SKEW_S = MAX_SKEW.total_seconds()
@@ -34,7 +39,8 @@ def state_of(text: str) -> str | None:
 
 
 def known_state(text: str) -> str:
-    if (state := state_of(text)) is None:
+    """Also abbreviated, or in words. Raises ValueError."""
+    if (state := state_of(text) or _CODES.get(text) or state_of(text.replace(" ", "_"))) is None:
         raise ValueError(f"{text!r:.60} is not a job state of Slurm")
     return state
 
@@ -79,16 +85,19 @@ class RowReader:
         ended = run.state in ENDS
         if ended and run.start is None and row.get("nodelist") and not _never_started(run, row):
             row.pop("start", None)  # it had nodes, so it did start
+        if ended and run.end and run.end < (run.start or run.first) - _SKEW_S:
+            self._context.cell("End", _ends_too_early, row.pop("end"))
+            run.end = None
         if ended and run_s is not None and "end" not in row:
             run.end = run.start and run.start + run_s
         elif ended and run_s is not None and "start" not in row:
             run.start = run.end and run.end - run_s
         # A live job's End, and a pending job's Start, are forecasts.
         if not ended and run.state not in ("COMPLETING", "RESIZING"):
-            run.end = None
+            run.has_forecast, run.end = run.end is not None, None
         if run.state == "PENDING" or _never_started(run, row):
             run.start, run.end = None, run.end or (run.start if ended else None)
-        elif run.start is None and "start" not in row:
+        elif run.start is None and ("start" not in row or run.state == "RUNNING"):
             if not ended:
                 raise ValueError("the job is running, and its Start is not known")
             run.end = None  # or its run would count as waiting
@@ -153,6 +162,10 @@ class RowReader:
             "slots": cpus,
             "attrs": attrs | counts,
         }
+
+
+def _ends_too_early(text: str) -> None:
+    raise ValueError(f"{text!r:.60} is before the job began; check --tz and the order of the columns")
 
 
 def _never_started(run: Run, row: dict[str, str]) -> bool:

@@ -93,6 +93,10 @@ class Run:
     """The descriptive fields of its events."""
     origin: str = ""
     suspended_s: float = 0
+    has_forecast: bool = False
+    """Its record had an End although it had not ended."""
+    exports: tuple[int, ...] = ()
+    """Which of an import's exports list it as not ended."""
 
     @property
     def first(self) -> float:

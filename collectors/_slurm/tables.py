@@ -123,7 +123,7 @@ def row_lines(lines: Iterable[Record[str]], layout: Layout, context: Context) ->
     lines = iter(lines)
     if layout.header:
         next((line for line in lines if line.value.strip() == layout.header), None)
-    body = (line for line in lines if line.value.strip(f"- \t{layout.delimiter}"))
+    body = (line for line in lines if line.value.strip(f"-` \t{layout.delimiter}"))
     if not layout.delimiter or _FREE_TEXT.isdisjoint(layout.keys):
         return body
     return _joined(body, layout, context)
@@ -135,14 +135,15 @@ def _joined(lines: Iterator[Record[str]], layout: Layout, context: Context) -> I
     whole = len(keys) - 1
     pieces: list[Record[str]] = []
     marks = 0
+    id_at = next((index for index, key in enumerate(keys) if key in ("jobid", "jobidraw")), 0)
 
     def goes_on(text: str, count: int) -> bool:
         if keys[min(marks, whole)] not in _FREE_TEXT or len(pieces) > _MAX_LINES_IN_ROW or text.startswith("sacct:"):
             return False
         if count >= whole:
             return marks == 0 and text.strip() != layout.header
-        # After a whole row, a line that begins with a job's id is the next row, cut short.
-        return marks < whole or not (count and looks_like_job_id(text.partition(delimiter)[0].strip('" ')))
+        # After a whole row, a line with a job's id in its place is the first piece of the next row.
+        return marks < whole or count < max(1, id_at) or not looks_like_job_id(text.split(delimiter)[id_at].strip('" '))
 
     def rows() -> list[Record[str]]:
         if len(pieces) < 2 or marks < whole:

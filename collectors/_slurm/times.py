@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
@@ -30,7 +31,9 @@ class RecordTimes:
     def _length(self, text: str) -> float | None:
         if text.lower() in _NO_LENGTH:
             return None
-        return self._context.seconds(f"0:{text}" if text.count(":") == 1 else text)
+        if re.fullmatch(r"\d+[.,]\d*[1-9]\d*", text):
+            raise ValueError(f"{text!r:.60} looks like a spreadsheet's part of a day; format it as [h]:mm:ss")
+        return self._context.seconds(f"0:{text.zfill(5)}" if text.count(":") == 1 else text)
 
     def read(self, row: dict[str, str], wait_s: float | None, run_s: float | None) -> Times:
         """Submit, Eligible, Start and End, in seconds since 1970. A cell that is no time is taken out of the row.
@@ -58,6 +61,11 @@ class RecordTimes:
         if text.endswith("+"):
             raise ValueError(f"the time {text!r:.60} is cut short; run sacct with --parsable2")
         time = self._context.time(text, near=near)
+        if time and text.count(":") == 1:
+            self._context.warn(
+                "Times have no seconds, as when a spreadsheet has saved them, so each wait and run may be up to a "
+                "minute off. Import sacct's own file if that matters."
+            )
         return time.timestamp() if time else 0
 
     def _go_back_near(self, day: float) -> bool:

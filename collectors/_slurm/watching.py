@@ -234,6 +234,6 @@ def _busy_cpus(listed: Iterable[Run], nodes: list[Node]) -> Counter[str]:
     busy: Counter[str] = Counter()
     not_running = {node.name for node in nodes if node.state != "running"}
     for run in listed:
-        if run.state != "PENDING" and run.state not in ENDS and run.about["host"] not in not_running:
+        if run.state not in (*ENDS, "PENDING", "SUSPENDED") and run.about["host"] not in not_running:
             busy[run.about["pool"]] += run.about["slots"] or 1
     return busy

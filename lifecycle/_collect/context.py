@@ -10,6 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from lifecycle._wire.rejects import Reject, cause_of
 from lifecycle.events import Event, InvalidEvent, parse_event
+from lifecycle.fold import fold
 
 from .numbers import NumberReader
 from .periods import Period
@@ -74,9 +75,10 @@ class Context:
         self._numbers = NumberReader(self._trouble)
         self._clusters: set[str] = set()
         self._stop = threading.Event()
-        # The commands replace these two with ones that ask the store.
+        # The commands replace these with ones that ask the store.
         self._find_events: Callable[[str, str, Sequence[str]], Iterable[Event]] = self._in_history
         self._find_clusters: Callable[[str], Iterable[str]] = self._clusters_in_history
+        self._find_open_jobs: Callable[[str], Iterable[str]] = self._open_in_history
 
     @property
     def tz(self) -> tzinfo:
@@ -245,6 +247,10 @@ class Context:
                 found.setdefault(event.id, []).append(event)
         return found
 
+    def open_jobs(self) -> list[str]:
+        """The ids of this system's stored jobs that have an attempt with no end. It has the limits of `stored`."""
+        return sorted(self._find_open_jobs(self.system))
+
     def cluster(self, name: str) -> None:
         """Say which cluster or deployment the next records are from. Cheap enough to call for every record.
 
@@ -297,6 +303,10 @@ class Context:
     def _in_history(self, system: str, kind: str, ids: Sequence[str]) -> list[Event]:
         wanted = set(ids)
         return [event for event in self.history if (event.system, event.kind) == (system, kind) and event.id in wanted]
+
+    def _open_in_history(self, system: str) -> list[str]:
+        histories = self.stored(event.id for event in self.history if event.system == system)
+        return [id for id, events in histories.items() if any(attempt.end_time is None for attempt in fold(events))]
 
     def _clusters_in_history(self, system: str) -> set[str]:
         return {(event.attrs or {}).get("cluster", "") for event in self.history if event.system == system} - {""}

@@ -77,6 +77,7 @@ class Memory:
     def serve(self, context: Context) -> None:
         context._find_events = self.events
         context._find_clusters = self._clusters
+        context._find_open_jobs = self._open_jobs
 
     def close(self) -> None:
         if self._store is not None:
@@ -117,6 +118,10 @@ class Memory:
                 raise
             rows = []
         return noted + [row["cluster"] for row in rows]
+
+    def _open_jobs(self, system: str) -> list[str]:
+        store = self._existing_store()
+        return [row["id"] for row in store.query(_SQL["open_jobs"], {"system": system}).rows] if store else []
 
     def _existing_store(self) -> Store | None:
         if self._store is None and (self._settings.clickhouse or (self._settings.home / "store").exists()):

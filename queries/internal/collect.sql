@@ -1,6 +1,9 @@
 -- name: clusters
 SELECT DISTINCT attrs['cluster'] AS cluster FROM _attempts WHERE system = {system:String} AND cluster != '' LIMIT 1000;
 
+-- name: open_jobs
+SELECT DISTINCT id FROM attempts WHERE system = {system:String} AND kind = 'job' AND end_time IS NULL;
+
 -- name: left_out
 -- Events stamped after the end of their attempt, where the fold ignored a state for that reason.
 WITH ended AS (

@@ -141,7 +141,9 @@ def test_free_text_may_hold_the_delimiter_and_line_breaks():
     ("row", "cause"),
     [
         (("2", "FAILED", "Unknown", "Unknown", "None", "Unknown"), "neither a Submit nor a Start"),
-        (("2", "FAILED", 0, 0, 900, 2), "ends before it begins"),
+        (("2", "RUNNING", 0, 0, "", "Unknown"), "running, and its Start is not known"),
+        (("1.23457E+07", "FAILED", 0, 0, 1, 2), "rounded by a spreadsheet"),
+        (("sacct: error: Connection refused",), "sacct reported an error"),
         (("2", "RUNNING", 0, 0, "soon", "Unknown"), "running, and its Start is not known"),
         (("1234567_100+", "FAILED", 0, 0, 1, 2), "cut short"),
         (("2_[1,3,5,...]", "PENDING", 0, 0, "", ""), "SLURM_BITSTR_LEN=0"),
@@ -356,4 +358,5 @@ def test_a_later_snapshot_of_the_nodes_leaves_history_as_it_was(embedded, quick_
     quick_cli("import", JOBS, "--tz", "UTC", "--slots", "gpu=4")
     quick_cli("import", tmp_path / "nodes", "--tz", "UTC")
     assert slots("2025-04-14T08:27:00Z")["gpu"] == (4, 0, 0)
-    assert slots("2025-04-15T09:00:00Z") == {"cpu": (0, 16, 0), "gpu": (0, 0, 4)}
+    # No records of jobs cover that day, so the two nodes that are up are not known to be idle.
+    assert slots("2025-04-15T09:00:00Z") == {"cpu": (0, None, 0), "gpu": (0, 0, 4)}

@@ -1,6 +1,7 @@
 """`import slurm` on files as people save them, and on records that are odd or that say something twice."""
 
 import json
+import re
 
 import pytest
 
@@ -45,12 +46,18 @@ PANDAS = case("sacct-through-pandas.psv")
         PANDAS.replace("|", ";").replace(".0", ",0"),
         PANDAS.replace("JobID", "Job ID").replace("|Submit|", "|Submit Time|").replace("|End|NCPUS", "|End time|CPUs"),
         case("sacct-day-first.psv"),
+        re.sub(r"(?m)^4(\d+)\.0", r"4,\1", PANDAS),
+        re.sub(r"(?m)^4(\d+)\.0", r"4.\1", PANDAS),
+        PANDAS.replace("COMPLETED", "CD").replace("FAILED", "Out of memory"),
     ],
-    ids=["pandas", "no owner", "with an index", "decimal commas", "headers in words", "day first"],
+    ids=[
+        *("pandas", "no owner", "with an index", "decimal commas", "headers in words", "day first"),
+        *("ids with commas", "ids with points", "states as codes and words"),
+    ],
 )
 def test_a_saved_file_gives_the_clean_files_jobs(text):
-    events, _ = imported(text)
-    assert stages(events) == FOUR_JOBS
+    events, context = imported(text)
+    assert (stages(events), "could not be read" in said(context)) == (FOUR_JOBS, False)
     assert [job.slots for job in attempts(events).values()] == [2, 1, 1024, 4]
 
 
@@ -74,6 +81,41 @@ def test_a_name_with_a_line_break():
     assert attempts(imported(log)[0])["708", 1].name == "held\nback"
 
 
+def test_rows_with_line_breaks_may_follow_each_other_where_the_id_is_not_first():
+    rows = [("lab", id, "FAILED", 0, 5, "sbatch --wrap a\nb", "/home") for id in "12"]
+    events, _ = imported(table(*rows, header="Account|JobID|State|Start|End|SubmitLine|WorkDir"))
+    assert list(attempts(events)) == [("1", 1), ("2", 1)]
+
+
+def test_a_code_fence_is_no_part_of_the_last_name():
+    assert attempts(imported(f"```\n{JOBS.read_text()}```\n")[0])["706", 1].name == "later"
+
+
+def test_files_with_other_columns_cannot_be_joined():
+    text = table(("1", 0, 5, 9), header="JobID|Submit|Start|End") + table(
+        ("2", 5, 5, 9), header="JobID|Start|Submit|End"
+    )
+    events, _, context = collect(COLLECTOR, text_source(text))
+    assert (events, "a second header" in context.refusals[0][1]) == ([], True)
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        (table(("1", "3/22/2026 10:00", "3/22/2026 10:05"), header="JobID|Start|End"), "Times have no seconds"),
+        ("sacct: error: slurmdbd: Too wide\n" + JOBS.read_text(), "jobs may be missing: 'sacct: error: slurmdbd"),
+        (table(*[(str(n), "FAILED", -n, -n, 0, 9) for n in range(1, 6)]), "--truncate"),
+        (
+            table(("1", 0, "Unknown", "5:00"), ("2", 0, 2 * DAY, "UNLIMITED"), header="JobID|Start|End|Timelimit"),
+            "1 job: is listed as running more than a day past its time limit",
+        ),
+    ],
+    ids=["no seconds", "sacct failed", "truncated", "runaway"],
+)
+def test_a_file_that_may_mislead_gets_a_warning(text, warning):
+    assert warning in imported(text)[1].remarks[0]
+
+
 def test_a_row_that_is_cut_short_is_not_taken_for_a_name():
     events, rejects, _ = collect(COLLECTOR, text_source(f"{HEADER}\n{ROWS[0]}\n{ROWS[2][:30]}"))
     assert ([job.name for job in attempts(events).values()], len(rejects)) == (["mesh"], 1)
@@ -88,6 +130,9 @@ def test_a_row_that_is_cut_short_is_not_taken_for_a_name():
         (table(("7", "PENDING", 0, 900, 999), header="JOBID|STATE|SUBMIT_TIME|START_TIME|END_TIME"), "squeue", "watch"),
         ('{"jobs": [{"job_id": 7, "job_state": "RUNNING", "submit_time": 1, "tres_req_str": ""}]}', "squeue", "watch"),
         ("JobId=7 JobName=a\n   UserId=ada(1) GroupId=lab(1)\n   JobState=RUNNING\n", "scontrol", "watch"),
+        (table(("7", "CD", "COMPLETED", 0, 9), header="JOBID|ST|STATE|START_TIME|END_TIME"), "squeue", "watch"),
+        ('[{"JobID": "7", "Submit": 1, "Start": 2, "End": 3}]', "saved as JSON", "CSV"),
+        ("sacct: error: Problem talking to the database\n", "sacct reported an error", "talking to the database"),
     ],
 )
 def test_a_neighbouring_kind_is_refused_with_the_remedy(quick_cli, text, cause, remedy):
@@ -112,6 +157,8 @@ def test_an_swf_log_with_no_header_is_refused_with_the_remedy(quick_cli):
         ({"End": "#VALUE!"}, [("queued", 10), ("running", 600)], "failure", []),
         ({"End": "soon", "Elapsed": ""}, [("queued", 10), ("running", 0)], "failure", ["end_unknown"]),
         ({"Start": "soon", "Elapsed": ""}, [("queued", 0)], "failure", ["end_unknown"]),
+        ({"End": -900}, [("queued", 10), ("running", 600)], "failure", []),
+        ({"Elapsed": "0.006944"}, [("queued", 10), ("running", 600)], "failure", []),
         ({"Elapsed": "long"}, [("queued", 10), ("running", 600)], "failure", []),
         ({"NCPUS": "many"}, [("queued", 10), ("running", 600)], "failure", []),
     ],
@@ -258,6 +305,7 @@ def test_a_start_message_is_a_running_job_until_its_end_comes():
         ({"NCPUS": "4", "NNodes": "2", "ReqMem": "3000Mc"}, {"nodes": 2, "memory_mb": 12000}),
         ({"Timelimit": "1-00:00:30", "Priority": "77"}, {"time_limit_s": 86430, "priority": 77}),
         ({"TimelimitRaw": "90", "Timelimit": "UNLIMITED"}, {"time_limit_s": 5400}),
+        ({"Timelimit": "5:00"}, {"time_limit_s": 300}),
         ({"Timelimit": "Partition_Limit"}, {}),
     ],
 )

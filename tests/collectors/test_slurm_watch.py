@@ -174,6 +174,11 @@ def test_the_cpus_of_hidden_jobs_are_not_idle(slurm, private, pool, size):
     assert [event.value for event in slurm.events if event.kind == "pool"] == [size]
 
 
+def test_a_suspended_job_adds_nothing_to_a_shared_partitions_size(slurm):
+    slurm.poll(15, job("SUSPENDED", **STARTED), nodes=(NODE, NODE | {"partition": "debug"}))
+    assert {event.id: event.value for event in slurm.events if event.kind == "pool"} == {"cpu": 3, "debug": 3}
+
+
 def test_a_node_that_is_no_longer_listed_has_stopped(slurm):
     slurm.poll(0)
     slurm.poll(30, nodes=())
