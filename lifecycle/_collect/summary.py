@@ -23,6 +23,7 @@ from . import periods
 from .collector import Collector
 from .context import Context
 from .periods import ALL_POOLS, Interval
+from .records import Refused
 from .source import Source
 
 _MAX_CAUSES = 1000
@@ -237,7 +238,10 @@ def _from_to(interval: Interval) -> str:
 
 
 def _encoding(source: Source) -> str | None:
-    if not source.head:
+    try:
+        if not source.head:
+            return None
+    except Refused:  # the summary gives that reason elsewhere
         return None
     name, word = source._encoding.upper(), source._odd_word
     if word and name == "UTF-8":
