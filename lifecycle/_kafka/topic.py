@@ -17,6 +17,7 @@ from .clients import make_client, translated
 
 _COORDINATOR_WAIT_S = 20
 _PARTITIONS = 6
+_NO_ID = str(uuid.UUID(int=0))
 # Retention goes by a record's timestamp, so that must not come from a writer whose clock may be years behind.
 _CONFIGS = {"retention.ms": str(30 * 86_400_000), "message.timestamp.type": "LogAppendTime"}
 
@@ -34,21 +35,20 @@ class Extent(NamedTuple):
         return max(0, self.end - max(self.first, self.committed or 0))
 
 
-def ensure_topic(settings: Settings) -> None:
-    """Create the topic unless it exists, with the cluster's own replication factor."""
+def ensure_topic(settings: Settings) -> str | None:
+    """Create the topic unless it exists, with the cluster's own replication factor.
+
+    Returns its id, or None from a broker that gives topics none, as before Kafka 2.8.
+    """
     with _admin(settings) as admin:
-        if not _partitions(admin, settings.topic):
+        if not (topic := _described(admin, settings.topic)).get("partitions"):
             options = {"num_partitions": _PARTITIONS, "configs": _CONFIGS}
             with contextlib.suppress(kafka_errors.TopicAlreadyExistsError):
                 admin.create_topics({settings.topic: options})
             admin.wait_for_topics([settings.topic])
-
-
-def topic_id(settings: Settings) -> str | None:
-    """None from a broker that gives topics no id, as before Kafka 2.8."""
-    with _admin(settings) as admin:
-        found = _described(admin, settings.topic).get("topic_id")
-    return str(found) if found and str(found) != str(uuid.UUID(int=0)) else None
+            topic = _described(admin, settings.topic)
+    topic_id = str(topic.get("topic_id") or _NO_ID)
+    return None if topic_id == _NO_ID else topic_id
 
 
 def set_offsets(settings: Settings, group: str, offsets: dict[int, int]) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from lifecycle._base.settings import Settings
 from lifecycle._base.sql import read_sql
-from lifecycle._kafka.topic import extents, set_offsets, topic_id
+from lifecycle._kafka.topic import extents, set_offsets
 from lifecycle._wire.rejects import Reject
 
 if TYPE_CHECKING:
@@ -24,11 +24,10 @@ class Positions:
         self._key: dict[str, str] = {}
         self._saved: dict[int, int] = {}
 
-    def resume(self) -> tuple[dict[int, int], list[Reject]]:
+    def resume(self, topic_id: str | None) -> tuple[dict[int, int], list[Reject]]:
         """Where reading goes on in each partition, and what was lost before that. Restores expired offsets."""
         # A topic that is deleted and made again has the same name, but another id and other offsets.
-        unique_id = topic_id(self._settings)
-        self._key = {"topic_id": unique_id or f"{self._settings.kafka} {self._settings.topic}", "group_id": self._group}
+        self._key = {"topic_id": topic_id or f"{self._settings.kafka} {self._settings.topic}", "group_id": self._group}
         stored = self._load()
         reached, resumed, expired = {}, {}, {}
         for partition, first, committed, *_ in extents(self._settings, self._group):
@@ -39,7 +38,7 @@ class Positions:
             if committed is None and partition in stored:
                 expired[partition] = resumed[partition]
         # Without an id the topic may be a new one, so it is read from its start.
-        if expired and unique_id:
+        if expired and topic_id:
             set_offsets(self._settings, self._group, expired)
         self._saved = stored
         self.save(reached)

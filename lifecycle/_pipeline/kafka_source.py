@@ -51,8 +51,7 @@ class KafkaSource:
     def connect(self) -> None:
         if self._consumer is not None:
             return
-        ensure_topic(self._settings)
-        self._read_to, self._lost = self._positions.resume()
+        self._read_to, self._lost = self._positions.resume(ensure_topic(self._settings))
         with translated(self._settings):
             self._consumer = make_client(
                 KafkaConsumer,
