@@ -9,12 +9,12 @@ import functools
 from datetime import UTC, datetime
 from typing import Annotated, Any, NotRequired
 
-from pydantic import Field, TypeAdapter, with_config
+from pydantic import Field, GetPydanticSchema, TypeAdapter, with_config
 from pydantic_core import SchemaSerializer, core_schema
 from typing_extensions import TypedDict
 
 from lifecycle._base.vocabulary import MAX_EVENT_BYTES
-from lifecycle.events import Event, InvalidEvent, _check_across_fields, _check_size, parse_event
+from lifecycle.events import Event, InvalidEvent, _check_across_fields, parse_event
 from lifecycle.fold import _Fact
 
 from .rejects import cause_of
@@ -49,10 +49,20 @@ def line_of(fields: dict[str, Any]) -> bytes:
     return line if len(line) < MAX_EVENT_BYTES // 2 else parse_event(line).canonical()
 
 
+def _with_shortcut(source: Any, rule_of: Any) -> core_schema.CoreSchema:
+    """Event's rule for a time runs in Python. Nearly all times are in UTC and far from its limits, and can skip it."""
+    usual = core_schema.str_schema(pattern=r"^20[0-8][0-9]-[0-9]{2}-[0-9]{2}T[0-9]{2}(:[0-9]{2}){2}(\.[0-9]+)?Z$")
+    return core_schema.union_schema(
+        [core_schema.no_info_after_validator_function(datetime.fromisoformat, usual), rule_of(source)],
+        mode="left_to_right",
+        serialization=core_schema.simple_ser_schema("datetime"),
+    )
+
+
 @functools.cache
 def _reader() -> tuple[Any, Any, bool]:
     """Made on first use, since a scheduler never reads."""
-    adapter = _adapter(with_defaults=True)
+    adapter = _adapter(with_defaults=True, time=Annotated[_TIME, GetPydanticSchema(_with_shortcut)])
     # pydantic gives the fields in the model's order, which is the canonical one, but does not promise to.
     probe = adapter.validate_json(b'{"time":"2000-01-01T00:00:00Z","system":"s","state":"queued","id":"i"}')
     return adapter.validator.validate_json, adapter.serializer.to_json, list(probe) == sorted(probe)
@@ -63,13 +73,16 @@ def fact_of(line: bytes, *, is_canonical: bool = False) -> _Fact | None:
 
     A line `is_canonical` if it comes from the store, and so has passed here before.
     """
+    if len(line) > MAX_EVENT_BYTES:
+        return None
     validate, dump, in_order = _reader()
     try:
-        fields = validate(line) if is_canonical else _check_across_fields(validate(_check_size(line)))
-        if fields.get("note"):
+        fields = validate(line)
+        if "note" in fields and fields["note"]:
             return None
         if not is_canonical:
-            line = _check_size(dump(fields if in_order else dict(sorted(fields.items())), exclude_none=True))
+            _check_across_fields(fields)
+            line = dump(fields if in_order else dict(sorted(fields.items())), exclude_none=True)
     except ValueError:
         return None
-    return _Fact(fields, line)
+    return _Fact(fields, line) if len(line) <= MAX_EVENT_BYTES else None
