@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
 import re
 import threading
@@ -22,6 +23,9 @@ from lifecycle._base.errors import LifecycleError, Unavailable, UsageError
 
 from .disk import DiskFull
 from .embedded import ENGINE
+
+# The driver's transport logs each failed request, which we report once ourselves.
+logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)
 
 OLDEST_SERVER = "25.8"
 
