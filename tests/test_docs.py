@@ -41,8 +41,8 @@ def test_the_instrumenting_and_tables_pages(tmp_path, embedded):
     assert run([sys.executable, "-c", "".join(blocks("docs/instrumenting.md", "python"))], tmp_path).stderr == ""
     commands = "".join(blocks("docs/instrumenting.md", "sh") + blocks("docs/tables.md", "sh"))
     assert "provisioned" in run(["sh", "-ec", commands], tmp_path).stdout
-    rows = embedded.query("SELECT kind, state, flags FROM attempts ORDER BY kind, id, attempt").rows
-    assert [row["state"] for row in rows] == ["completed", "killed", "completed", "completed", "stopped", "stopped"]
+    rows = embedded.query("SELECT kind, state, flags FROM attempts ORDER BY kind, name, id, attempt").rows
+    assert [row["state"] for row in rows] == ["completed"] * 2 + ["killed"] + ["completed"] * 2 + ["stopped"] * 2
     assert not any(row["flags"] for row in rows)
 
 
