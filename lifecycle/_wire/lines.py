@@ -78,7 +78,7 @@ def fact_of(line: bytes, *, is_canonical: bool = False) -> _Fact | None:
     validate, dump, in_order = _reader()
     try:
         fields = validate(line)
-        if "note" in fields and fields["note"]:
+        if fields.get("note"):
             return None
         if not is_canonical:
             _check_across_fields(fields)
