@@ -119,12 +119,6 @@ def bind(store: Store, moment: Moment, sql: str, params: Mapping[str, Any]) -> t
     return _inlined(sql, known.any_later), {**params, **added}
 
 
-def gaps(store: Store, moment: Moment, system: str, pool: str, since: datetime, until: datetime) -> list[Period]:
-    """`Records.gaps`, for a caller that has no `Records` at hand."""
-    records = systems(store, moment).get(system)
-    return records.gaps(pool, since, until) if records else [(since, until)]
-
-
 def shared_hosts(store: Store, moment: Moment, system: str, since: datetime, until: datetime) -> dict[str, list[str]]:
     """The pools for which no idle slots are claimed in a period, each with those that have one of its hosts too."""
     params = {"system": system, "since": since, "until": until}

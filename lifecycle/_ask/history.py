@@ -10,16 +10,19 @@ from typing import Literal, NamedTuple
 
 from lifecycle._base.errors import NotFound
 from lifecycle._base.message import Caveat
-from lifecycle._base.text import clock, count
+from lifecycle._base.sql import named_queries
+from lifecycle._base.text import clock, count, duration
 from lifecycle._base.vocabulary import ENDS, LOST_SOURCE, TIME_UNKNOWN_NOTE
 from lifecycle._store import Entity, Store
 from lifecycle.events import Event
 from lifecycle.fold import _DESCRIPTIVE, Attempt, fold
 
-from .coverage import Moment, Records
+from .coverage import Moment, Records, bind, from_microseconds, microseconds
 from .lookup import describe, listed, namesakes
 
 WAITING = ("blocked", "queued")
+
+_SQL = named_queries("lifecycle.queries", "internal/history.sql")
 
 
 class Limit(NamedTuple):
@@ -83,6 +86,9 @@ class History:
             )
         return notes
 
+    def last_seen(self, attempt: Attempt) -> datetime:
+        return max(event.time for event in self._of(attempt))
+
     def _of(self, attempt: Attempt) -> list[Event]:
         return [event for event in self.events if event.attempt == attempt.attempt]
 
@@ -114,6 +120,28 @@ def note_reuse(store: Store, entity: Entity, moment: Moment) -> list[str]:
         f"The scheduler gave the id {entity[2]} to {count(len(others), 'other job')} too, stored as {listed(others)}."
     )
     return [Caveat(told)] if others else []
+
+
+def note_gap(store: Store, history: History, attempt: Attempt, records: Records, moment: Moment) -> list[str]:
+    """An attempt with no end is measured across the gaps in the records, though it may have moved on in one."""
+    since, until = history.last_seen(attempt), limit_of(attempt, records).time
+    if attempt.end_time is not None:
+        return []
+    # A gap that had begun when it was last seen is only the time before the period of its own import.
+    starts = [start for start, _ in records.gaps(attempt.pool, since, until) if start > since]
+    if not records.covered:
+        params = {"system": attempt.system, "since_us": microseconds(since), "until_us": microseconds(until)}
+        rows = store.query(*bind(store, moment, _SQL["between_samples"], params)).rows
+        starts = [from_microseconds(row["from_us"]) for row in rows]
+    if not starts:
+        return []
+    return [
+        Caveat(
+            f"The records have a gap from {clock(starts[0])} on, when {name_of(attempt)} had been {attempt.state} for "
+            f"{duration((starts[0] - attempt.stages[-1].start_time).total_seconds())}. The time after that counts as "
+            "if nothing had changed, but it may have moved on unseen."
+        )
+    ]
 
 
 def carriers_of(

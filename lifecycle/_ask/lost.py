@@ -112,7 +112,7 @@ def _silent(
             for attempt in history.attempts:
                 if attempt.end_time is not None or attempt.attempt not in numbers[history.entity]:
                     continue
-                last_seen = max(event.time for event in history.events if event.attempt == attempt.attempt)
+                last_seen = history.last_seen(attempt)
                 if attempt is history.attempts[-1]:
                     last_seen = max(last_seen, last_work.get(history.entity, last_seen))
                 if last_seen < cutoff:

@@ -13,7 +13,7 @@ from lifecycle.fold import Attempt
 from lifecycle.ids import trace_id
 
 from .coverage import Moment, Records, systems
-from .history import History, Limit, carriers_of, history_of, limit_of, note_reuse
+from .history import History, Limit, carriers_of, history_of, limit_of, note_gap, note_reuse
 from .lookup import find_entity
 
 _ATTEMPT_FIELDS = (  # noqa: SIM905
@@ -108,9 +108,10 @@ def load_timeline(
     carriers, others = carriers_of(store, history.attempts, moment)
     notes = [note for one in (history, *others.values()) for note in one.caveats(one.attempts, moment)]
     notes += note_reuse(store, history.entity, moment)
-    return Timeline(
-        **vars(history), carriers=carriers, others=others, records=systems(store, moment), now=moment.now, notes=notes
-    )
+    records = systems(store, moment)
+    for attempt in history.attempts[-1:]:
+        notes += note_gap(store, history, attempt, records[attempt.system], moment)
+    return Timeline(**vars(history), carriers=carriers, others=others, records=records, now=moment.now, notes=notes)
 
 
 def stage_rows(attempt: Attempt) -> list[dict[str, Any]]:

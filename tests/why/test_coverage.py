@@ -249,7 +249,16 @@ def test_each_period_has_its_own_size_and_a_gap_between_them_is_not_idle(store):
     store.ingest(sized(2, 200, 300))
     wait = explain_job(store, "j")
     assert wait.causes == {"busy": 100, "unknown": 100, "idle": 100}
-    assert "may have started or ended unseen: the records have a gap of 1m 40s" in wait.caveats[-1]
+    assert "a gap from 2026-03-02 00:01:40Z on, when attempt 1 of job j of ci had been queued" in wait.caveats[-1]
+
+
+def test_an_open_job_of_one_sample_is_not_silently_measured_up_to_the_next(store):
+    store.ingest([*stated("partial", 0, 600), event(0, "j", "blocked"), *stated("partial", 500, 900)])
+    assert explain_job(store, "j").caveats == load_timeline(store, "j").notes == []
+    store.ingest([*stated("partial", 90 * DAY_S, 91 * DAY_S), *job("other", 90 * DAY_S)])
+    for [note] in (explain_job(store, "j").caveats, load_timeline(store, "j").notes):
+        assert "a gap from 2026-03-02 00:15:00Z on, when attempt 1 of job j of ci had been blocked for 15m" in note
+    assert load_timeline(store, "other").notes == []
 
 
 def test_room_to_grow_is_not_claimed_outside_covered_time(embedded):

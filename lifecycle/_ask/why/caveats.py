@@ -26,16 +26,13 @@ def shared_hosts(others: list[str]) -> Caveat:
 
 
 def uncovered(gaps: list[Period], consequence: str) -> Caveat:
+    when = listed([f"{clock(since)} to {clock(until)}" for since, until in gaps], 3)
     return Caveat(
-        f"For {_when(gaps)} the records may not have all of the pool's jobs, so {consequence}. "
+        f"For {duration(seconds_in(gaps))} ({when}) the records may not have all of the pool's jobs, so {consequence}. "
         "Import that period too or, if a file has all of it, say so with ",
         Question("import", params={"covers": "FROM..TO"}),
         ".",
     )
-
-
-def may_have_left(gaps: list[Period]) -> Caveat:
-    return Caveat(f"The job may have started or ended unseen: the records have a gap of {_when(gaps)}.")
 
 
 def outlier(system: str, id: str, share: float) -> Caveat:
@@ -44,7 +41,3 @@ def outlier(system: str, id: str, share: float) -> Caveat:
         Question("show", id, {"system": system}),
         ".",
     )
-
-
-def _when(gaps: list[Period]) -> str:
-    return f"{duration(seconds_in(gaps))} ({listed([f'{clock(since)} to {clock(until)}' for since, until in gaps], 3)})"

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lifecycle._ask.coverage import Moment, Period, bind, microseconds, seconds_in, shared_hosts, systems
-from lifecycle._ask.history import WAITING, history_of, limit_of, note_reuse
+from lifecycle._ask.history import WAITING, history_of, limit_of, note_gap, note_reuse
 from lifecycle._ask.lookup import find_entity, find_pool, quoted
 from lifecycle._ask.reports import left_out
 from lifecycle._ask.reports.model import Request
@@ -77,12 +77,8 @@ def explain_job(
         answer.caveats.append(Caveat(f"The wait counts only until the job was last seen: {untimed}."))
     if answer.queued:
         _explain_queued(answer, store, moment, job, queued)
-    last_seen = max(event.time for event in history.events)
-    # A gap that it was already waiting in is only the time before the first record, which tells of the job itself.
-    if answer.waiting and (
-        later := [gap for gap in records.gaps(job.pool, last_seen, limit.time) if gap[0] > last_seen]
-    ):
-        answer.caveats.append(caveats.may_have_left(later))
+    if last_stage_waits:
+        answer.caveats += note_gap(store, history, job, records, moment)
     return answer
 
 
