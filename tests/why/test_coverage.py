@@ -301,3 +301,14 @@ def test_a_check_of_one_pool_hears_no_silence_of_other_systems(embedded):
     embedded.ingest([*job("j", 9000, 9000), *job("old", 0, 0, 1, pool="q", system="other")])
     assert [(one.check, one.system) for one in run_checks(embedded, now=at(9001))] == [("silence", "other")]
     assert run_checks(embedded, pool="p", now=at(9001)) == []
+
+
+def test_idle_is_doubted_after_a_job_whose_end_has_no_time(embedded):
+    embedded.ingest([
+        *cap(0, 1), *job("a", 0, 0), event(0, "a", "killed", approximate=True, note="time_unknown"),
+        *job("soon", 100, 200, 300), *job("much-later", 30 * DAY_S, 30 * DAY_S + 100),
+    ])  # fmt: skip
+    assert explain_job(embedded, "soon").caveats == [
+        "1 attempt of the pool ended at an unknown time, and may still have held slots that look free."
+    ]
+    assert explain_job(embedded, "much-later").caveats == []

@@ -2,10 +2,19 @@
 
 from __future__ import annotations
 
-from lifecycle._ask.coverage import Period, seconds_in
+from datetime import timedelta
+
+from lifecycle._ask.coverage import EPOCH, Moment, Period, bind, seconds_in
 from lifecycle._ask.lookup import listed
 from lifecycle._base.message import Caveat, Question
-from lifecycle._base.text import clock, duration
+from lifecycle._base.sql import named_queries
+from lifecycle._base.text import clock, count, duration
+from lifecycle._base.vocabulary import END_UNKNOWN_FLAGS
+from lifecycle._store import Store
+
+_SQL = named_queries("lifecycle.queries", "internal/report-notes.sql")
+# A job that was last seen longer than this before a wait is taken to have been gone by then.
+_LOOK_BACK = timedelta(days=7)
 
 
 def no_size(pool: str) -> Caveat:
@@ -33,6 +42,17 @@ def uncovered(gaps: list[Period], consequence: str) -> Caveat:
         Question("import", params={"covers": "FROM..TO"}),
         ".",
     )
+
+
+def unknown_ends(store: Store, moment: Moment, system: str, pool: str, period: Period) -> list[str]:
+    """A job whose end has no time is counted only until it was last seen, and may have held its slots for longer."""
+    if not store.value(_SQL["any_flagged"], {"flags": sorted(END_UNKNOWN_FLAGS)}):
+        return []
+    params = {"system": system, "pool": pool, "since": max(period[0] - _LOOK_BACK, EPOCH), "until": period[1]}
+    rows = store.query(*bind(store, moment, _SQL["held_until_unknown"], params)).rows
+    attempts = sum(row["attempts"] for row in rows if row["pool"] == pool)
+    text = "of the pool ended at an unknown time, and may still have held slots that look free."
+    return [Caveat(f"{count(attempts, 'attempt')} {text}")] if attempts else []
 
 
 def outlier(system: str, id: str, share: float) -> Caveat:

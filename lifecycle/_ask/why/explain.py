@@ -189,6 +189,8 @@ def _fill(answer: Wait, store: Store, moment: Moment, pool: PoolSpans, waits: Wa
     answer.notes = store.query(SQL["pool_notes"], params).rows
     if pool.spells.shares_hosts.any():
         answer.shares_hosts = shared_hosts(store, moment, answer.system, *period).get(answer.pool, [])
+    if answer.causes.keys() & {"idle", "too_few"}:
+        answer.caveats += caveats.unknown_ends(store, moment, answer.system, answer.pool, period)
     unknown = parts.seconds["unknown"] > 0
     if (unknown & ~parts.sized).any():
         answer.caveats.append(caveats.no_size(answer.pool))
