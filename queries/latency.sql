@@ -16,15 +16,23 @@ WITH
             arrayEnumerateDense(stage_names, stage_steps) AS visits,
             arrayMap(visit -> indexOf(visits, visit), arrayDistinct(visits)) AS firsts
         SELECT
-            -- A key that is not asked for is a constant, which is neither read nor grouped by.
-            if(has(keys, 'system'), system, '') AS by_system, if(has(keys, 'pool'), pool, '') AS by_pool,
-            if(has(keys, 'name'), name, '') AS by_name, if(has(keys, 'group_id'), group_id, '') AS by_group_id,
-            if(has(keys, 'host'), host, '') AS by_host, if(has(keys, 'slots'), slots, 0) AS by_slots,
-            if(has(keys, 'attempt'), attempt, 0) AS by_attempt, if(has(keys, 'outcome'), outcome, '') AS by_outcome,
-            if(has(keys, 'reason'), reason, '') AS by_reason,
-            if(has(keys, 'hour'), toString(toStartOfHour(start_time)), '') AS by_hour,
-            if(has(keys, 'day'), toString(toDate(start_time)), '') AS by_day,
-            if(empty(attrs_asked), [], arrayMap(key -> attrs[substring(key, 7)], attrs_asked)) AS by_attrs,
+            -- One short text, the inside of a JSON object, is the cheapest key. What is not asked for is not read.
+            concat(
+                if(has(keys, 'system'), concat('"system":', toJSONString(system), ','), ''),
+                if(has(keys, 'pool'), concat('"pool":', toJSONString(pool), ','), ''),
+                if(has(keys, 'name'), concat('"name":', toJSONString(name), ','), ''),
+                if(has(keys, 'group_id'), concat('"group_id":', toJSONString(group_id), ','), ''),
+                if(has(keys, 'host'), concat('"host":', toJSONString(host), ','), ''),
+                if(has(keys, 'slots'), concat('"slots":', toJSONString(toString(slots)), ','), ''),
+                if(has(keys, 'attempt'), concat('"attempt":', toJSONString(toString(attempt)), ','), ''),
+                if(has(keys, 'outcome'), concat('"outcome":', toJSONString(outcome), ','), ''),
+                if(has(keys, 'reason'), concat('"reason":', toJSONString(reason), ','), ''),
+                if(has(keys, 'hour'), concat('"hour":', toJSONString(toString(toStartOfHour(start_time))), ','), ''),
+                if(has(keys, 'day'), concat('"day":', toJSONString(toString(toDate(start_time))), ','), ''),
+                if(empty(attrs_asked), '', arrayStringConcat(arrayMap(
+                    key -> concat(toJSONString(key), ':', toJSONString(attrs[substring(key, 7)]), ','), attrs_asked
+                )))
+            ) AS traits,
             if(by_step, arrayPushBack(arrayMap(
                 first -> sum_stages[indexOf(CAST(sum_stages AS Array(String)), stage_names[first])], firsts
             ), sum_stages[-1]), sum_stages) AS stages,
@@ -49,22 +57,19 @@ WITH
     by_fate AS (
         WITH closed_us + open_us * (fate = 1) AS us
         SELECT
-            by_system, by_pool, by_name, by_group_id, by_host, by_slots, by_attempt, by_outcome, by_reason, by_hour, by_day,
-            by_attrs, if(by_step, steps[places[position]], '') AS step, stage, fate,
+            if(by_step, concat(traits, '"step":', toJSONString(steps[places[position]]), ','), traits) AS all_traits,
+            stage, fate,
             count() AS attempts, sum(toFloat64(us)) / 1e6 AS spent, max(us) / 1e6 AS longest,
             quantilesExactInclusive(0.5, 0.9, 0.99)(us) AS percentiles_us,
             avg(if(by_step, places[position], 0)) AS first_place, sum(no_start) AS unseen, sum(approximate) AS rough,
             count() - sum(started) AS unstarted, sum(lost) AS closed, groupUniqArrayIf(system, fate = 1) AS open_in
         FROM selected
         ARRAY JOIN stages AS stage, sums_us AS closed_us, fates AS fate, arrayEnumerate(stages) AS position
-        GROUP BY ALL
+        GROUP BY all_traits, stage, fate
     ),
     named AS (
-        SELECT *, arrayMap(key -> mapUpdate(mapFromArrays(attrs_asked, by_attrs), map(
-            'system', toString(by_system), 'pool', by_pool, 'name', by_name, 'group_id', by_group_id, 'host', by_host,
-            'slots', toString(by_slots), 'attempt', toString(by_attempt), 'outcome', by_outcome, 'reason', by_reason,
-            'hour', by_hour, 'day', by_day, 'step', step
-        ))[key], keys) AS by
+        WITH JSONExtract(concat('{', all_traits, '"end":""}'), 'Map(String, String)') AS found
+        SELECT *, arrayMap(key -> found[key], keys) AS by, arrayFilter((value, key) -> key != 'step', by, keys) AS part
         FROM by_fate
     )
 SELECT
@@ -83,6 +88,6 @@ SELECT
     sumIfOrNull(longest, fate = 1) AS oldest_open,
     sum(unseen) AS _no_start, sumIf(closed, fate = 2) AS _lost, sumIf(attempts, fate = 2) - _lost AS _end_unknown,
     sumIf(rough, fate = 0) AS _approximate, sumIf(unstarted, fate = 0) AS _never_started, groupUniqArrayArray(open_in) AS _open_in
-FROM (SELECT *, arrayFilter((value, key) -> key != 'step', by, keys) AS part FROM named)
+FROM named
 GROUP BY by, part, stage
 ORDER BY arrayMap(value -> toInt64OrZero(value), part), part, stage, avgWeighted(first_place, attempts), by

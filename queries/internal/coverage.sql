@@ -1,7 +1,8 @@
 -- name: snapshot
 SELECT
     arraySort(groupArray((system, first_us, as_of_us, horizon_us, end_us, covered))) AS systems,
-    (SELECT count() FROM _activity WHERE newest > {at:String}) AS any_later
+    (SELECT count() FROM _activity WHERE newest > {at:String}) AS any_later,
+    (SELECT count() FROM (SELECT 1 FROM _attempts WHERE kind = 'worker' LIMIT 1)) AS any_worker
 FROM _systems(at = {at:String}, now = {now:String});
 
 -- name: known_systems
@@ -10,6 +11,13 @@ SELECT row.1 AS system, row.2 AS first_us, row.3 AS as_of_us, row.4 AS horizon_u
 FROM (SELECT arrayJoin(JSONExtract(
     {known_systems:String}, 'Array(Tuple(String, Int64, Int64, Int64, Int64, Array(Tuple(String, Int64, Int64))))'
 )) AS row);
+
+-- name: no_host_lives
+-- This and the next stand in for their views where the store has no worker.
+SELECT '' AS system, '' AS worker, toInt64(0) AS up_us, toInt64(0) AS down_us, false AS is_worker WHERE false;
+
+-- name: no_first_workers
+SELECT '' AS system, '' AS pool, toInt64(0) AS first_us, false AS began_empty WHERE false;
 
 -- name: shared_hosts
 SELECT pool, others

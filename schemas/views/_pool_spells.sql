@@ -6,6 +6,17 @@
 CREATE OR REPLACE VIEW _pool_spells AS
 WITH
     9000000000000000 AS never_us,
+    (
+        SELECT groupArray((system, pool, change_us, what, delta, figure)) FROM _pool_facts(
+            system = {system:String}, pool = {pool:String}, since = {since:String}, until = {until:String},
+            at = {at:String}, now = {now:String}
+        )
+    ) AS facts,
+    (
+        SELECT (groupArray(system), groupArray(from_us), groupArray(to_us)) FROM _periods(
+            system = {system:String}, since = {since:String}, until = {until:String}, at = {at:String}, now = {now:String}
+        )
+    ) AS periods,
     stages AS (
         SELECT
             system, in_pool, stage, slots, kind = 'job' AND stage != 'queued' AS holds, if(holds, host, '') AS worker,
@@ -27,49 +38,38 @@ WITH
         SELECT system, in_pool AS pool, change.1 AS change_us, what, change.2 AS delta, slots, NULL AS figure
         FROM (
             SELECT
-                system, in_pool, slots, if(holds, 'held', stage) AS what, greatest(start_us, up_us) AS from_us,
-                least(end_us, multiIf(is_worker, down_us, stage = 'queued', deadline_us, never_us)) AS to_us
+                system, in_pool, slots, if(holds, 'held', stage) AS what, greatest(start_us, up_us) AS first_us,
+                least(end_us, multiIf(is_worker, down_us, stage = 'queued', deadline_us, never_us)) AS last_us
             FROM stages
             LEFT JOIN _host_lives(
                 system = {system:String}, pool = {pool:String}, since = {since:String}, until = {until:String}, at = {at:String}
             ) AS lives USING (system, worker)
         )
-        ARRAY JOIN [(from_us, 1), (to_us, -1)] AS change
-        WHERE from_us < to_us
+        ARRAY JOIN [(first_us, 1), (last_us, -1)] AS change
+        WHERE first_us < last_us
         UNION ALL
-        SELECT system, pool, change_us, what, delta, 0, figure
-        FROM _pool_facts(
-            system = {system:String}, pool = {pool:String}, since = {since:String}, until = {until:String},
-            at = {at:String}, now = {now:String}
-        )
+        SELECT fact.1, fact.2, fact.3, fact.4, fact.5, 1, fact.6 FROM system.one ARRAY JOIN facts AS fact
     ),
     -- What came before the period happens at its start, where every pool has a moment.
     moments AS (
+        WITH indexOf(periods.1, system) AS place, periods.2[place] AS from_us, delta * real * toInt64(slots) AS more
         SELECT
-            system, pool, to_us, time_us,
-            sumIf(delta, what = 'queued') AS pending, sumIf(delta * slots, what = 'queued') AS wanted,
-            sumIf(delta * slots, what = 'held') AS held,
-            sumIf(delta * slots, what = 'booting') AS booting, sumIf(delta * slots, what = 'running') AS running,
-            sumIf(delta * slots, what = 'stopping') AS stopping, sumIf(delta, what = 'has_workers') AS has_workers,
-            sumIf(delta, what = 'began_empty') AS began_empty, sumIf(delta, what = 'covered') AS covered,
-            sumIf(delta, what = 'shares_hosts') AS shares_hosts, argMax(figure, change_us) AS figure
-        FROM (
-            SELECT
-                system, pool, to_us, change_us, what, toInt64(slots) AS slots, if(real, changes.delta, 0) AS delta,
-                if(real, changes.figure, NULL) AS figure, if(real, greatest(change_us, from_us), from_us) AS time_us
-            FROM changes
-            JOIN _periods(
-                system = {system:String}, since = {since:String}, until = {until:String}, at = {at:String}, now = {now:String}
-            ) AS periods USING (system)
-            ARRAY JOIN [true, false] AS real
-            WHERE change_us < to_us
-        )
+            system, pool, periods.3[place] AS to_us, if(real, greatest(change_us, from_us), from_us) AS time_us,
+            sumIf(delta * real, what = 'queued') AS pending, sumIf(more, what = 'queued') AS wanted,
+            sumIf(more, what = 'held') AS held, sumIf(more, what = 'booting') AS booting,
+            sumIf(more, what = 'running') AS running, sumIf(more, what = 'stopping') AS stopping,
+            sumIf(more, what = 'has_workers') AS has_workers, sumIf(more, what = 'began_empty') AS began_empty,
+            sumIf(more, what = 'covered') AS covered, sumIf(more, what = 'shares_hosts') AS shares_hosts,
+            argMaxIf(figure, change_us, real) AS size
+        FROM changes
+        ARRAY JOIN [true, false] AS real
+        WHERE place > 0 AND change_us < to_us
         GROUP BY system, pool, to_us, time_us
     ),
     sums AS (
         SELECT
             system, pool, time_us, leadInFrame(time_us, 1, to_us) OVER ahead AS next_us,
-            anyLast(figure) OVER so_far AS max_slots,
+            anyLast(size) OVER so_far AS max_slots,
             sum(pending) OVER so_far AS pending, sum(wanted) OVER so_far AS wanted, sum(held) OVER so_far AS held,
             sum(booting) OVER so_far AS workers_booting, sum(running) OVER so_far AS workers_running,
             sum(stopping) OVER so_far AS workers_stopping, sum(has_workers) OVER so_far > 0 AS has_workers,
