@@ -40,6 +40,12 @@ FROM (
 JOIN ended USING (system, kind, id, attempt)
 WHERE time > end_time;
 
+-- name: sample_end
+-- The first end of a stated period that holds a time, or 0.
+SELECT min(until_us) AS end_us FROM _pool_notes
+WHERE system = {system:String} AND note IN ('covered', 'partial') AND time <= {time:String}
+    AND until_us >= toUnixTimestamp64Micro(toDateTime64({time:String}, 6, 'UTC'));
+
 -- name: longest
 -- The attempt that spent exactly so long in one of these stages, the earlier in the list the better.
 SELECT system, id, indexOf(arrayZip({stages:Array(String)}, {lengths_us:Array(Int64)}), (stage, toInt64(length_us))) AS place

@@ -174,6 +174,14 @@ def test_jobs_that_never_ran_do_not_lengthen_a_group(embedded):
     assert "3 jobs that never ran" in caveats(ended)
 
 
+def test_a_later_sample_does_not_lengthen_a_group_with_a_running_job(embedded):
+    embedded.ingest([stated(0, HOUR, "partial"), *life("a", (0, "queued"), (10, "running"), group_id="g")])
+    alone = ask(embedded, "critical-path", Filters(group_id="g"))
+    embedded.ingest([stated(9 * HOUR, 10 * HOUR, "partial"), *ran("b", 9 * HOUR, 9 * HOUR, 10 * HOUR, group_id="h")])
+    assert pick(alone, "seconds") == [(HOUR,)]
+    assert ask(embedded, "critical-path", Filters(group_id="g")) == alone
+
+
 def test_a_circle_of_sixty_jobs_is_found(embedded):
     embedded.ingest(
         each for n in range(60) for each in ran(f"j{n}", n, n, n + 1, group_id="g", needs=[f"j{(n - 1) % 60}"])

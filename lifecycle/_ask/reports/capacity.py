@@ -10,9 +10,11 @@ from typing import Any
 from lifecycle._base.message import Caveat, Param, Question
 from lifecycle._base.option import Option
 from lifecycle._base.table import Table
+from lifecycle._base.text import count
+from lifecycle._base.vocabulary import END_UNKNOWN_FLAGS
 
-from . import left_out, options, timing
-from .explain import listing
+from . import options, timing
+from .explain import SQL, listing
 from .model import Report, Request
 
 
@@ -58,6 +60,15 @@ def _note_limits(request: Request, table: Table) -> None:
         )
 
 
+def _unknown_ends(request: Request, pools: set[tuple[str, str]]) -> list[str]:
+    if not request.store.value(SQL["any_flagged"], {"flags": sorted(END_UNKNOWN_FLAGS)}):
+        return []
+    rows = request.query(SQL["held_until_unknown"]).rows
+    attempts = sum(row["attempts"] for row in rows if (row["system"], row["pool"]) in pools)
+    text = "ended at an unknown time. Slots count as busy only while a job was seen, so idle may be too high."
+    return [Caveat(f"{count(attempts, 'attempt')} {text}")] if attempts else []
+
+
 def _prepare_capacity(request: Request) -> None:
     params = request.params
     if params["every_s"]:
@@ -79,7 +90,7 @@ def _finish_capacity(request: Request, table: Table) -> None:
     elif table.rows:
         table.notes.append("Figures are means over each bucket.")
         timing.note_period(request, _pools(table), "That time is left out of idle, and busy may be too low in it.")
-        table.notes += left_out.unknown_ends(request, _pools(table))
+        table.notes += _unknown_ends(request, _pools(table))
 
 
 def _pools(table: Table) -> set[tuple[str, str]]:
@@ -94,7 +105,7 @@ def _finish_idle(request: Request, table: Table) -> None:
     )
     _note_limits(request, table)
     timing.note_period(request, _pools(table), "That time is left out.")
-    table.notes += left_out.unknown_ends(request, _pools(table))
+    table.notes += _unknown_ends(request, _pools(table))
     if request.params["price"] is None:
         table.columns = [column for column in table.columns if not column.startswith("cost")]
 

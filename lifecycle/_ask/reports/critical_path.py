@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from datetime import datetime
 from itertools import pairwise
 from typing import Any
 
@@ -13,7 +14,7 @@ from lifecycle._base.table import Table
 from lifecycle._base.text import clock, count, duration
 from lifecycle._base.vocabulary import MAX_SKEW, STAGES
 
-from .explain import listing, values
+from .explain import SQL, listing, values
 from .model import Report, Request, seconds
 
 _SKEW_US = int(MAX_SKEW.total_seconds() * 1e6)
@@ -103,14 +104,25 @@ def _seen_end_us(row: dict[str, Any], limit_us: int, records_ended: bool) -> int
     return max([end_us, *row["stage_starts_us"][-1:]])
 
 
+def _limit(request: Request, attempts: list[dict[str, Any]]) -> datetime:
+    """What open jobs are measured to. A later sample of other groups says nothing of this one."""
+    records = request.records[attempts[0]["system"]]
+    newest = from_microseconds(max(row["end_us"] or row["stage_starts_us"][-1] for row in attempts))
+    if any(records.covers_horizon(row["pool"]) for row in attempts if row["end_us"] is None):
+        return records.period_end
+    [row] = request.query(SQL["sample_end"], system=records.system, time=newest).rows
+    return min(from_microseconds(row["end_us"]), records.period_end) if row["end_us"] else records.period_end
+
+
 def _jobs(request: Request, attempts: list[dict[str, Any]]) -> dict[str, _Job]:
     """The jobs in which something was seen to happen, each attempt with an end."""
     jobs: dict[str, _Job] = {}
-    limits = {name: records.period_end for name, records in request.records.items()}
+    limit = _limit(request, attempts) if attempts else request.moment.now
     for row in attempts:
-        limit = limits[row["system"]]
         if (end_us := _seen_end_us(row, microseconds(limit), limit < request.moment.now)) is not None:
-            jobs.setdefault(row["id"], []).append(row | {"end_us": end_us, "is_open": row["end_us"] is None})
+            jobs.setdefault(row["id"], []).append(
+                row | {"end_us": end_us, "is_open": row["end_us"] is None, "limit_us": microseconds(limit)}
+            )
     return jobs
 
 
@@ -175,7 +187,8 @@ def _warnings(
         notes.append(Caveat(f"{count(untimed, 'job')} ended at an unknown time, so the group may have taken longer."))
     if unfinished := sum(any(row["is_open"] for row in job) for job in jobs.values()):
         records = request.records[jobs[chain[0]][0]["system"]]
-        when = f"when the records end, at {clock(records.horizon)}" if records.ended else "so far"
+        limit = from_microseconds(jobs[chain[0]][0]["limit_us"])
+        when = f"when the records end, at {clock(limit)}" if records.ended or limit < records.period_end else "so far"
         notes.append(f"The group is not over: {count(unfinished, 'job')} still open, with the times {when}.")
     return notes
 

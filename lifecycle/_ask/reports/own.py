@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lifecycle._ask import left_out
 from lifecycle._ask.coverage import Moment, any_later, bind
 from lifecycle._base.errors import LifecycleError, UsageError
 from lifecycle._base.filters import Filters
@@ -14,7 +15,6 @@ from lifecycle._base.message import Param
 from lifecycle._base.sql import named_queries
 from lifecycle._base.table import Table
 
-from . import left_out
 from .explain import empty_answer
 from .literals import bare, fill, parameters
 from .model import Request
@@ -71,7 +71,8 @@ def run_own(store: Store, path: Path, filters: Filters, extra: Mapping[str, str]
     table.units = {column: "seconds" for column in table.columns if _IN_SECONDS.search(column)}
     request = Request(store, filters, moment, path.name, filters.params(), "")
     table.notes = [] if table.rows else empty_answer(request, f"{path} gave no row")
-    table.notes += left_out.notes(request, of_attempts=bool(re.search(r"\b(attempts|stages)\b", bare(_read(path)))))
+    kind = "job" if re.search(r"\b(attempts|stages)\b", bare(_read(path))) else None
+    table.notes += left_out.notes(store, moment, filters, kind)
     return table
 
 

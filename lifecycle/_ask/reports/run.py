@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from lifecycle._ask import left_out
 from lifecycle._ask.coverage import Moment
 from lifecycle._base.errors import UsageError
 from lifecycle._base.filters import Filters
@@ -13,7 +15,7 @@ from lifecycle._base.sql import read_sql
 from lifecycle._base.table import Table
 from lifecycle._base.text import clock
 
-from . import grouping, left_out
+from . import grouping
 from .explain import empty_answer
 from .literals import fill
 from .model import Report, Request, keyword
@@ -50,7 +52,9 @@ def answer(report: Report, request: Request) -> Table:
         grouping.spread(table, request.params["by"], report.by_columns)
     report.finish(request, table)
     if report.name != "quality":
-        request.notes += left_out.notes(request, of_attempts=report.reads_jobs)
+        filters = replace(request.filters, since=None) if request.instant else request.filters
+        kind = "loop" if request.kind == "loop" else "job" if report.reads_jobs else None
+        request.notes += left_out.notes(request.store, request.moment, filters, kind)
     table.columns = [column for column in table.columns if not column.startswith("_")]
     kept = [*table.columns, *report.hidden]
     table.rows = [{column: row[column] for column in kept} for row in table.rows]

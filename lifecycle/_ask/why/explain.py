@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from lifecycle._ask import left_out
 from lifecycle._ask.coverage import Moment, Period, bind, microseconds, seconds_in, shared_hosts, systems
 from lifecycle._ask.history import WAITING, history_of, limit_of, note_gap, note_reuse
 from lifecycle._ask.lookup import find_entity, find_pool, quoted
-from lifecycle._ask.reports import left_out
-from lifecycle._ask.reports.model import Request
 from lifecycle._ask.timeline import stage_rows
 from lifecycle._base.errors import NotFound, UsageError
 from lifecycle._base.filters import Filters
@@ -152,7 +151,7 @@ def explain_pool(
             caveats.uncovered(gaps, "waits may be missing, and slots that look free may have been busy")
         )
     filters = Filters(system, pool, since=since, until=until)
-    answer.caveats += left_out.notes(Request(store, filters, moment, "", filters.params(), "job"), of_attempts=True)
+    answer.caveats += left_out.notes(store, moment, filters)
     return answer
 
 
