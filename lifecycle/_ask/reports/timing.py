@@ -65,6 +65,8 @@ def note_horizon(request: Request, systems: Iterable[str]) -> None:
         records = request.records[name]
         if records.ended:
             text = f"What is open in {name} is as it was when the records end, at {clock(records.horizon)}."
+            if not records.covers_horizon(request.filters.pool):
+                text += " What only an earlier import showed may have ended unseen, and its time is then too long."
             request.notes.append(Caveat(text))
         elif (silence := request.moment.now - records.as_of) > _SILENT:
             request.notes.append(
