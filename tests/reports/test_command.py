@@ -35,6 +35,7 @@ def fleet(text):
     ]
 
 
+@pytest.mark.slow
 def test_every_report_takes_hostile_filters_and_shows_sql_that_gives_the_same_rows(store):
     store.ingest(fleet(HOSTILE) + fleet("plain"))
     filters = Filters(HOSTILE, HOSTILE, HOSTILE, HOSTILE, {HOSTILE: HOSTILE}, at(-1), at(50_000))

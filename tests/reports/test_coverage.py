@@ -125,6 +125,7 @@ def test_a_backlog_that_clears_as_the_records_end_is_over(embedded):
     assert pick(ask(embedded, "backlogs"), "start", "end") == [(at(1800), at(HOUR))]
 
 
+@pytest.mark.slow
 def test_an_event_from_the_future_moves_no_figure_and_quality_lists_it(store):
     store.ingest([*worker("w", (0, "running"), pool="p"), *ran("a", 0, 10, 100), *life("b", (50, "queued"), pool="p")])
     names = [name for name in REPORTS if name not in ("compare", "quality")]
@@ -138,6 +139,7 @@ def test_an_event_from_the_future_moves_no_figure_and_quality_lists_it(store):
     assert future == [("future", "job", 2), ("future", "pool", 1)]
 
 
+@pytest.mark.slow
 def test_every_report_at_an_instant_is_what_it_was_then(embedded):
     events = [
         *worker("w", (0, "requested"), (20, "running"), (9000, "stopped"), pool="p", slots=2),
@@ -329,6 +331,7 @@ def test_a_users_own_query_has_seconds_in_period_and_an_instant(store, quick_cli
         assert filtered == quick_cli("sql", path.read_text(), "--format", "json").stdout
 
 
+@pytest.mark.slow
 def test_real_records_of_a_push_and_of_ci_runs(embedded, quick_cli, shared_data):
     quick_cli("import", shared_data / "taskcluster/group-bNq-partial.json", "--system", "tc")
     quick_cli("import", *shared_data.glob("github/tt-*.json"), "--system", "gh")
