@@ -191,6 +191,7 @@ def test_an_end_of_unknown_time_is_told_with_its_true_source(embedded, quick_cli
         said = quick_cli(command, "j").output
         assert ("squeue says that it ended, but not when" in said, "close-lost" in said) == (True, False)
     assert "1m or more" in shown(embedded, "j")
+    assert explain_job(embedded, "j").stages[-1]["seconds"] is None
 
 
 def test_a_second_run_under_one_attempt_is_not_passed_over_in_silence(embedded, quick_cli):

@@ -72,6 +72,8 @@ def explain_job(
         as_of=records.as_of,
         caveats=history.caveats([job], moment) + note_reuse(store, history.entity, moment),
     )
+    if answer.stages and history.untimed_end(job):
+        answer.stages[-1] |= {"end_time": None, "seconds": None}
     if last_stage_waits and (untimed := history.untimed_end(job)):
         answer.caveats.append(Caveat(f"The wait counts only until the job was last seen: {untimed}."))
     if answer.queued:
