@@ -49,7 +49,7 @@ def test_the_overview_of_a_past_time_knows_nothing_later(day, key):
     text = text_of(day.get(f"/?system=day&{key}=2026-03-02T03:00"))
     assert "pending 2 oldest wait 2h" in text
     assert "a job waited 2h in a backlog" in text
-    assert re.findall(r"\d+ ended", text) in ([], ["0 ended"])
+    assert " ended" not in text
 
 
 def test_a_pool_zoomed_to_an_hour_lists_whole_waits(day):

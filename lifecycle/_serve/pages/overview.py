@@ -70,11 +70,13 @@ def _by_pool(table: Table) -> dict[tuple[str, str], list[dict[str, Any]]]:
 
 
 def _time_splits(latency: dict[tuple[str, str], list[dict[str, Any]]]) -> list[dict[str, Any]]:
-    """For the pools with the most attempts, each stage's share of the time."""
+    """For the pools with the most attempts that have ended, each stage's share of the time."""
     splits: list[dict[str, Any]] = [
         total | {"shares": {row["stage"]: row["share"] for row in rows if row is not total and row["share"]}}
         for rows in latency.values()
         for total in rows
         if total["stage"] == "total"
     ]
-    return sorted((split for split in splits if split["shares"]), key=lambda split: -split["count"])[:_MOST_SPLITS]
+    return sorted((split for split in splits if split["count"] and split["shares"]), key=lambda split: -split["count"])[
+        :_MOST_SPLITS
+    ]

@@ -10,6 +10,7 @@ from fastapi import APIRouter, Request, Response
 
 from lifecycle._ask.lookup import find_pool
 from lifecycle._ask.why import explain_pool
+from lifecycle._base.message import Caveat, Message
 from lifecycle._base.table import Table
 from lifecycle._present.colours import STAGE_COLOURS
 
@@ -62,6 +63,9 @@ def pool_page(request: Request, backend: TheBackend, given: Annotated[PoolPeriod
         stuck=lambda: own(view.at_end("stuck")),
     )
     wait = found.pop("wait")
+    if any(isinstance(note, Caveat) for note in found["capacity"].notes):
+        # The chart above it has warned of the same gaps and shared hosts.
+        wait.caveats = [Message(note) for note in wait.caveats]
     found |= {"why": why_for_page(wait, view.at), "longest": Table([], wait.longest, {"waited": "seconds"})}
     series = (found["pending"].rows, found["capacity"].rows, found["marks"])
     found["load"] = charts.load(*series, view.axis(view.system, name)) if any(series) else None

@@ -49,7 +49,7 @@ _TEMPLATES.filters.update(
     json=lambda value: to_json(value, None),
     utc=lambda time: clock(time).replace("Z", " UTC"),
     sentence=as_sentence,
-    words=as_html,
+    words=jinja2.pass_context(lambda context, message: as_html(message, context.get("at"))),
 )
 _TEMPLATES.tests.update(caveat=lambda note: isinstance(note, Caveat))
 

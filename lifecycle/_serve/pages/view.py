@@ -14,6 +14,7 @@ from lifecycle._ask.lookup import find_system, quoted
 from lifecycle._ask.reports import run_report
 from lifecycle._base.errors import NotFound, UsageError
 from lifecycle._base.filters import Filters
+from lifecycle._base.message import Message, Param, Question
 from lifecycle._base.table import Table
 from lifecycle._base.text import clock
 from lifecycle._store import Store
@@ -74,10 +75,14 @@ class View:
         return {"system": self.system, "since": self.since, "until": self.filters.until}
 
     @property
+    def has_ended(self) -> bool:
+        """Whether the records of all that is shown end before the instant."""
+        return all(self.records_end(records.system) for records in self.shown)
+
+    @property
     def when(self) -> str:
         """The instant, in words."""
-        ends = {self.records_end(records.system) for records in self.shown}
-        if None not in ends:
+        if self.has_ended:
             return "when the records end"
         return f"at {clock(self.instant.now).replace('Z', ' UTC')}" if at_of(self.instant) else "now"
 
@@ -99,7 +104,10 @@ class View:
 
     def over(self, report: str, **options: Any) -> Table:
         """A report on the period."""
-        return run_report(self.store, report, self.filters, moment=self.moment, **options)
+        table = run_report(self.store, report, self.filters, moment=self.moment, **options)
+        place = {"system": self.system, "pool": self.pool, "since": self.since, "until": self.filters.until}
+        table.notes = [_with_report(note, Question("report", report, place)) for note in table.notes]
+        return table
 
     def at_end(self, report: str, **options: Any) -> Table:
         """A report on the instant."""
@@ -128,6 +136,14 @@ class View:
         starts: dict[str, Any] = {name: name if is_now else _whole(end - length) for name, length in _PRESETS.items()}
         starts["all"] = _first(self.shown, end)
         return {name: self.link(path, since=since, until=None) for name, since in starts.items()}
+
+
+def _with_report(note: str, report: Question) -> str:
+    """A report's note may name an option that this page lacks, and then says where it is."""
+    if not isinstance(note, Message):
+        return note
+    foreign = [part for part in note.parts if isinstance(part, Param) and part.name not in Period.model_fields]
+    return type(note)(*(Message(part, " in ", report) if part in foreign else part for part in note.parts))
 
 
 def side_by_side(**questions: Callable[[], Any]) -> dict[str, Any]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from datetime import datetime
+
 from markupsafe import Markup
 
 from lifecycle._ask.history import Limit
@@ -24,18 +26,19 @@ def how_measured(attempt: Attempt, limit: Limit) -> str:
     return "or more" if is_bound and attempt.stages else MEASURED[limit.by]
 
 
-def address_of(question: Question) -> str | None:
-    """The page that answers it, if there is one."""
+def address_of(question: Question, at: datetime | None = None) -> str | None:
+    """The page that answers it, if there is one. It is as of `at`, unless the question has an instant of its own."""
+    texts = {"at": at, **question.texts}
     if question.command == "report" and question.subject in REPORTS:
-        return link(f"/reports/{question.subject}", **question.texts)
+        return link(f"/reports/{question.subject}", **texts)
     if question.command in ("why", "show") and question.subject:
-        params = {key: text for key, text in question.texts.items() if key in ("system", "attempt", "at")}
+        params = {key: text for key, text in texts.items() if key in ("system", "attempt", "at")}
         return link(f"/{question.texts.get('kind', 'job')}", id=question.subject, **params)
     return None
 
 
-def as_html(message: str) -> Markup:
-    return Markup().join(map(_part, Message(message).parts))
+def as_html(message: str, at: datetime | None) -> Markup:
+    return Markup().join(_part(part, at) for part in Message(message).parts)
 
 
 def as_sentence(message: str) -> Message:
@@ -45,12 +48,12 @@ def as_sentence(message: str) -> Message:
     return Message(first, *rest, "" if message.endswith((".", "?")) else ".")
 
 
-def _part(part: Part) -> str:
+def _part(part: Part, at: datetime | None) -> str:
     if isinstance(part, Param):
         return Markup("<code>{}</code>").format(printable(f"{part.name}={part.text}" if part.text else part.name))
     if not isinstance(part, Question):
         return printable(part)
-    if address := address_of(part):
+    if address := address_of(part, at):
         name = f"the report {part.subject}" if part.command == "report" else f"the page of {part.subject}"
         return Markup('<a href="{}">{}</a>').format(address, printable(name))
     return Markup("<code>{}</code>").format(printable(command_line(part)))
