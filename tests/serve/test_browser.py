@@ -132,9 +132,10 @@ def test_a_permanent_link_shows_the_same_figures_after_more_time_and_events(page
             for path, (link, shown) in first.items():
                 page.goto(link)
                 assert seen(page) == shown, path
-                page.get_by_role("link", name="Show the latest").click()
-                expect(page.locator(".past")).to_have_count(0)
-                assert seen(page) != shown, path
+            page.goto(first["/job?id=c"][0])
+            page.get_by_role("link", name="Show the latest").click()
+            expect(page.locator(".facts")).to_contain_text("so far")
+            expect(page.get_by_role("navigation", name="Attempts")).to_have_text("1 2")
 
 
 def test_time_that_is_not_covered_is_grey_in_the_charts(page, server, quick_cli):

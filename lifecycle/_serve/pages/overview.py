@@ -77,6 +77,5 @@ def _time_splits(latency: dict[tuple[str, str], list[dict[str, Any]]]) -> list[d
         for total in rows
         if total["stage"] == "total"
     ]
-    return sorted((split for split in splits if split["count"] and split["shares"]), key=lambda split: -split["count"])[
-        :_MOST_SPLITS
-    ]
+    ended = [split for split in splits if split["count"] and split["shares"]]
+    return sorted(ended, key=lambda split: -split["count"])[:_MOST_SPLITS]
