@@ -11,6 +11,8 @@ from tests.support import event
 from .pages import CASES, alarms, caveats, figures, text_of
 from .server import ago
 
+pytestmark = pytest.mark.slow
+
 HOUR = 3600
 
 
@@ -66,6 +68,11 @@ def test_a_job_a_group_and_the_metrics_answer_as_it_was(day):
         day.get("/job", params=at | {"system": "day", "id": "long"})
     )
     assert "with no end 3 so far 3h" in text_of(day.get("/group", params=at | {"system": "day", "group_id": "g"}))
+    found = day.get("/search", params=at | {"system": "day", "q": "long"})
+    assert found.headers["location"] == "/job?system=day&id=long&at=2026-03-02T03:00:00Z"
+    assert "long 1 p queued" in text_of(day.get("/search", params=at | {"system": "day", "q": "lon"})).replace(
+        " - ", " "
+    )
     assert metric(day, "pending_jobs", "day", **at) == {"p": 2}
     assert metric(day, "newest_event_age_seconds", "day", **at) == {"": HOUR / 2}
     assert day.get("/v1/pending", params=at | {"system": "day", "max_age": "31m"}).json()[0]["pending"] == 2

@@ -40,6 +40,7 @@ def filled(server):
     return server
 
 
+@pytest.mark.slow
 def test_an_old_log_opens_on_a_period_that_has_data(filled):
     for path in ("/?system=old", "/pool?pool=sp2"):
         answer = filled.get(path)
@@ -47,12 +48,14 @@ def test_an_old_log_opens_on_a_period_that_has_data(filled):
         assert max(figures(answer)[0]["data"][0]["y"]) == 1
 
 
+@pytest.mark.slow
 def test_the_period_comes_from_the_url(filled):
     text = text_of(filled.get("/pool?pool=sp2&since=1996-10-01T01:30&until=1996-10-01T02:00"))
     assert "pending 1 oldest wait 1h" in text
     assert "1 job waited 30m in all" in text
 
 
+@pytest.mark.slow
 def test_a_pool_marks_its_errors_and_changes(filled):
     answer = filled.get("/pool?system=paged&pool=named")
     traces = {trace["name"]: trace for trace in figures(answer)[0]["data"]}
@@ -64,6 +67,7 @@ def test_a_pool_marks_its_errors_and_changes(filled):
     assert "pending 1 oldest" in text_of(answer)
 
 
+@pytest.mark.slow
 def test_jobs_that_name_no_pool_have_a_page_of_their_own(filled):
     assert "pending 3 oldest" in text_of(filled.get("/pool?system=paged"))
 
@@ -109,7 +113,7 @@ def test_search_goes_straight_to_the_one_that_has_the_id(filled):
         ("/?system=none", 404, "There is no system 'none'"),
         ("/?since=soon", 400, "'soon' is not a time"),
         ("/?since=1h&until=2h", 400, "The period is empty"),
-        ("/pool?pool=sp2&since=1h", 200, "No job waited"),
+        pytest.param("/pool?pool=sp2&since=1h", 200, "No job waited", marks=pytest.mark.slow),
         ("/reports/latency?by=nothing", 400, "neither a column nor a key"),
         ("/nothing", 404, "Nothing is at this address"),
     ],

@@ -37,7 +37,7 @@ class PoolPeriod(Period):
 @router.get("/pool")
 def pool_page(request: Request, backend: TheBackend, given: Annotated[PoolPeriod, only(PoolPeriod)]) -> Response:
     store, name = backend.store(), given.pool
-    view = read_view(store, given, find_pool(store, name, given.system), name, hindsight=True)
+    view = read_view(store, given, find_pool(store, name, given.system, moment=given.moment()), name, hindsight=True)
 
     def own(table: Table) -> Table:
         """To a report an empty pool means any, while here it means the jobs that name none."""
