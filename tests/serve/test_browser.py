@@ -121,7 +121,7 @@ def test_a_permanent_link_shows_the_same_figures_after_more_time_and_events(page
             assert [href for href in inner if "at=" not in href] == [], path
         with time_machine.travel(now + timedelta(days=3)):
             server.send(
-                event(-4000, "b", "failed"),
+                event(-4000, "b", "completed", outcome="failure"),
                 event(-4000, "c", "running", host="vm"),
                 event(-5000, "c", "completed"),
                 event(-5000, "c", "queued", attempt=2, **job),
