@@ -71,6 +71,7 @@ LIMIT 20;
 
 -- name: members
 -- The attempts whose group_id, host or parent has a value: those in first, then the latest to end.
+-- With started, not those that were still waiting, whose host is one that they got later.
 -- Any version of a row can make its id a candidate, which needs no FINAL.
 SELECT
     system, kind, id, attempt, name, pool, state, outcome, start_time, end_time, approximate, flags, deadline,
@@ -82,6 +83,7 @@ WHERE kind = {kind:String} AND system = {system:String} AND {column:Identifier} 
         SELECT id FROM _attempts
         WHERE kind = {kind:String} AND system = {system:String} AND {column:Identifier} = {value:String}
     )
+    AND ({started:Bool} = false OR state NOT IN ('blocked', 'queued'))
 ORDER BY id IN $first DESC, end_time DESC NULLS FIRST, id, attempt
 LIMIT {limit:UInt32};
 

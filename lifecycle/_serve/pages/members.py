@@ -60,10 +60,10 @@ def members(
 ) -> Members:
     """The latest to end, and those with an id in `first`. Of a host's jobs, only the time that they spent on it."""
     params = {"system": system, "kind": kind, "column": column, "value": value, "limit": _MOST + len(first)}
-    sql, params = bind(store, moment, SQL["members"], params)
+    sql, params = bind(store, moment, SQL["members"], params | {"started": column == "host"})
     rows = store.query(sql.replace("$first", text_set(first)), params).rows
     attempts = [_attempt(row, WAITING if column == "host" else ()) for row in rows]
-    limited = [(one, limit_of(one, systems(store, moment)[system])) for one in attempts if one.stages or one.end_time]
+    limited = [(one, limit_of(one, systems(store, moment)[system])) for one in attempts]
     limited.sort(key=lambda pair: (pair[0].start_time, pair[1].time, pair[0].id, pair[0].attempt))
     return Members(limited, rows[0]["total"] if rows else 0, rows[0]["open"] if rows else 0, at_of(moment))
 

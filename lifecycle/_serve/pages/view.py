@@ -105,7 +105,12 @@ class View:
     def over(self, report: str, **options: Any) -> Table:
         """A report on the period."""
         table = run_report(self.store, report, self.filters, moment=self.moment, **options)
-        place = {"system": self.system, "pool": self.pool, "since": self.since, "until": self.filters.until}
+        place: dict[str, Any] = {
+            "system": self.system,
+            "pool": self.pool,
+            "since": self.since,
+            "until": self.filters.until,
+        }
         table.notes = [_with_report(note, Question("report", report, place)) for note in table.notes]
         return table
 
