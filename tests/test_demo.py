@@ -149,6 +149,11 @@ def test_the_simulated_events_are_clean(default_day):
     assert default_day.ask("report quality") == []
 
 
+def test_a_pool_is_not_idle_before_its_first_worker(default_day):
+    """Its cap of 600 is stated 29 minutes earlier, which would add 290 hours."""
+    assert default_day.row("report idle --pool windows")["idle_hours"] == pytest.approx(21, abs=0.1)
+
+
 def test_the_answers_are_the_same_days_later(default_day):
     shell = Shell(main, default_day.home)
 

@@ -39,7 +39,7 @@ class CloudPool:
         self.day, self.name, self.max_slots = day, name, max_slots
         self.tracer = day.tracer("ci")
         self.dice = day.dice(f"{name} machines")
-        self.notes = self.tracer.pool(name)
+        self.notes = self.tracer.pool(name).max_slots(max_slots, at=day.now)
         # Only a claim takes an entry out, so one that is void still counts until a worker comes upon it.
         self.queue: list[tuple[int, int, Task]] = []
         self.booting = 0
@@ -62,11 +62,7 @@ class CloudPool:
         return task
 
     def request(self, attrs: Mapping[str, str]) -> Worker:
-        number = next(self._machines)
-        if number == 1:
-            # No sooner, since a pool with a cap and no worker events counts as having all its slots running.
-            self.notes.max_slots(self.max_slots, at=self.day.now)
-        worker = self.tracer.worker(f"{self.name}-{number}", pool=self.name, attrs=attrs)
+        worker = self.tracer.worker(f"{self.name}-{next(self._machines)}", pool=self.name, attrs=attrs)
         return worker.requested(at=self.day.now)
 
     def boot(self, worker: Worker, median_s: float) -> Process:

@@ -64,7 +64,8 @@ def _describe(label, thing):
         for base in thing.__mro__:
             for name, member in vars(base).items() if base.__module__.startswith("lifecycle") else ():
                 # Handles are made by a Tracer, never by their users.
-                public = name[0] != "_" or (name == "__init__" and base.__module__ != _handles.__name__)
+                is_constructor = member is thing.__init__ and base.__module__ != _handles.__name__
+                public = name[0] != "_" or is_constructor
                 if public and not name.startswith("model_"):
                     yield from (
                         _describe(f"{label}.{name}", member) if inspect.isfunction(member) else [f"{label}.{name}"]
