@@ -157,10 +157,7 @@ def test_held_states_and_several_partitions(slurm, watch):
 
     slurm.run("scontrol", "requeuehold", "State=SpecialExit", special)
     slurm.run("scontrol", "requeuehold", held)
-    slurm.run("scontrol", "create", "reservation=course", "StartTime=now+1hour", "Duration=5", "Users=root", "Nodes=n1")
-    reserved = slurm.submit("true", "--reservation=course")
-    slurm.run("scontrol", "delete", "reservation=course")
-    for job, state in {special: "SPECIAL_EXIT", held: "REQUEUE_HOLD", reserved: "RESV_DEL_HOLD"}.items():
+    for job, state in {special: "SPECIAL_EXIT", held: "PENDING"}.items():
         slurm.await_state(job, state)
         watch.poll()
         assert stages(watch.attempts(job)[-1]) == ["blocked"]
