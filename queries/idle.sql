@@ -1,7 +1,7 @@
 -- How much capacity stood idle, and what did it cost? One row for each pool whose capacity is known.
 --
 -- idle_hours is in slot-hours, with idle as in capacity.sql. while_queued is the part of it with a job pending.
--- Only covered time counts. With none they are unknown, unless the pool was seen full all along.
+-- Only covered time counts. With none they are unknown, unless the pool was seen full for 99.9% of the period.
 -- never_used counts the workers that ran in the period, lived within covered time, and are the host of no job up to the
 -- period's end. It is NULL where the pool has no workers, or had busy slots while none of its jobs names a known worker.
 --
@@ -10,7 +10,7 @@ WITH
     pools AS (
         WITH (next_us - time_us) / 3.6e9 AS hours
         SELECT
-            system, pool, ifNull(sum(idle * hours), if(max(free) = 0, 0, NULL)) AS idle_hours,
+            system, pool, ifNull(sum(idle * hours), if(sumIf(hours, free > 0) <= sum(hours) / 1000, 0, NULL)) AS idle_hours,
             sumIf(ifNull(idle, 0) * hours, pending > 0) AS queued_hours, sumIf(busy * hours, idle IS NOT NULL) AS busy_hours,
             max(has_workers) AS with_workers, max(held > 0) AS with_jobs, max(assumed) AS _assumed, max(held > busy) AS _capped,
             max(shares_hosts AND free > 0) AS _shares_hosts

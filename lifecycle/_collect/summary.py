@@ -185,7 +185,7 @@ class Summary:
     def _sizes(self) -> Iterator[str]:
         for (pool, slots), sizes in groupby(self.sizes, key=lambda size: size[:2]):
             if when := periods.hull(*(interval for *_, interval in sizes)):
-                yield f"{pool}: {count(slots, 'slot')}, {_from_to(when)}"
+                yield f"{pool}: {count(slots, 'slot')}, {'up to ' if when[0] == when[1] else ''}{_from_to(when)}"
 
     def _covered(self) -> Iterator[str]:
         for pool, intervals in self.covered.items():

@@ -53,7 +53,8 @@ def test_one_months_size_leaves_another_month_alone(store, order):
     months = [("january", 10, "2026-01-01..2026-01-31T23:59"), ("february", 20, "2026-02-01..2026-02-28")][::order]
     for name, slots, _ in months:
         store.load(f"sacct-{name}.psv", "--slots", f"cpu={slots}")
-    assert store.idle_hours("--until", "2026-02-01") == 0
+    assert store.ask("report", "idle", "--until", "2026-02-01")[0]["idle_hours"] == 0, "it was seen full"
+    assert store.ask("report", "idle", "--since", "2026-02-01")[0]["idle_hours"] is None
     rows = store.ask("report", "capacity", "--every", "7d", "--since", "2026-01-08", "--until", "2026-01-22")
     assert {(row["max_slots"], row["busy"]) for row in rows} == {(10, 10)}
     for name, slots, period in months:

@@ -43,7 +43,7 @@ def _note_limits(request: Request, table: Table) -> None:
                 ".",
             )
         )
-    _note_pools(table, lambda row: row["_assumed"], "Until a first worker event, max_slots all count as running: {}.")
+    _note_pools(table, lambda row: row["_assumed"], "While no worker is known, the pool's whole size counts as up: {}.")
     _note_pools(
         table, lambda row: row["_capped"], "Jobs held more slots than were running, and busy stops at those: {}."
     )
@@ -80,9 +80,7 @@ def _prepare_capacity(request: Request) -> None:
 
 
 def _finish_capacity(request: Request, table: Table) -> None:
-    _note_pools(
-        table, lambda row: row["booting"] is None, "Until a first worker event or max_slots, only busy is known: {}."
-    )
+    _note_pools(table, lambda row: row["booting"] is None, "With no worker events and no size, only busy is known: {}.")
     _note_limits(request, table)
     if request.instant:
         table.columns.remove("time")

@@ -64,9 +64,9 @@ def note_horizon(request: Request, systems: Iterable[str]) -> None:
     for name in sorted(request.records.keys() & set(systems)):
         records = request.records[name]
         if records.ended:
-            text = f"What is open in {name} is as it was when the records end, at {clock(records.horizon)}."
+            text = f"Unfinished work in {name} is shown as it was when the records end, at {clock(records.horizon)}."
             if not records.covers_horizon(request.filters.pool):
-                text += " What only an earlier import showed may have ended unseen, and its time is then too long."
+                text += " A job left unfinished by an earlier import may have ended since: import it again to be sure."
             request.notes.append(Caveat(text))
         elif (silence := request.moment.now - records.as_of) > _SILENT:
             request.notes.append(
