@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
+import gc
 import importlib
 import logging
 import os
@@ -71,6 +73,9 @@ class _Root(click.Group):
                 formatter.write_dl([(name.ljust(10), line) for name, (_, line) in section.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
+        # The garbage collector would spend a sixth of a short command on the modules, as they load and again at exit.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
         with _one_line_errors():
             return super().invoke(ctx)
 
