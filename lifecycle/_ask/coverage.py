@@ -31,6 +31,8 @@ class _Snapshot(NamedTuple):
     """The rows of the view `_systems`."""
     any_later: bool
     """Whether any event is stamped after the cutoff."""
+    any_changed: bool
+    """Whether such an event has changed the fold's view of the cutoff."""
     any_worker: bool
 
 
@@ -117,7 +119,7 @@ def bind(store: Store, moment: Moment, sql: str, params: Mapping[str, Any]) -> t
     """
     known = _snapshot(store, moment)
     added = {"at": moment.cutoff, "now": moment.now, "known_systems": json.dumps(known.systems)}
-    return _inlined(sql, known.any_later, known.any_worker), {**params, **added}
+    return _inlined(sql, known.any_later, known.any_changed, known.any_worker), {**params, **added}
 
 
 def shared_hosts(store: Store, moment: Moment, system: str, since: datetime, until: datetime) -> dict[str, list[str]]:
@@ -155,15 +157,19 @@ def _snapshot(store: Store, moment: Moment) -> _Snapshot:
     if store.name not in moment.snapshots:
         params = {"at": moment.cutoff, "now": moment.now}
         row = store.query(inline_views(_SQL["snapshot"], {}), params).rows[0]
-        moment.snapshots[store.name] = _Snapshot(row["systems"], bool(row["any_later"]), bool(row["any_worker"]))
+        later = bool(row["any_later"])
+        changed = later and bool(store.value(_SQL["any_changed"], params))
+        moment.snapshots[store.name] = _Snapshot(row["systems"], later, changed, bool(row["any_worker"]))
     return moment.snapshots[store.name]
 
 
 @functools.cache
-def _inlined(sql: str, any_later: bool, any_worker: bool) -> str:
+def _inlined(sql: str, any_later: bool, any_changed: bool, any_worker: bool) -> str:
     stand_ins = {"_systems": f"({_SQL['known_systems']})"}
     if not any_later:
         stand_ins["_attempts_as_of"] = "_attempts_with_stages"
+    if not any_changed:
+        stand_ins["_attempts_as_folded"] = f"({_SQL['none_changed']})"
     if not any_worker:
         stand_ins |= {view: f"({_SQL[f'no{view}']})" for view in ("_host_lives", "_first_workers")}
     return inline_views(sql, stand_ins)

@@ -12,6 +12,17 @@ FROM (SELECT arrayJoin(JSONExtract(
     {known_systems:String}, 'Array(Tuple(String, Int64, Int64, Int64, Int64, Array(Tuple(String, Int64, Int64))))'
 )) AS row);
 
+-- name: any_changed
+-- Whether _attempts_as_folded may change a row. Without FINAL, so that it stops at the first.
+WITH toDateTime64({at:String}, 6, 'UTC') AS at
+SELECT count() FROM (
+    SELECT 1 FROM _attempts WHERE arrayExists((since, until) -> since <= at AND at < until, earlier.since, earlier.until) LIMIT 1
+);
+
+-- name: none_changed
+-- Stands in for the view _attempts_as_folded where it would change no row.
+SELECT * EXCEPT (earlier, seconds, stage_ends), false AS changed FROM _attempts_with_stages;
+
 -- name: no_host_lives
 -- This and the next stand in for their views where the store has no worker.
 SELECT '' AS system, '' AS worker, toInt64(0) AS up_us, toInt64(0) AS down_us, false AS is_worker WHERE false;

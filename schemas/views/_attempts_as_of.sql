@@ -3,27 +3,6 @@
 CREATE OR REPLACE VIEW _attempts_as_of AS
 WITH
     toDateTime64({at:String}, 6, 'UTC') AS at,
-    -- What the fold gave then, where a later event has changed its view of that time.
-    folded AS (
-        SELECT * EXCEPT was REPLACE (
-            if(changed, was.state, state) AS state,
-            if(changed, was.outcome, outcome) AS outcome,
-            if(changed, was.reason, reason) AS reason,
-            if(changed, was.start_time, start_time) AS start_time,
-            if(changed, was.end_time, end_time) AS end_time,
-            if(changed, was.approximate, approximate) AS approximate,
-            if(changed, was.flags, flags) AS flags,
-            if(changed, arrayConcat(arraySlice(stage_names, 1, was.kept), was.stage_names), stage_names) AS stage_names,
-            if(changed, arrayConcat(arraySlice(stage_steps, 1, was.kept), was.stage_steps), stage_steps) AS stage_steps,
-            if(changed, arrayConcat(arraySlice(stage_starts, 1, was.kept), was.stage_starts), stage_starts) AS stage_starts
-        )
-        FROM (
-            SELECT * EXCEPT (earlier, seconds, stage_ends),
-                arrayFirst(entry -> entry.since <= at AND at < entry.until, earlier) AS was,
-                was.until > at AS changed
-            FROM _attempts_with_stages
-        )
-    ),
     -- An end that came later is undone. A worker that was down had stopped, for all that was known.
     shortened AS (
         SELECT * EXCEPT (changed, undone, begun, is_down) REPLACE (
@@ -42,7 +21,7 @@ WITH
         FROM (
             SELECT *, ifNull(end_time > at, true) AS undone, changed OR undone AS differs,
                 arrayCount(start -> start <= at, stage_starts) AS begun, stage_names[begun] = 'down' AS is_down
-            FROM folded
+            FROM _attempts_as_folded(at = {at:String})
             WHERE start_time <= at
         )
     ),

@@ -21,8 +21,8 @@ FROM _attempts_as_of(at = {at:String})
 WHERE kind IN {kinds:Array(String)}
     -- So that the cost follows the number selected: any version of a row can make its id a candidate, which needs no
     -- FINAL, and only the candidates are then read whole.
-    AND ((since < '1971-01-01' AND {group_id:String} = '') OR (kind, id) IN (
-        SELECT kind, id FROM _attempts
+    AND ((since < '1971-01-01' AND {group_id:String} = '') OR id IN (
+        SELECT id FROM _attempts
         WHERE kind IN {kinds:Array(String)} AND there_until >= since
             AND (until >= '2200-01-01' OR start_time <= until OR notEmpty(earlier.since))
             AND ({system:String} = '' OR system = {system:String})
