@@ -22,6 +22,10 @@ SQL = named_queries("lifecycle.queries", "internal/store.sql")
 
 _SETTINGS = {
     "async_insert": 0,
+    # Compiling one of our queries to machine code takes longer than running it, and makes it no quicker.
+    "compile_aggregate_expressions": 0,
+    "compile_expressions": 0,
+    "compile_sort_description": 0,
     "date_time_input_format": "best_effort",
     "date_time_output_format": "iso",
     "max_query_size": 2**28,

@@ -158,6 +158,13 @@ def test_every_report_at_an_instant_is_what_it_was_then(embedded):
         assert ask(embedded, name, at=at(3000), **options[name]) == then[name], name
 
 
+def test_a_guessed_end_stands_until_the_event_that_corrects_it(store):
+    guess = event(100, "a", "completed", approximate=True)
+    store.ingest([event(0, "a", "running"), guess, event(500, "a", "completed"), event(900, "b", "queued")])
+    totals = [pick(ask(store, "latency", at=at(second)), "count", "max", "open")[-1] for second in (99, 100, 499, 500)]
+    assert totals == [(0, None, 1), (1, 100, 0), (1, 100, 0), (1, 500, 0)]
+
+
 def test_jobs_that_never_ran_do_not_lengthen_a_group(embedded):
     embedded.ingest(
         [
