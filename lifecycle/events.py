@@ -61,7 +61,7 @@ def _instant_schema(*_: object) -> core_schema.CoreSchema:
 def _in_utc(value: str | datetime) -> datetime:
     if isinstance(value, str):
         value = datetime.fromisoformat(value)
-    elif value.utcoffset() is None:
+    elif value.tzinfo is not UTC and value.utcoffset() is None:
         raise ValueError("has no time zone; use datetime.now(UTC), or .astimezone() for a local time")
     if not EARLIEST <= value < LATEST:
         raise ValueError("must lie in the years 1971 to 2099")

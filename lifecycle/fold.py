@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import copy
+from bisect import bisect
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import pairwise
 from operator import attrgetter
 from typing import Any
 
@@ -20,7 +20,7 @@ _REVISION = 2
 _LOST_SOURCE, _MAX_SKEW, _INHERITED = LOST_SOURCE, MAX_SKEW, INHERITED
 _NOTE_RANK = 6
 _COME_BACK = ("worker", "resource")
-_DESCRIPTIVE = frozenset({*INHERITED, "host", "deadline", "needs", "parent", "runs_as", "url", "attrs"})
+_DESCRIPTIVE = (*INHERITED, "host", "deadline", "needs", "parent", "runs_as", "url", "attrs")
 
 
 @dataclass(slots=True, init=False, eq=False)
@@ -59,8 +59,8 @@ class _Fact:
             self.untimed = self.untimed or "end_unknown"
         self.outcome, self.reason = fields.get("outcome"), fields.get("reason")
         self.stated = {}
-        for name in _DESCRIPTIVE.intersection(fields):
-            if fields[name] is not None:
+        for name in _DESCRIPTIVE:
+            if fields.get(name) is not None:
                 self.stated[name] = fields[name]
 
     @classmethod
@@ -171,14 +171,14 @@ def _believed(kind: str, events: list[_Fact], revisions: list[datetime]) -> list
     states = [event for event in events if event.state]
     if not any(event.approximate for event in states):
         return states
-    times = sorted({event.time for event in states})
-    next_time = dict(pairwise(times))
     standing = []
     for life in _lives(states) if kind in _COME_BACK else [states]:
         first_exact = {_same_state(event): event.time for event in reversed(life) if not event.approximate}
         for event in life:
-            rivals = (first_exact.get(_same_state(event)), next_time.get(event.time) if event.stage is None else None)
-            overruled_at = min(filter(None, rivals), default=None) if event.approximate else None
+            overruled_at = first_exact.get(_same_state(event)) if event.approximate else None
+            if event.approximate and event.stage is None and event.time < states[-1].time:
+                next_time = states[bisect(states, event.time, key=attrgetter("time"))].time
+                overruled_at = min(overruled_at or next_time, next_time)
             if overruled_at is None:
                 standing.append(event)
             elif overruled_at > event.time:

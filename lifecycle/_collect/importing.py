@@ -229,7 +229,7 @@ class Importer:
             summary.find_left_out(batch)
         if (batch or notes) and not self._dry_run:
             try:
-                self._sink = self._sink or self._exits.enter_context(open_sink(self._settings, journal_as="import"))
+                self._sink = self._sink or self._open_sink()
                 over_limit = self._sink.write([*notes, *batch])
                 self._memory.note_clusters(summary.context)
             except Exception as error:
@@ -237,6 +237,12 @@ class Importer:
             summary.events -= len(over_limit)
             summary.add(over_limit)
         self._advance(len(batch))
+
+    def _open_sink(self) -> Sink:
+        sink = self._exits.enter_context(open_sink(self._settings, journal_as="import"))
+        if not self._settings.kafka:
+            self._memory.open()
+        return sink
 
 
 class _SinkFault(BaseException):

@@ -79,6 +79,10 @@ class Memory:
         context._find_clusters = self._clusters
         context._find_open_jobs = self._open_jobs
 
+    def open(self) -> None:
+        """Call before writing to a new store. Opened later, it would fold the last batch again, as one cut off."""
+        self._existing_store()
+
     def close(self) -> None:
         if self._store is not None:
             self._store.close()
