@@ -183,10 +183,12 @@ def to_events(
     record, pool, events = Record(id, origin), {"pool": about.get("pool")}, []
     for mark in marks:
         state, time, approximate, step, reason, outcome, time_unknown = mark
-        fields = {"state": state, "time": datetime.fromtimestamp(time, UTC), "approximate": approximate}
+        at = datetime.fromtimestamp(time, UTC)
+        fields = {"id": id, "attempt": attempt, "state": state, "time": at, "approximate": approximate}
         if step or reason or outcome:
             fields |= {"step": step, "reason": reason, "outcome": outcome}
         if time_unknown:
             fields |= {**TIME_UNKNOWN, "source": "slurm"}
-        events.append(context.event(record, id=id, attempt=attempt, **fields, **(about if mark is marks[-1] else pool)))
+        fields |= about if mark is marks[-1] else pool
+        events.append(context.event(record, **fields))
     return events

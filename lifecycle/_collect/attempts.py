@@ -63,15 +63,17 @@ class AttemptNumbers:
             self._newest_s, self._highest = max(self._newest_s, known.first_s), max(self._highest, known.number)
         self._compared = len(self.known)
         # Most tries are the newest, and a table may have tens of thousands of one id.
-        others = self.known if first_s <= self._newest_s else []
-        earlier = [known.number for known in others if known.first_s <= first_s] if others else [self._highest]
-        number = max([least, *(number + 1 for number in earlier)])
-        if number >= min((known.number for known in others if known.first_s > first_s), default=math.inf):
+        number = max(least, self._highest + 1) if first_s > self._newest_s else self._among_others(first_s, least)
+        self.known.append(KnownAttempt(number, first_s, end_s, outcome, submitted_s, first_s))
+        return self.known[-1]
+
+    def _among_others(self, first_s: float, least: int) -> int:
+        number = max([least, *(known.number + 1 for known in self.known if known.first_s <= first_s)])
+        if number >= min((known.number for known in self.known if known.first_s > first_s), default=math.inf):
             number = max(number, self._highest + 1)
             self._context.remark(
                 "numbered after a later attempt that was imported first. For numbers in order of time, "
                 "`lifecycle forget` the system and import all the files in one command",
                 counting="attempt",
             )
-        self.known.append(KnownAttempt(number, first_s, end_s, outcome, submitted_s, first_s))
-        return self.known[-1]
+        return number

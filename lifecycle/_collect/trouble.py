@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -31,7 +31,7 @@ class Remark:
 class Trouble:
     def __init__(self) -> None:
         self.remarks: dict[tuple[str | None, str], Remark] = {}
-        self.good_cells: Counter[str] = Counter()
+        self.good_cells: defaultdict[str, int] = defaultdict(int)
         self.odd_cells: Counter[str] = Counter()
         self._last_odd: dict[str, Record[Any] | None] = {}
 
