@@ -95,7 +95,9 @@ class Memory:
     def left_out(self, system: str, reach: Interval) -> list[tuple[str, int]]:
         """One of the ids that ran again with no `attempt` in this period, and how many events the fold leaves out."""
         store, (since, until) = self._existing_store(), (time.strftime("%F %T.%f") for time in reach)
-        rows = store.query(_SQL["left_out"], {"system": system, "since": since, "until": until}).rows if store else []
+        if not store or not store.value(_SQL["has_left_out"], {"system": system}):
+            return []
+        rows = store.query(_SQL["left_out"], {"system": system, "since": since, "until": until}).rows
         return [(row["first_id"], row["events"]) for row in rows]
 
     def has_stated_and_jobs(self, system: str) -> tuple[bool, bool]:

@@ -4,6 +4,10 @@ SELECT DISTINCT attrs['cluster'] AS cluster FROM _attempts WHERE system = {syste
 -- name: open_jobs
 SELECT DISTINCT id FROM attempts WHERE system = {system:String} AND kind = 'job' AND end_time IS NULL;
 
+-- name: has_left_out
+-- Nearly always no, and then it spares the next query, which takes ten times as long to plan.
+SELECT count() > 0 FROM _attempts WHERE system = {system:String} AND has(flags, 'after_end');
+
 -- name: left_out
 -- Events stamped after the end of their attempt, where the fold ignored a state for that reason.
 WITH ended AS (
