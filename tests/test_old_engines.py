@@ -1,0 +1,138 @@
+"""ClickHouse's long-term releases run every query, and give the answers that the newest gives."""
+
+import random
+import re
+from pathlib import Path
+
+import pytest
+
+from lifecycle._ask import coverage
+from lifecycle._ask.reports import REPORTS
+from lifecycle._base.errors import LifecycleError
+from lifecycle._base.settings import load_settings
+from lifecycle._base.sql import named_queries, read_sql
+from lifecycle._store import connect, connection
+from lifecycle._store.database import Database
+from tests.histories import random_histories
+from tests.serve.server import ServeHere, lines
+from tests.servers import OldClickHouse
+from tests.servers.clickhouse import OLD_ENGINES
+from tests.support import at, event, tables
+
+pytestmark = pytest.mark.servers
+
+ROOT = Path(__file__).parents[1]
+UNTIL = at(4000).isoformat()
+EVENTS = [
+    *random_histories(random.Random(1), 120),
+    event(0, "p", kind="pool", note="max_slots", value=2),
+    event(0, "vm", "running", kind="worker", pool="p"),
+    event(0, "nic", "running", kind="resource", parent="vm"),
+    event(0, "first", "queued", pool="p", group_id="g"),
+    event(10, "first", "running", host="vm"),
+    event(3000, "first", "killed"),
+    event(0, "second", "queued", pool="p", group_id="g", needs=["first"]),
+    event(3000, "second", "running", host="vm"),
+    event(3600, "second", "completed"),
+]
+NEEDED = {"critical-path": ["--group-id", "g"], "compare": ["--split", at(100).isoformat()]}
+QUESTIONS = [
+    *(["report", name, "--system", "ci", "--at", UNTIL, *NEEDED.get(name, [])] for name in REPORTS),
+    *(["report", name, "--every", "10m", "--at", UNTIL] for name in ("pending", "capacity")),
+    ["report", "pending", "--list", "--at", UNTIL],
+    ["report", "latency", "--by", "step", "--at", UNTIL],
+    ["why", "second", "--at", UNTIL],
+    ["show", "second", "--at", UNTIL],
+]
+PAGES = "/ /metrics /pool?system=ci&pool=p /group?system=ci&id=g /search?q=first /job?id=second /worker?id=vm"
+# For the statements that no command above reaches, by the start of a parameter's type.
+ANY_VALUE = {"Array": [], "String": "2026-03-02", "DateTime": at(0), "": 1}
+ANY_SQL = {"$hosts": "('vm')", "$ids": "('first')", "$first": "1", "$past": "1", "$selected": "1", "$in": "IN"}
+
+
+def tour(quick_cli, url, own_query):
+    """Runs the commands on a new database, and returns their answers."""
+
+    def run(*words, status=0, **options):
+        return quick_cli(*words, "--clickhouse", url, status=status, **options).stdout
+
+    run("import", "events", "-", input=lines(*EVENTS) + b"not JSON\n", status=1)
+    run("import", "slurm", ROOT / "tests/fixtures/cases/sacct-one-week.psv", "--tz", "UTC", "--slots", "cpu=10")
+    answers, failures = {}, {}
+    for words in QUESTIONS:
+        done = quick_cli(
+            *words, "--format", "csv" if words[0] == "report" else "json", "--clickhouse", url, status=None
+        )
+        (failures if done.returncode else answers)[" ".join(words)] = done.stderr if done.returncode else done.stdout
+    assert not failures, "\n".join(f"{question}: {error}" for question, error in failures.items())
+    answers["own"] = run("report", own_query, "--pool", "p")
+    answers["dump"] = run("dump", "--rejects", "--since", at(100).isoformat())
+    run("rebuild")
+    run("forget", "--system", "lab", "--yes")
+    assert "2026-03-02" in run("status")
+    return answers | tables(connect(load_settings(clickhouse=url)))
+
+
+def rounded(answer):
+    """Engines add floats in different orders, which shows in the last few of 17 digits."""
+    return re.sub(r"\d+\.\d{12,}(e-?\d+)?", lambda number: f"{float(number[0]):.12g}", str(answer))
+
+
+def statements():
+    for path in sorted((ROOT / "queries").rglob("*.sql")):
+        name = str(path.relative_to(ROOT / "queries"))
+        yield from named_queries("lifecycle.queries", name).values() or [read_sql("lifecycle.queries", name)]
+
+
+@pytest.fixture(scope="module")
+def newest():
+    return {}
+
+
+@pytest.fixture(scope="module", params=OLD_ENGINES)
+def old(request, tmp_path_factory):
+    with OldClickHouse(tmp_path_factory.mktemp("old"), request.param) as server:
+        assert connect(load_settings(clickhouse=server.url("db"))).value("SELECT version()").startswith(request.param)
+        yield server.url("db")
+
+
+@pytest.mark.timeout(900)
+def test_every_query_runs_and_gives_the_same_answer(
+    old, newest, use_clickhouse, quick_cli, home, tmp_path, monkeypatch
+):
+    own_query = tmp_path / "own.sql"
+    own_query.write_text("SELECT count(), (SELECT count() FROM events), (SELECT count() FROM attempts) FROM stages")
+    newest.update(newest or tour(quick_cli, use_clickhouse, own_query))
+    sent, wrong, raw = [], [], Database.raw
+    monkeypatch.setattr(Database, "raw", lambda self, sql, *a, **k: sent.append(sql) or raw(self, sql, *a, **k))
+    inline = coverage._inlined
+    monkeypatch.setattr(coverage, "_inlined", lambda sql, *more: sent.append(sql) or inline(sql, *more))
+
+    for question, answer in tour(quick_cli, old, own_query).items():
+        if rounded(answer) != rounded(newest[question]):
+            wrong.append(f"{question}:\n{answer}\nwhere the newest gives\n{newest[question]}")
+    settings = load_settings(clickhouse=old)
+    with ServeHere(home, settings=settings) as server:
+        for page in PAGES.split():
+            if (answer := server.get(page, follow_redirects=True)).status_code != 200:
+                wrong.append(f"{page}: {answer.status_code} {answer.text[-500:]}")
+
+    store, everything = connect(settings), "".join(sent)
+    for sql in statements():
+        if max(re.split(r"\$\w+", sql), key=len).strip("; \n") not in everything:
+            params = {
+                name: next(value for start, value in ANY_VALUE.items() if type_.startswith(start))
+                for name, type_ in re.findall(r"{(\w+):(\w+)", sql)
+            }
+            try:
+                store.query(re.sub(r"\$\w+", lambda word: ANY_SQL.get(word[0], "1"), sql), params)
+            except LifecycleError as error:
+                wrong.append(f"{error}: {sql}")
+    assert not wrong, "\n".join(wrong)
+
+
+def test_a_server_below_the_floor_is_refused(old, monkeypatch):
+    assert min(OLD_ENGINES) == connection.OLDEST_SERVER
+    monkeypatch.setattr(connection, "OLDEST_SERVER", "26.4")
+    with pytest.raises(LifecycleError, match=r"/db is version 2[56]\.[\d.]+, and lifecycle needs 26\.4 or later"):
+        connect(load_settings(clickhouse=old))
