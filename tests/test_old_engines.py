@@ -44,9 +44,9 @@ QUESTIONS = [
     ["why", "second", "--at", UNTIL],
     ["show", "second", "--at", UNTIL],
 ]
-PAGES = "/ /metrics /pool?system=ci&pool=p /group?system=ci&id=g /search?q=first /job?id=second /worker?id=vm"
+PAGES = "/ /metrics /pool?system=ci&pool=p /group?group_id=g /search?q=first /job?id=second /worker?id=vm"
 # For the statements that no command above reaches, by the start of a parameter's type.
-ANY_VALUE = {"Array": [], "String": "2026-03-02", "DateTime": at(0), "": 1}
+ANY_VALUE = {"Array": [], "String": "2026-03-02", "DateTime": at(0), "Identifier": "pool", "": 1}
 ANY_SQL = {"$hosts": "('vm')", "$ids": "('first')", "$first": "1", "$past": "1", "$selected": "1", "$in": "IN"}
 
 
@@ -74,8 +74,9 @@ def tour(quick_cli, url, own_query):
 
 
 def rounded(answer):
-    """Engines add floats in different orders, which shows in the last few of 17 digits."""
-    return re.sub(r"\d+\.\d{12,}(e-?\d+)?", lambda number: f"{float(number[0]):.12g}", str(answer))
+    """Engines add floats in different orders, which changes the last digits. Each import has its own time."""
+    answer = re.sub(r"(stated_at\W+)[\dT:.-]+Z", r"\1", str(answer))
+    return re.sub(r"\d+\.\d{12,}(e-?\d+)?", lambda number: f"{float(number[0]):.12g}", answer)
 
 
 def statements():
@@ -119,7 +120,8 @@ def test_every_query_runs_and_gives_the_same_answer(
 
     store, everything = connect(settings), "".join(sent)
     for sql in statements():
-        if max(re.split(r"\$\w+", sql), key=len).strip("; \n") not in everything:
+        is_fragment = not re.match(r"(--.*\n|\s)*(SELECT|WITH)\b", sql)
+        if not is_fragment and max(re.split(r"\$\w+", sql), key=len).strip("; \n") not in everything:
             params = {
                 name: next(value for start, value in ANY_VALUE.items() if type_.startswith(start))
                 for name, type_ in re.findall(r"{(\w+):(\w+)", sql)
