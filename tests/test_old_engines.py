@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from lifecycle._ask import coverage
 from lifecycle._ask.reports import REPORTS
 from lifecycle._base.errors import LifecycleError
 from lifecycle._base.settings import load_settings
@@ -22,7 +21,9 @@ from tests.support import at, event, tables
 pytestmark = pytest.mark.servers
 
 ROOT = Path(__file__).parents[1]
-UNTIL = at(4000).isoformat()
+# Fixed instants give answers that can be compared. One with events after it takes far longer to plan, so few use it.
+AFTER_ALL = ["--at", "2026-03-09T00:00:00Z"]
+MIDWAY = ["--at", at(2000).isoformat()]
 EVENTS = [
     *random_histories(random.Random(1), 120),
     event(0, "p", kind="pool", note="max_slots", value=2),
@@ -37,17 +38,29 @@ EVENTS = [
 ]
 NEEDED = {"critical-path": ["--group-id", "g"], "compare": ["--split", at(100).isoformat()]}
 QUESTIONS = [
-    *(["report", name, "--system", "ci", "--at", UNTIL, *NEEDED.get(name, [])] for name in REPORTS),
-    *(["report", name, "--every", "10m", "--at", UNTIL] for name in ("pending", "capacity")),
-    ["report", "pending", "--list", "--at", UNTIL],
-    ["report", "latency", "--by", "step", "--at", UNTIL],
-    ["why", "second", "--at", UNTIL],
-    ["show", "second", "--at", UNTIL],
+    *(["report", name, *NEEDED.get(name, []), *AFTER_ALL] for name in REPORTS),
+    *(["report", name, "--every", "1d", *AFTER_ALL] for name in ("pending", "capacity")),
+    ["report", "pending", "--list", *AFTER_ALL],
+    ["report", "latency", "--by", "step", *AFTER_ALL],
+    ["why", "second", *AFTER_ALL],
+    *(["report", name, *MIDWAY] for name in ("pending", "latency")),
+    ["why", "second", *MIDWAY],
+    ["show", "second", *MIDWAY],
 ]
-PAGES = "/ /metrics /pool?system=ci&pool=p /group?group_id=g /search?q=first /job?id=second /worker?id=vm"
+PAGES = """
+    / /metrics /pool?system=ci&pool=p /group?group_id=g /search?q=first /job?id=second /worker?id=vm /reports/errors
+"""
+OWN_QUERY = """
+    SELECT count() AS a, sum(seconds_in_period) AS b,
+        (SELECT count() FROM events) AS c, (SELECT count() FROM attempts) AS d, (SELECT count() FROM rejects) AS e
+    FROM stages
+"""
 # For the statements that no command above reaches, by the start of a parameter's type.
 ANY_VALUE = {"Array": [], "String": "2026-03-02", "DateTime": at(0), "Identifier": "pool", "": 1}
-ANY_SQL = {"$hosts": "('vm')", "$ids": "('first')", "$first": "1", "$past": "1", "$selected": "1", "$in": "IN"}
+ANY_SQL = {"hosts": "('vm')", "ids": "('first')", "first": "('first')", "entities": "id = 'first'"}
+COMMENT = re.compile(r"^ *--.*\n", re.MULTILINE)
+# What the package may replace before it sends a statement: $name, a parameter, and the call of a parameterized view.
+REPLACED = re.compile(r"\$\w+|{\w+:[^{}]+}|\b_\w+\((?:[^()]|\([^()]*\))*\)")
 
 
 def tour(quick_cli, url, own_query):
@@ -65,7 +78,7 @@ def tour(quick_cli, url, own_query):
         )
         (failures if done.returncode else answers)[" ".join(words)] = done.stderr if done.returncode else done.stdout
     assert not failures, "\n".join(f"{question}: {error}" for question, error in failures.items())
-    answers["own"] = run("report", own_query, "--pool", "p")
+    answers["own"] = run("report", own_query, "--pool", "p", *AFTER_ALL)
     answers["dump"] = run("dump", "--rejects", "--since", at(100).isoformat())
     run("rebuild")
     run("forget", "--system", "lab", "--yes")
@@ -80,9 +93,28 @@ def rounded(answer):
 
 
 def statements():
+    """Each statement or fragment under queries/, with the named ones of its file."""
     for path in sorted((ROOT / "queries").rglob("*.sql")):
         name = str(path.relative_to(ROOT / "queries"))
-        yield from named_queries("lifecycle.queries", name).values() or [read_sql("lifecycle.queries", name)]
+        named = named_queries("lifecycle.queries", name)
+        for sql in named.values() or [read_sql("lifecycle.queries", name)]:
+            yield COMMENT.sub("", sql).strip("; \n"), named
+
+
+def is_among(sql, sent):
+    pieces = REPLACED.split(sql)
+    return any(all(piece in other for piece in pieces) for other in sent)
+
+
+def filled(sql, named):
+    return re.sub(r"\$(\w+)", lambda word: ANY_SQL.get(word[1]) or filled(named[word[1]], named), COMMENT.sub("", sql))
+
+
+def any_params(sql):
+    return {
+        name: next(value for start, value in ANY_VALUE.items() if type_.startswith(start))
+        for name, type_ in re.findall(r"{(\w+):(\w+)", sql)
+    }
 
 
 @pytest.fixture(scope="module")
@@ -102,13 +134,15 @@ def test_every_query_runs_and_gives_the_same_answer(
     old, newest, use_clickhouse, quick_cli, home, tmp_path, monkeypatch
 ):
     own_query = tmp_path / "own.sql"
-    own_query.write_text("SELECT count(), (SELECT count() FROM events), (SELECT count() FROM attempts) FROM stages")
+    own_query.write_text(OWN_QUERY)
     newest.update(newest or tour(quick_cli, use_clickhouse, own_query))
     sent, wrong, raw = [], [], Database.raw
-    monkeypatch.setattr(Database, "raw", lambda self, sql, *a, **k: sent.append(sql) or raw(self, sql, *a, **k))
-    inline = coverage._inlined
-    monkeypatch.setattr(coverage, "_inlined", lambda sql, *more: sent.append(sql) or inline(sql, *more))
 
+    def recording(self, sql, *more, **options):
+        sent.append(COMMENT.sub("", sql))
+        return raw(self, sql, *more, **options)
+
+    monkeypatch.setattr(Database, "raw", recording)
     for question, answer in tour(quick_cli, old, own_query).items():
         if rounded(answer) != rounded(newest[question]):
             wrong.append(f"{question}:\n{answer}\nwhere the newest gives\n{newest[question]}")
@@ -118,18 +152,15 @@ def test_every_query_runs_and_gives_the_same_answer(
             if (answer := server.get(page, follow_redirects=True)).status_code != 200:
                 wrong.append(f"{page}: {answer.status_code} {answer.text[-500:]}")
 
-    store, everything = connect(settings), "".join(sent)
-    for sql in statements():
-        is_fragment = not re.match(r"(--.*\n|\s)*(SELECT|WITH)\b", sql)
-        if not is_fragment and max(re.split(r"\$\w+", sql), key=len).strip("; \n") not in everything:
-            params = {
-                name: next(value for start, value in ANY_VALUE.items() if type_.startswith(start))
-                for name, type_ in re.findall(r"{(\w+):(\w+)", sql)
-            }
+    store = connect(settings)
+    for sql, named in statements():
+        if sql.startswith(("SELECT", "WITH")) and not is_among(sql, sent):
+            whole = filled(sql, named)
             try:
-                store.query(re.sub(r"\$\w+", lambda word: ANY_SQL.get(word[0], "1"), sql), params)
+                store.query(whole, any_params(whole))
             except LifecycleError as error:
-                wrong.append(f"{error}: {sql}")
+                wrong.append(f"{error}: {whole}")
+    wrong += [f"never sent: {sql}" for sql, _ in statements() if not is_among(sql, sent)]
     assert not wrong, "\n".join(wrong)
 
 
