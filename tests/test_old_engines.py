@@ -139,8 +139,9 @@ def test_every_query_runs_and_gives_the_same_answer(
     sent, wrong, raw = [], [], Database.raw
 
     def recording(self, sql, *more, **options):
+        output = raw(self, sql, *more, **options)
         sent.append(COMMENT.sub("", sql))
-        return raw(self, sql, *more, **options)
+        return output
 
     monkeypatch.setattr(Database, "raw", recording)
     for question, answer in tour(quick_cli, old, own_query).items():
