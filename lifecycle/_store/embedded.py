@@ -200,8 +200,6 @@ def _busy(folder: Path) -> Unavailable:
 def _import_chdb() -> None:
     """On import chDB starts an engine, just to ask its version. That one would read any config.xml in the working
     folder, and fail if the temporary folder is full. So a stand-in answers, and makes way for the real extension.
-
-    It would also import pyarrow and numpy, which it can do without, and which take longer than most questions.
     """
     if "chdb" in sys.modules:
         return
@@ -218,12 +216,6 @@ def _import_chdb() -> None:
     except BaseException:
         sys.modules.pop("chdb._chdb", None)
         raise
-    hidden = sys.modules.setdefault("pyarrow", None) is None  # type: ignore[arg-type]
-    try:
-        importlib.import_module("chdb.state")
-    finally:
-        if hidden:
-            del sys.modules["pyarrow"]
 
 
 ENGINE = _Engine()
