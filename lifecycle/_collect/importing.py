@@ -10,6 +10,7 @@ from typing import Self
 from lifecycle._base.settings import Settings
 from lifecycle._base.text import clock
 from lifecycle._pipeline.sink import Sink, open_sink
+from lifecycle._wire.lines import Item, compact
 from lifecycle._wire.rejects import Reject, oversized
 from lifecycle.events import Event, InvalidEvent
 
@@ -22,8 +23,9 @@ from .records import Refused
 from .source import Source
 from .summary import Summary
 
-BATCH_ITEMS = 20_000
+BATCH_ITEMS = 30_000
 BATCH_BYTES = 32 * 2**20
+_COUNTED_AT_ONCE = 300  # few enough that the events are still in the CPU's cache
 _INSTANT = timedelta(seconds=1)  # enough to state a size on the far side of a change
 
 
@@ -55,8 +57,10 @@ class Importer:
         self._exits = ExitStack()
         self._memory = self._exits.enter_context(closing(Memory(settings)))
         self._sink: Sink | None = None
-        self._batch: list[Event | Reject] = []
-        self._batch_bytes = self._counted = 0
+        self._to_store = not (dry_run or settings.kafka)
+        self._uncounted: list[Event | Reject] = []
+        self._batch: list[Item] = []
+        self._batch_bytes = 0
         self._group_reach: Interval | None = None
         self._advance: Callable[[int], None] = lambda _: None
 
@@ -97,7 +101,7 @@ class Importer:
             self._flush(list(self._notes(summary)))
         except _SinkFault as fault:
             raise fault.error from None
-        if self._sink and not self._settings.kafka:
+        if self._sink and self._to_store:
             summary.left_out = [row for each in summary.reach.items() for row in self._memory.left_out(*each)]
         return summary
 
@@ -197,10 +201,12 @@ class Importer:
                 item.canonical()
             except InvalidEvent as error:
                 item = oversized(item, error)
-        self._batch.append(item)
+        self._uncounted.append(item)
         self._batch_bytes += size_bytes
-        if len(self._batch) >= BATCH_ITEMS or self._batch_bytes >= BATCH_BYTES:
+        is_full = len(self._batch) + len(self._uncounted) >= BATCH_ITEMS or self._batch_bytes >= BATCH_BYTES
+        if is_full or len(self._uncounted) >= _COUNTED_AT_ONCE:
             self._count()
+        if is_full:
             summary = self.summaries[-1]
             # Should the import be cut off, what it has stored must not pass for all there is.
             is_first = summary.found("job") and summary.events + summary.rejects <= len(self._batch)
@@ -219,13 +225,14 @@ class Importer:
         return is_size and any((size.since or event.time) <= event.time for size in self._slots.get(event.id, ()))
 
     def _count(self) -> None:
-        reach = self.summaries[-1].add(self._batch[self._counted :])
-        self._group_reach, self._counted = periods.hull(self._group_reach, reach), len(self._batch)
+        items, self._uncounted = self._uncounted, []
+        self._group_reach = periods.hull(self._group_reach, self.summaries[-1].add(items))
+        self._batch += map(compact, items) if self._to_store else items
 
     def _flush(self, notes: list[Event]) -> None:
-        batch, self._batch, self._batch_bytes, self._counted = self._batch, [], 0, 0
+        batch, self._batch, self._batch_bytes = self._batch, [], 0
         summary = self.summaries[-1]
-        if self._dry_run or self._settings.kafka:
+        if not self._to_store:
             summary.find_left_out(batch)
         if (batch or notes) and not self._dry_run:
             try:
@@ -240,7 +247,7 @@ class Importer:
 
     def _open_sink(self) -> Sink:
         sink = self._exits.enter_context(open_sink(self._settings, journal_as="import"))
-        if not self._settings.kafka:
+        if self._to_store:
             self._memory.open()
         return sink
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from lifecycle._base.text import clock, count
 from lifecycle._base.vocabulary import ENDS, MAX_SKEW
+from lifecycle._wire.lines import Item
 from lifecycle._wire.rejects import Reject
 from lifecycle.events import Event, Kind
 from lifecycle.fold import fold
@@ -36,14 +37,16 @@ class _Distinct:
 
     def __init__(self) -> None:
         self._parts = [np.empty(0, np.int64)]
+        self._unmerged = 0
 
     def add(self, hashes: set[int]) -> None:
         self._parts.append(np.fromiter(hashes, np.int64, len(hashes)))
-        if sum(map(len, self._parts[1:])) > len(self._parts[0]):
+        self._unmerged += len(hashes)
+        if self._unmerged > len(self._parts[0]):
             self.count()
 
     def count(self) -> int:
-        merged = np.concatenate(self._parts)
+        merged, self._unmerged = np.concatenate(self._parts), 0
         merged.sort()
         self._parts = [merged[np.append(True, merged[1:] != merged[:-1])] if len(merged) else merged]
         return len(self._parts[0])
@@ -118,7 +121,7 @@ class Summary:
                 self.reach[system], reach = whole, periods.hull(reach, own)
         return reach
 
-    def find_left_out(self, batch: Sequence[Event | Reject]) -> None:
+    def find_left_out(self, batch: Sequence[Item]) -> None:
         """With no store to ask, what one batch shows."""
         states = [item for item in batch if isinstance(item, Event) and item.state and item.kind in ("job", "loop")]
         latest_first = sorted(

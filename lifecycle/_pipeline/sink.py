@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from lifecycle._base.settings import Settings
+from lifecycle._wire.lines import Item
 from lifecycle._wire.rejects import Reject, to_line
-from lifecycle.events import Event
+from lifecycle.fold import _Fact
 
 if TYPE_CHECKING:
     from lifecycle._kafka.producer import Producer
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 class Sink(Protocol):
     name: str
 
-    def write(self, items: Sequence[Event | Reject]) -> list[Reject]:
+    def write(self, items: Sequence[Item]) -> list[Reject]:
         """Durable on return. After Unavailable, the same sink takes the same items again.
 
         Returns the further rejects, if it knows of any: events that were valid but past one of the store's limits.
@@ -30,7 +31,7 @@ class StoreSink:
         self._store = store
         self.name = store.name
 
-    def write(self, items: Sequence[Event | Reject]) -> list[Reject]:
+    def write(self, items: Sequence[Item]) -> list[Reject]:
         return self._store.ingest(items).over_limit
 
 
@@ -39,9 +40,10 @@ class KafkaSink:
         self._producer = producer
         self.name = producer.name
 
-    def write(self, items: Sequence[Event | Reject]) -> list[Reject]:
+    def write(self, items: Sequence[Item]) -> list[Reject]:
         if items:
-            self._producer.send(b"".join(to_line(item) + b"\n" for item in items), f"a batch for {self.name}")
+            lines = (item.line if isinstance(item, _Fact) else to_line(item) for item in items)
+            self._producer.send(b"\n".join(lines) + b"\n", f"a batch for {self.name}")
         return []
 
 

@@ -10,8 +10,10 @@ import uuid
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Self
 
+from lifecycle._wire.lines import Item
 from lifecycle._wire.rejects import Reject
 from lifecycle.events import Event
+from lifecycle.fold import _Fact
 
 from .database import Database
 from .histories import Entity
@@ -84,9 +86,9 @@ class JournalledWriter:
         self._store, self._entry = store, Unfolded.new(store, command)
         self._is_settled = False
 
-    def write(self, items: Sequence[Event | Reject]) -> list[Reject]:
+    def write(self, items: Sequence[Item]) -> list[Reject]:
         self._is_settled = False
-        self._entry.name({(item.system, item.kind, item.id) for item in items if not isinstance(item, Reject)})
+        self._entry.name({_entity(item) for item in items if not isinstance(item, Reject)})
         over_limit = self._store.ingest(items).over_limit
         self._is_settled = True
         return over_limit
@@ -94,6 +96,10 @@ class JournalledWriter:
     def close(self) -> None:
         if self._is_settled:
             self._entry.remove()
+
+
+def _entity(item: Event | _Fact) -> Entity:
+    return item.entity if isinstance(item, _Fact) else (item.system, item.kind, item.id)
 
 
 def _is_running(pid: int) -> bool:

@@ -9,6 +9,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from lifecycle._base.errors import LifecycleError
+from lifecycle._wire.lines import Item
 from lifecycle._wire.rejects import Reject, bounded, oversized
 from lifecycle.events import Event, InvalidEvent
 from lifecycle.fold import _Fact
@@ -33,7 +34,7 @@ class Ingested(NamedTuple):
 class _Slice:
     """Part of a batch, sorted as it is read, so that each event can be freed at once."""
 
-    def __init__(self, items: Iterable[Event | _Fact | Reject]) -> None:
+    def __init__(self, items: Iterable[Item]) -> None:
         self.facts: Facts = {}
         self.pool_notes: set[bytes] = set()
         self.rejects: list[Reject] = []
@@ -85,7 +86,7 @@ class Store(Database):
         self.before_writing: list[Callable[[], None]] = []
         """Earlier work that must be finished first: an unfinished `forget` would take new events with it."""
 
-    def ingest(self, items: Iterable[Event | _Fact | Reject]) -> Ingested:
+    def ingest(self, items: Iterable[Item]) -> Ingested:
         """Store one batch and fold what it touches. All is on disk on return; after a failure, send it again.
 
         Writers need no lock. Each reads after its own insert, so the last to insert sees every event of an entity,

@@ -17,7 +17,10 @@ from lifecycle._base.vocabulary import MAX_EVENT_BYTES
 from lifecycle.events import Event, InvalidEvent, _check_across_fields, parse_event
 from lifecycle.fold import _Fact
 
-from .rejects import cause_of
+from .rejects import Reject, cause_of
+
+Item = Event | _Fact | Reject
+"""What a batch holds."""
 
 
 def _adapter(*, with_defaults: bool, **replaced: Any) -> TypeAdapter[dict[str, Any]]:
@@ -86,3 +89,13 @@ def fact_of(line: bytes, *, is_canonical: bool = False) -> _Fact | None:
     except ValueError:
         return None
     return _Fact(fields, line) if len(line) <= MAX_EVENT_BYTES else None
+
+
+def compact(item: Event | Reject) -> Item:
+    """An event as its fact, which takes far less memory. One that gives the fold nothing stays as it is."""
+    if isinstance(item, Reject) or item.kind == "pool":
+        return item
+    try:
+        return _Fact.of(item, item.canonical())
+    except InvalidEvent:
+        return item

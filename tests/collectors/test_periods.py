@@ -10,7 +10,8 @@ from lifecycle._base.settings import load_settings
 from lifecycle._collect import importing, periods, registry
 from lifecycle._collect.periods import Period, Polls
 from lifecycle.collectors import Collector, Refused, Source
-from lifecycle.events import Event
+from lifecycle.events import Event, parse_event
+from lifecycle.fold import _Fact
 
 from .helpers import FIXTURES
 
@@ -80,7 +81,7 @@ def written(monkeypatch):
             pass
 
         def write(self, batch):
-            items.extend(batch)
+            items.extend(parse_event(item.line) if isinstance(item, _Fact) else item for item in batch)
             return []
 
     monkeypatch.setattr(importing, "open_sink", lambda *_, **__: Sink())
