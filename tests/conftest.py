@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.servers.fixtures import clickhouse, jaeger, kafka  # noqa: F401
+from tests.servers.process import Server
 from tests.servers.stores import embedded, engine_stays_open, reused_embedded, reused_server, store  # noqa: F401
 
 ROOT = Path(__file__).parent.parent
@@ -19,6 +20,15 @@ def pytest_collection_modifyitems(items):
         chosen = item.callspec.params if hasattr(item, "callspec") else {}
         if {"clickhouse", "jaeger", "kafka"} & set(item.fixturenames) or chosen.get("store") == "server":
             item.add_marker(pytest.mark.servers)
+
+
+@pytest.fixture(autouse=True)
+def only_marked_tests_start_servers(request, monkeypatch):
+    """Otherwise `make quick` would spend minutes on fetching one."""
+    if not request.node.get_closest_marker("servers") and not request.node.get_closest_marker("schedulers"):
+        monkeypatch.setattr(
+            Server, "start", lambda _: pytest.fail("a test that starts a server needs @pytest.mark.servers")
+        )
 
 
 @pytest.fixture(autouse=True)

@@ -156,6 +156,7 @@ def test_consumers_share_the_work_and_stop_cleanly_on_sigterm(use_kafka, use_cli
     assert quick_cli("sql", "SELECT seconds FROM stages", "--format", "csv").stdout.split() == ["seconds", *"11111"]
 
 
+@pytest.mark.servers
 def test_with_kafka_down_emitting_goes_on_and_all_arrives_later(tmp_path, embedded, cli, monkeypatch):
     with skip_without_tools(), Kafka(tmp_path / "kafka") as broker:
         broker.kill()

@@ -71,6 +71,7 @@ def test_a_wrong_clickhouse_password_is_one_clear_line(cli, clickhouse, command)
     assert error_of(done).endswith("refused the user lifecycle: wrong name or password")
 
 
+@pytest.mark.servers
 def test_a_clickhouse_password_may_hold_any_character(cli, tmp_path):
     with ClickHouse(tmp_path / "server", password="p@ss:w/rd #?%") as server:
         settings = {"LIFECYCLE_CLICKHOUSE": server.url("x")}

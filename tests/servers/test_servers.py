@@ -19,6 +19,7 @@ input()
 """
 
 
+@pytest.mark.servers
 def test_a_server_dies_with_its_owner_even_when_frozen(tmp_path):
     command = [sys.executable, "-c", OWNER, tmp_path]
     with subprocess.Popen(

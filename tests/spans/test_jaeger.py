@@ -58,6 +58,7 @@ def test_the_port_of_jaegers_pages_is_not_taken_for_a_collector(embedded, jaeger
     assert unsent_count(embedded) == 1
 
 
+@pytest.mark.servers
 @pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
 def test_an_outage_only_delays_spans(embedded, tmp_path, monkeypatch, caplog, hurry, protocol):
     with skip_without_tools(), Jaeger(tmp_path / "jaeger", on_disk=True) as jaeger:
