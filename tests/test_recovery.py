@@ -152,6 +152,22 @@ def test_a_rebuild_that_is_cut_off_is_finished(embedded, monkeypatch):
     assert writes > 10
 
 
+def test_a_process_that_took_over_a_rebuild_on_a_full_disk_finishes_it_before_it_next_writes(embedded, monkeypatch):
+    def full(*_):
+        raise DiskFull("the store")
+
+    embedded.ingest(EVENTS)
+    expected = everything(embedded)
+    embedded.raw("INSERT INTO _attempts SELECT * REPLACE ('ghost' AS id) FROM _attempts WHERE kind = 'job' LIMIT 1")
+    assert cut_off(monkeypatch, lambda: maintenance.rebuild(embedded), 1)
+    with monkeypatch.context() as disk:
+        disk.setattr(maintenance, "_replace_stale", full)
+        server = next_command()
+    assert "A `rebuild` was cut off, and is not finished" in "".join(server.caveats)
+    server.ingest(EVENTS[:1])
+    assert (everything(server), entries(server), server.caveats) == (expected, [], {})
+
+
 def test_an_older_folds_rows_are_replaced_even_by_commands_that_never_finish(store, monkeypatch):
     store.ingest(EVENTS)
     expected = everything(store)

@@ -44,15 +44,20 @@ class Entry:
         self._database.remember(f"{self.kind}:{self.subject}", "")
 
     @property
+    def is_ours(self) -> bool:
+        """Whether this very process wrote it last."""
+        return bool(self.details["by"] == [socket.gethostname(), os.getpid(), _PROCESS])
+
+    @property
     def is_abandoned(self) -> bool:
         """Whether its process has ended. Of one on another machine, only a long silence shows that."""
-        host, pid, process = self.details["by"]
+        host, pid, _ = self.details["by"]
         if time.time() - self.details["at"] > _SILENT_S:
             return True
         if host != socket.gethostname():
             return False
         # In a container, each run may have the same process id.
-        return process != _PROCESS if pid == os.getpid() else not _is_running(pid)
+        return not self.is_ours if pid == os.getpid() else not _is_running(pid)
 
 
 class Unfolded(Entry):

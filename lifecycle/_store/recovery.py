@@ -63,7 +63,8 @@ def _finish(store: Store, state: Mapping[str, str]) -> None:
                 logger.warning("Bringing the store up to date: folding its events anew, this once.")
                 maintenance.fold_anew(store, rebuilds[0] if rebuilds else Entry(store, "rebuild"))
             store.remember("fold", str(_REVISION))
-    elif rebuilds and rebuilds[0].is_abandoned:
+    # It is ours if we began to finish it, and the disk was full.
+    elif rebuilds and (rebuilds[0].is_abandoned or rebuilds[0].is_ours):
         with or_caveat(store, "A `rebuild` was cut off, and is not finished"):
             logger.warning("Finishing a `rebuild` that was cut off.")
             maintenance.fold_anew(store, rebuilds[0])
