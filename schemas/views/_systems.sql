@@ -54,7 +54,7 @@ FROM (
     SELECT
         row.1 AS system, row.2 AS first_us, row.5 AS stated_us, row.6 AS periods,
         greatest(row.3, newest_us[system]) > stated_us AS is_live,
-        least(greatest(row.3, newest_us[system], stated_us), at_us) AS as_of_us,
+        least(greatest(row.3, newest_us[system], least(stated_us, now_us)), at_us) AS as_of_us,
         least(if(is_live, at_us, stated_us), now_us) AS horizon_us
     FROM (
         SELECT maxMap(map(toString(system), toUnixTimestamp64Micro(time))) AS newest_us

@@ -84,6 +84,11 @@ def test_an_answer_about_records_that_have_ended_is_the_same_on_any_later_day(an
 @given(fleets(), fleets("lab"), jobs_at(-3 * DAY_S), jobs_at(3 * DAY_S), st.booleans())
 def test_another_system_and_unrelated_jobs_change_no_answer(answers, events, other, earlier, later, imported):
     events += [stated(-4 * DAY_S, 4 * DAY_S)] if imported else []
+    # An earlier job is not unrelated to a pool whose first worker is requested: it shows that the pool was not empty.
+    workers = sorted((each for each in events if each.kind == "worker"), key=lambda each: each.time)
+    first_at = {each.pool: each.time for each in reversed(workers)}
+    began_empty = {each.pool for each in workers if each.state == "requested" and each.time == first_at[each.pool]}
+    earlier = [each for each in earlier if each.pool not in began_empty]
     # `as_of` is the system's newest event, whichever job it is about.
     asking = {"now_s": 5 * DAY_S, "without": ["as_of"]}
     period = ("--since", at(0).isoformat(), "--until", at(7200).isoformat())

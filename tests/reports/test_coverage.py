@@ -65,6 +65,11 @@ def test_a_pool_is_covered_only_by_what_was_stated_of_it(embedded):
     assert pick(ask(embedded, "idle"), "pool", "idle_hours") == [("watched", 1), ("other", None)]
 
 
+def test_a_period_stated_past_now_is_known_only_up_to_now(embedded):
+    embedded.ingest([stated(0, (NOW - at(0)).total_seconds() + HOUR), *life("j", (0, "queued"), pool="p")])
+    assert pick(ask(embedded, "pending"), "as_of") == [(NOW,)]
+
+
 def test_the_load_that_compare_gives_is_of_covered_time(embedded):
     jobs = [
         each
