@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.servers import ClickHouse, Jaeger, Kafka
 from tests.servers.fixtures import clickhouse, jaeger, kafka  # noqa: F401
-from tests.servers.process import Server
 from tests.servers.stores import embedded, engine_stays_open, reused_embedded, reused_server, store  # noqa: F401
 
 ROOT = Path(__file__).parent.parent
@@ -25,10 +25,9 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(autouse=True)
 def only_marked_tests_start_servers(request, monkeypatch):
     """Otherwise `make quick` would spend minutes on fetching one."""
-    if not request.node.get_closest_marker("servers") and not request.node.get_closest_marker("schedulers"):
-        monkeypatch.setattr(
-            Server, "start", lambda _: pytest.fail("a test that starts a server needs @pytest.mark.servers")
-        )
+    if not request.node.get_closest_marker("servers"):
+        for server in (ClickHouse, Jaeger, Kafka):
+            monkeypatch.setattr(server, "start", lambda _: pytest.fail("mark this test with @pytest.mark.servers"))
 
 
 @pytest.fixture(autouse=True)

@@ -21,7 +21,7 @@ _BLOCK = re.compile(r"^```console\n\$ lifecycle (.*?)(?: \| head -n (\d+))?\n(?s
 
 def refreshed(page, home):
     """The page's text, with what each command prints at END, on a home that holds the day up to END."""
-    env = {f"LIFECYCLE_{name.upper()}": None for name in NAMES} | {"LIFECYCLE_HOME": str(home)}
+    env = {f"LIFECYCLE_{name.upper()}": None for name in NAMES} | {"LIFECYCLE_HOME": str(home), "COLUMNS": "100"}
 
     def run(block):
         done = CliRunner().invoke(main, shlex.split(block[1]), env=env, catch_exceptions=False)
