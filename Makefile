@@ -8,7 +8,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist lo
 
 help:
 	@echo "make demo             simulate a day of a fleet and show the answers"
-	@echo "make quick            lint, and the tests that need no server"
+	@echo "make quick            lint, and the fast tests, which need no server"
 	@echo "make test             lint and all tests, against real Kafka, ClickHouse and Jaeger"
 	@echo "make install          only set up .venv"
 	@echo "make test-schedulers  the watchers against real Slurm and Cylc (Debian, root)"

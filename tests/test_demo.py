@@ -21,6 +21,8 @@ from lifecycle._demo.shell import Shell
 from lifecycle.testing import capture
 from tests.incident_pages import END, PAGES, refreshed
 
+pytestmark = pytest.mark.slow
+
 SEEDS = (DEFAULT_SEED, 2, 3)
 MINUTE = 60
 

@@ -28,6 +28,7 @@ def run(command, folder):
     return done
 
 
+@pytest.mark.slow
 def test_the_readmes_code(tmp_path):
     (code,) = blocks("README.md", "python")
     assert run([sys.executable, "-c", code], tmp_path).stderr == ""
@@ -37,6 +38,7 @@ def test_the_readmes_code(tmp_path):
     assert "attempt 1: completed (success)" in output
 
 
+@pytest.mark.slow
 def test_the_instrumenting_and_tables_pages(tmp_path, embedded):
     assert run([sys.executable, "-c", "".join(blocks("docs/instrumenting.md", "python"))], tmp_path).stderr == ""
     commands = "".join(blocks("docs/instrumenting.md", "sh") + blocks("docs/tables.md", "sh"))
@@ -46,6 +48,7 @@ def test_the_instrumenting_and_tables_pages(tmp_path, embedded):
     assert not any(row["flags"] for row in rows)
 
 
+@pytest.mark.slow
 def test_the_operations_page(tmp_path):
     tracer = Tracer("ci")
     tracer.job("old").queued(at=at(0)).completed(at=at(9))

@@ -6,11 +6,15 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from lifecycle import Tracer
 from lifecycle._base.settings import load_settings
 from lifecycle._store import open_store
 from lifecycle._store.embedded import _UNTIDY_PARTS, _most_parts
 from tests.support import event, eventually
+
+pytestmark = pytest.mark.slow
 
 LIFECYCLE = [sys.executable, "-m", "lifecycle"]
 THREE_LINES = """

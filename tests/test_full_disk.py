@@ -37,6 +37,7 @@ def stored(*events):
         return tables(store)
 
 
+@pytest.mark.slow
 def test_forget_on_a_full_disk_fails_clearly_and_removes_nothing(ballast, quick_cli):
     before = stored(*EVENTS)
     fill(ballast)

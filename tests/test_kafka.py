@@ -284,6 +284,7 @@ def test_two_clusters_with_one_home_and_topic_each_ship_their_own(use_kafka, dea
     assert ids(embedded) == ["ours", "theirs"]
 
 
+@pytest.mark.slow
 def test_refused_connections_leave_no_descriptor_to_the_garbage_collector(dead_port, monkeypatch):
     monkeypatch.setenv("LIFECYCLE_KAFKA", f"127.0.0.1:{dead_port.getsockname()[1]}")
     monkeypatch.setenv("LIFECYCLE_KAFKA_OPTIONS", '{"bootstrap_timeout_ms": 300}')
@@ -314,6 +315,7 @@ def test_the_exit_does_not_wait_for_a_shipper_that_has_failed(dead_port, monkeyp
     assert "no new thread; trying again, and events wait in the local log" in done.stderr
 
 
+@pytest.mark.slow
 def test_sigterm_stops_a_shipper_that_a_frozen_broker_holds(dead_port, home):
     dead_port.listen()
     dead_port.settimeout(120)

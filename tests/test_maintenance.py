@@ -2,6 +2,8 @@ import gzip
 import json
 import random
 
+import pytest
+
 from lifecycle._base.settings import load_settings
 from lifecycle._store import maintenance, open_store
 from lifecycle._wire.rejects import Reject
@@ -15,6 +17,7 @@ def other_store(folder):
     return open_store(load_settings(home=folder, clickhouse=""))
 
 
+@pytest.mark.slow
 def test_a_dump_restores_the_whole_store(store, quick_cli, tmp_path, monkeypatch):
     for name in ("next_ids", "next_pool_notes"):
         monkeypatch.setitem(maintenance.SQL, name, maintenance.SQL[name].replace("50000", "40").replace("20000", "2"))
@@ -45,6 +48,7 @@ def test_trimming_keeps_whole_entities_and_the_pools_standing_figures(store, qui
     assert dumped("--until", at(100).isoformat()) == sorted(each.canonical().decode() for each in [cap, *old])
 
 
+@pytest.mark.slow
 def test_rebuild_mends_the_tables_and_tries_rejects_again(store, quick_cli):
     store.ingest(random_histories(random.Random(6), 30))
     late = event(0, "once-refused", "queued")

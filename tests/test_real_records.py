@@ -5,6 +5,8 @@ from fnmatch import fnmatch
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 # The first pattern that fits: the format, or the reason for refusal. A file that fits none is no scheduler's record.
 IMPORTED = {
     "github/*": "github",

@@ -21,6 +21,8 @@ from tests.compatibility.test_promises import released  # noqa: F401
 from tests.histories import random_histories
 from tests.support import event, tables
 
+pytestmark = pytest.mark.slow
+
 EVENTS = random_histories(random.Random(3), 12)
 
 
@@ -93,7 +95,6 @@ def test_forget_can_be_run_again_after_it_was_cut_off(embedded, monkeypatch, qui
     assert not (home / "watch/lab").exists()
 
 
-@pytest.mark.slow
 def test_an_import_that_is_cut_off_leaves_attempts_that_agree_with_the_events(
     store, monkeypatch, quick_cli, tmp_path, caplog
 ):
@@ -135,7 +136,6 @@ def test_an_entry_from_another_machine_is_abandoned_after_a_long_silence(embedde
     assert entries(next_command()) == []
 
 
-@pytest.mark.slow
 def test_a_rebuild_that_is_cut_off_is_finished(embedded, monkeypatch):
     late, own = event(0, "once-refused", "queued"), [each for each in EVENTS if each.system == "ci"]
     embedded.ingest([*own, late])

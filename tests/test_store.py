@@ -58,6 +58,7 @@ def test_the_events_view_has_every_field(store):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_any_order_repeats_and_batches_give_the_same_tables(store, seed):
     rng = random.Random(seed)
     events = random_histories(rng, 120)
@@ -81,6 +82,7 @@ def test_any_order_repeats_and_batches_give_the_same_tables(store, seed):
     assert tables(store) == expected
 
 
+@pytest.mark.slow
 def test_a_large_batch_is_stored_in_slices_and_fails_if_any_does(store, monkeypatch):
     events = random_histories(random.Random(7), 60)
     store.ingest(events)

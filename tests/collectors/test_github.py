@@ -189,6 +189,7 @@ def test_a_list_of_runs_is_refused_without_naming_the_format(quick_cli):
     assert "gh api --paginate" in said
 
 
+@pytest.mark.slow
 def test_posted_check_results_are_no_jobs_that_ran(shared_data, quick_cli, embedded):
     quick_cli("import", *sorted((shared_data / "github").glob("tt-*.json")))
     (row,) = json.loads(quick_cli("report", "throughput", "--every", "30d", "--format", "json").stdout)
@@ -202,6 +203,7 @@ def test_a_job_that_awaits_approval_is_not_pending(quick_cli, embedded):
     assert (row["pending"], row["blocked"], row["as_of"][:19]) == (0, 1, "2026-03-02T10:00:00")
 
 
+@pytest.mark.slow
 def test_a_runs_jobs_claim_no_idle_runner_unless_they_are_said_to_be_all(quick_cli, embedded):
     def idle(*flags):
         quick_cli("import", PAGE, "--slots", "linux,self-hosted=4", *flags)

@@ -53,6 +53,7 @@ def test_several_formats_at_once_and_again_from_elsewhere(store, quick_cli, tmp_
     assert contents(store) == before
 
 
+@pytest.mark.slow
 def test_standard_input_and_the_local_zone(embedded, cli):
     done = cli("import", "--system", "lab", input=gzip.compress(WIDE.read_bytes()), env={"TZ": "Asia/Tokyo"})
     assert "Read standard input as csv" in done.stderr
@@ -68,6 +69,7 @@ def test_a_dry_run_leaves_no_trace(quick_cli, home):
 
 
 @pytest.mark.parametrize("route", ["store", pytest.param("kafka", marks=pytest.mark.servers)])
+@pytest.mark.slow
 def test_a_second_cluster_needs_a_name(route, quick_cli, request):
     if route == "kafka":
         request.getfixturevalue("use_kafka")
@@ -223,6 +225,7 @@ def test_a_sink_that_fails_is_not_blamed_on_the_file(monkeypatch):
         run(_swf.COLLECTOR, Source(SWF), dry_run=False)
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
     def peak_bytes(jobs):
         event = {"time": "2026-03-02T10:00:00Z", "system": "ci", "state": "queued"}

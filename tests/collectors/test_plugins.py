@@ -41,6 +41,7 @@ def stages(store):
     ]
 
 
+@pytest.mark.slow
 def test_the_example_imports_beside_a_broken_plug_in(farm, cli, embedded):
     done = cli("import", farm, "--pool", "night", "--tz", "UTC")
     assert "the collector broken cannot be loaded: ModuleNotFoundError" in done.stderr
@@ -55,6 +56,7 @@ def test_the_example_runs_with_no_store(farm):
     assert [item.state for item in names["items"]] == ["queued", "running", "completed"]
 
 
+@pytest.mark.slow
 def test_the_example_watches_until_sigterm_and_resumes(farm, cli, embedded, home):
     whole = farm.read_text()
     farm.write_text(whole[: whole.rindex("2026")])

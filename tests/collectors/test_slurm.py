@@ -338,6 +338,7 @@ def test_partitions_that_share_nodes_state_their_size():
     assert {(node.pool, node.slots) for node in attempts(events, "worker").values()} == {("tern", 8)}
 
 
+@pytest.mark.slow
 def test_the_command_keeps_numbers_and_clusters_apart_through_the_store(embedded, quick_cli, tmp_path):
     quick_cli("import", JOBS, "--tz", "UTC")
     (tmp_path / "later").write_text("\n".join([HEADER, ROWS[9].replace("BeginTime", "None")]))
@@ -349,6 +350,7 @@ def test_the_command_keeps_numbers_and_clusters_apart_through_the_store(embedded
     assert rows == [{"attempt": 1, "seconds": 182}, {"attempt": 2, "seconds": 1497}]
 
 
+@pytest.mark.slow
 def test_a_later_snapshot_of_the_nodes_leaves_history_as_it_was(embedded, quick_cli, tmp_path):
     def slots(at):
         rows = json.loads(quick_cli("report", "capacity", "--at", at, "--format", "json").stdout)

@@ -7,6 +7,8 @@ import pytest
 from .helpers import FIXTURES
 from .test_slurm_coverage import HOUR, steady
 
+pytestmark = pytest.mark.slow
+
 
 class Answers:
     def __init__(self, cli):

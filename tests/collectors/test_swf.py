@@ -151,6 +151,7 @@ def test_a_log_with_no_start_and_two_logs_in_one_are_refused():
 
 
 @pytest.mark.parametrize("route", ["embedded", pytest.param("kafka", marks=pytest.mark.servers)])
+@pytest.mark.slow
 def test_real_logs_give_the_reference_figures(route, shared_data, cli, quick_cli, request):
     if route == "kafka":
         request.getfixturevalue("use_kafka")

@@ -335,6 +335,7 @@ def test_a_real_group_gives_the_reference_figures(shared_data, quick_cli, embedd
 
 
 @pytest.mark.parametrize("others", [[], ["group-RS0U-partial.json", "group-FG3g.json"]], ids=["alone", "among others"])
+@pytest.mark.slow
 def test_a_real_group_is_as_long_as_what_happened_in_it(shared_data, quick_cli, embedded, home, others):
     for name in ("group-bNq-partial.json", *others):
         quick_cli("import", shared_data / "taskcluster" / name)

@@ -52,6 +52,7 @@ def test_every_report_takes_hostile_filters_and_shows_sql_that_gives_the_same_ro
         assert store.read_only().query(shown) == request.query(query_text(request.file)), name
 
 
+@pytest.mark.slow
 def test_every_report_says_so_when_there_is_no_data(embedded):
     for name, options in VARIANTS:
         table = run_report(embedded, name, **options)

@@ -7,6 +7,7 @@ from tests.reports.waits import alarms, queue_waits
 from tests.support import at
 
 
+@pytest.mark.slow
 def test_a_planted_change_is_found_in_its_stage_alone(store):
     before, after = (queue_waits(seed, hours=9, load=0.7, workers=4) for seed in (1, 2))
     waits = [np.round(before.lengths_s + 900), np.round(after.lengths_s)]
@@ -34,5 +35,6 @@ def test_a_planted_change_is_found_in_its_stage_alone(store):
         ask(store, "compare", split="upgrade")
 
 
+@pytest.mark.slow
 def test_backlogs_by_chance_are_rarely_taken_for_a_change():
     assert alarms(40, {"hours": 6}, {"hours": 6}) <= 0.05

@@ -33,6 +33,7 @@ def caveats(table):
     return " ".join(text for text in table.notes if isinstance(text, Caveat))
 
 
+@pytest.mark.slow
 def test_time_between_two_exports_is_not_idle_and_has_no_rate(store):
     store.ingest(
         [
@@ -99,6 +100,7 @@ def test_a_size_holds_back_to_the_period_before_it_and_the_later_of_two_stands(e
     assert pick(ask(embedded, "idle"), "idle_hours") == [(40,)]
 
 
+@pytest.mark.slow
 def test_nothing_is_measured_past_the_end_of_the_records_or_a_deadline(store):
     store.ingest(
         [
@@ -163,6 +165,7 @@ def test_every_report_at_an_instant_is_what_it_was_then(embedded):
         assert ask(embedded, name, at=at(3000), **options[name]) == then[name], name
 
 
+@pytest.mark.slow
 def test_a_guessed_end_stands_until_the_event_that_corrects_it(store):
     guess = event(100, "a", "completed", approximate=True)
     store.ingest([event(0, "a", "running"), guess, event(500, "a", "completed"), event(900, "b", "queued")])
@@ -294,6 +297,7 @@ def test_started_leaves_out_jobs_cancelled_in_the_queue_and_an_approximate_end_i
     assert pick(ask(embedded, "slowest", started=True), "id") == [("ran",)]
 
 
+@pytest.mark.slow
 def test_reports_count_the_events_that_came_after_an_end(store):
     runs = [(0, "queued"), (1, "running"), (2, "completed"), (100, "queued"), (101, "running"), (102, "completed")]
     store.ingest([*life("twice", *runs, pool="p"), *ran("once", 0, 1, 2, pool="q")])
@@ -313,6 +317,7 @@ def test_an_empty_attr_selects_what_lacks_the_key(embedded):
     assert Selection(again=True, attrs=filters.attrs, ids=["east"]).count(embedded) == 0
 
 
+@pytest.mark.slow
 def test_a_users_own_query_has_seconds_in_period_and_an_instant(store, quick_cli, tmp_path):
     store.ingest(
         [

@@ -58,6 +58,7 @@ def test_a_pool_with_only_notes_has_a_row_and_one_with_only_jobs_has_unknowns(em
     assert pick(ask(embedded, "idle"), "pool", "never_used") == [("noted", None)]
 
 
+@pytest.mark.slow
 def test_filters_choose_pools_and_never_make_busy_slots_look_idle(embedded):
     embedded.ingest(
         [

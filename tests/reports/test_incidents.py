@@ -40,6 +40,7 @@ def test_latency_splits_a_job_into_the_wait_each_step_and_the_run_beside_the_loo
     ]
 
 
+@pytest.mark.slow
 def test_cancelled_and_expired_jobs_are_not_pending_and_idle_workers_have_a_cost(store):
     events = [note(30, "gpu", "reported_pending", value=2400), note(9000, "gpu", "reported_pending", value=3)]
     for number in range(2400):
@@ -66,6 +67,7 @@ def test_cancelled_and_expired_jobs_are_not_pending_and_idle_workers_have_a_cost
     assert pick(idle, "idle_hours", "while_queued", "never_used", "cost") == [(200, 75, 50, 100)]
 
 
+@pytest.mark.slow
 def test_a_capped_pool_with_stuck_workers_leaked_resources_and_a_slow_scanner(store):
     rng = random.Random(3)
     events, boots, stops = [note(0, "win", "max_slots", value=600)], {"east": [], "west": []}, {"east": [], "west": []}

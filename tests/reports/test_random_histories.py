@@ -11,6 +11,8 @@ from lifecycle.fold import fold
 from tests.reports.helpers import NOW, ask, life, note, pick, worker
 from tests.support import at, event
 
+pytestmark = pytest.mark.slow
+
 SYSTEMS, POOLS = ("ci", "lab"), ("a", "b", "c")
 PATHS = [
     ["blocked", "queued", "assigned", "assigned", "provisioned", "running", "finishing", "completed"],

@@ -7,6 +7,8 @@ import pytest
 from lifecycle._ask.reports import run_report
 from tests.reports.helpers import pick
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_kth_log_gives_its_own_latency_and_daily_capacity(embedded, quick_cli, shared_data, tmp_path):
     [path] = shared_data.glob("swf/KTH-SP2-*")

@@ -10,7 +10,7 @@ from tests.spans.collector import OK, Answer, partly
 from tests.spans.conftest import daemon, export, job
 from tests.support import event, eventually
 
-pytestmark = pytest.mark.usefixtures("hurry")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("hurry")]
 
 JSON = (("Content-Type", "application/json"),)
 IDS = {f"j{number}" for number in range(20)}

@@ -88,6 +88,7 @@ def test_headers_are_sent_and_never_shown(embedded, either_collector, otlp, hurr
 
 
 @pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
+@pytest.mark.slow
 def test_mutual_tls(embedded, otlp, tmp_path, hurry, protocol):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     with skip_without_tools():

@@ -1,8 +1,11 @@
+import pytest
+
 from tests.spans.collector import Answer
 from tests.spans.conftest import job
 from tests.support import event
 
 
+@pytest.mark.slow
 def test_it_sends_the_unsent_of_any_period_at_once(embedded, collector, cli):
     embedded.ingest(job("old", -400 * 86400) + job("no start")[1:] + job("open")[:2])
     assert "Sent 2 attempts to http://127.0.0.1:" in cli("export").stderr
@@ -10,6 +13,7 @@ def test_it_sends_the_unsent_of_any_period_at_once(embedded, collector, cli):
     assert collector.ids == {"old", "no start"}
 
 
+@pytest.mark.slow
 def test_a_selection_is_sent_again(embedded, collector, quick_cli):
     embedded.ingest(job("a", 0, pool="linux", name="x", attrs={"k": "v"}) + job("b", 100, system="hpc", group_id="g"))
     embedded.ingest(event(200, "c", state, kind="worker") for state in ("running", "stopped"))

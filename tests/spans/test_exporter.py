@@ -16,6 +16,8 @@ from tests.servers import ClickHouse
 from tests.spans.conftest import NOW_S, daemon, export, job
 from tests.support import event, eventually
 
+pytestmark = pytest.mark.slow
+
 DAY_S = 86400
 STATES = ["blocked", "queued", "assigned", "provisioned", "running", "suspended", "killing", "completed", "killed"]
 

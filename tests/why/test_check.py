@@ -33,6 +33,7 @@ def tripped(store, at_s=NOW_S, **limits):
     return [finding.check for finding in run_checks(store, Thresholds(**limits), at=at(at_s))]
 
 
+@pytest.mark.slow
 def test_each_trips_by_default_and_not_at_its_threshold(store):
     store.ingest(
         [*(one for events in TROUBLE.values() for one in events), event(NOW_S - 3601, "j", "completed", system="old")]
@@ -46,6 +47,7 @@ def test_each_trips_by_default_and_not_at_its_threshold(store):
     assert tripped(store, starved_for_s=1800, **loose) == ["starved"]
 
 
+@pytest.mark.slow
 def test_the_command_says_what_tripped_and_what_tells_more(embedded, quick_cli):
     hostile = {"system": HOSTILE}
     embedded.ingest(one.model_copy(update=hostile) for events in TROUBLE.values() for one in events)
@@ -70,6 +72,7 @@ def test_the_command_says_what_tripped_and_what_tells_more(embedded, quick_cli):
     assert "turned off" in quick_cli("check", "--only", "idle", "--skip", "idle", status=2).stderr
 
 
+@pytest.mark.slow
 def test_ordinary_waiting_trips_nothing(store):
     store.ingest([
         ALIVE,
@@ -84,6 +87,7 @@ def test_ordinary_waiting_trips_nothing(store):
     assert tripped(store, idle_share=0.01) == ["idle"]
 
 
+@pytest.mark.slow
 def test_an_event_from_the_future_hides_no_silence(store):
     store.ingest(event(second, "j", note="tick") for second in (0, 1000, 3000, 9_000_000))
     assert tripped(store, 1500, silent_for_s=600) == []

@@ -1,6 +1,8 @@
 import json
 import random
 
+import pytest
+
 from lifecycle._ask.lost import close_lost, find_lost
 from lifecycle._base.settings import load_settings
 from lifecycle.fold import fold
@@ -19,6 +21,7 @@ def ends(store):
     return {row["id"]: (row["end_time"], row["outcome"], bool(row["lost"])) for row in rows}
 
 
+@pytest.mark.slow
 def test_it_lists_first_and_closes_only_with_yes(store, quick_cli):
     store.ingest([*job(HOSTILE, 0, 5), *job("done", 0, 5, 9), *job("other", 0, system="other")])
     before = tables(store)

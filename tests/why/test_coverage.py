@@ -18,6 +18,8 @@ from tests.conftest import ROOT
 from tests.support import at, event
 from tests.why.test_why import cap, job, worker
 
+pytestmark = pytest.mark.slow
+
 CASES = ROOT / "tests/fixtures/cases"
 DAY_S = 86400
 YEAR_2099_S = 73 * 365 * DAY_S

@@ -10,6 +10,8 @@ from lifecycle._ask.why.spans import load_spans
 from tests.support import at
 from tests.why.pools import END_S, random_pool
 
+pytestmark = pytest.mark.slow
+
 NOW = at(END_S)
 
 

@@ -77,6 +77,7 @@ def test_the_formats_agree_with_the_tables(store, quick_cli):
     assert "runs_as.id=5" in quick_cli("show", "model", "--events").stdout
 
 
+@pytest.mark.slow
 def test_every_kind_shows(embedded, quick_cli):
     embedded.ingest([
         *worker("vm", requested=0, stopped=60, running=190), event(0, "nic", "running", kind="resource", parent="vm"),

@@ -38,6 +38,7 @@ PLANTED = {
 }
 
 
+@pytest.mark.slow
 def test_it_names_each_planted_cause(store):
     assert set(PLANTED) == set(CAUSES)
     store.ingest(one.model_copy(update={"system": cause}) for cause, events in PLANTED.items() for one in events)
@@ -48,6 +49,7 @@ def test_it_names_each_planted_cause(store):
         assert CAUSES[cause] in sentence(wait)
 
 
+@pytest.mark.slow
 def test_the_whole_answer(store, quick_cli):
     store.ingest([
         event(0, "waiter", "blocked", needs=["early", "late", "absent"], reason="Dependency"),
@@ -104,6 +106,7 @@ def test_a_distant_second_cause_is_not_in_the_sentence(embedded):
     )
 
 
+@pytest.mark.slow
 def test_a_small_job_behind_a_large_one_is_too_few_and_one_ahead_of_it_is_idle(store):
     store.ingest([
         *cap(0, 10), *job("running", 0, 0, 500, slots=1),
@@ -113,6 +116,7 @@ def test_a_small_job_behind_a_large_one_is_too_few_and_one_ahead_of_it_is_idle(s
     assert explain_job(store, "behind").causes == {"too_few": 90, "busy": 10}
 
 
+@pytest.mark.slow
 def test_open_attempts_count_up_to_now_and_say_how_old_the_news_is(store):
     store.ingest([*job("j", 0, 10, 20), *job("j", 100, attempt=2, deadline=at(6000)), *worker("w", requested=0)])
     wait = explain_job(store, "j", now=at(5000))
@@ -123,6 +127,7 @@ def test_open_attempts_count_up_to_now_and_say_how_old_the_news_is(store):
     assert explain_job(store, "j", now=at(50)).queued == 0
 
 
+@pytest.mark.slow
 def test_jobs_without_a_wait_a_pool_or_slots(store):
     store.ingest([
         *job("instant", 5, 5, 9), *job("unseen", None, 5, 9), *job("weightless", 10, 20, slots=0),
@@ -153,6 +158,7 @@ def test_a_job_on_a_stopped_worker_of_another_pool_holds_nothing(store):
     assert (wait.causes, wait.shares_hosts) == ({"unknown": 600}, ["q"])
 
 
+@pytest.mark.slow
 def test_circular_dependencies_are_named(store):
     needs = {"a": ["b", "done"], "b": ["c"], "c": ["a"], "self": ["self"], "outside": ["a"]}
     store.ingest([*(event(0, id, "blocked", needs=ids) for id, ids in needs.items()), *job("done", 0, 0, 5)])
@@ -167,6 +173,7 @@ def test_circular_dependencies_are_named(store):
         assert explain_job(store, ring[0]).circular_needs == [*ring, ring[0]]
 
 
+@pytest.mark.slow
 def test_hostile_text_stays_text(store, quick_cli):
     store.ingest([
         *job(HOSTILE, 0, 60, pool=HOSTILE, system=HOSTILE, needs=[HOSTILE + "2"], reason=HOSTILE),
@@ -202,6 +209,7 @@ def test_what_cannot_be_answered_says_why(store, quick_cli):
         assert message in quick_cli("why", *arguments, status=status).stderr
 
 
+@pytest.mark.slow
 def test_the_kth_log(store, quick_cli, shared_data):
     [log] = (shared_data / "swf").glob("KTH*")
     quick_cli("import", "swf", log)
