@@ -199,6 +199,20 @@ def test_a_later_sample_does_not_lengthen_a_group_with_a_running_job(embedded):
     assert ask(embedded, "critical-path", Filters(group_id="g")) == alone
 
 
+def test_in_a_silent_system_an_open_group_is_as_long_as_what_was_seen_in_it(embedded):
+    start = -100 * HOUR
+    embedded.ingest(
+        [
+            *life("open", (start, "queued"), (start + 10, "running"), group_id="g"),
+            *ran("done", start, start, start + 60, group_id="g"),
+            *ran("other", start, start, start + 9 * HOUR, group_id="h"),
+        ]
+    )
+    path = ask(embedded, "critical-path", Filters(group_id="g"))
+    assert pick(path, "seconds") == [(60,)]
+    assert "since the system has gone silent" in path.notes[-1]
+
+
 def test_a_circle_of_sixty_jobs_is_found(embedded):
     embedded.ingest(
         each for n in range(60) for each in ran(f"j{n}", n, n, n + 1, group_id="g", needs=[f"j{(n - 1) % 60}"])

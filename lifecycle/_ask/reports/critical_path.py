@@ -105,9 +105,11 @@ def _seen_end_us(row: dict[str, Any], limit_us: int, records_ended: bool) -> int
 
 
 def _limit(request: Request, attempts: list[dict[str, Any]]) -> datetime:
-    """What open jobs are measured to. A later sample of other groups says nothing of this one."""
+    """What open jobs are measured to. Neither a later sample nor a silent system's last event is about this group."""
     records = request.records[attempts[0]["system"]]
     newest = from_microseconds(max(row["end_us"] or row["stage_starts_us"][-1] for row in attempts))
+    if records.period_end < records.horizon:
+        return newest
     if any(records.covers_horizon(row["pool"]) for row in attempts if row["end_us"] is None):
         return records.period_end
     [row] = request.query(SQL["sample_end"], system=records.system, time=newest).rows
@@ -188,7 +190,12 @@ def _warnings(
     if unfinished := sum(any(row["is_open"] for row in job) for job in jobs.values()):
         records = request.records[jobs[chain[0]][0]["system"]]
         limit = from_microseconds(jobs[chain[0]][0]["limit_us"])
-        when = f"when the records end, at {clock(limit)}" if records.ended or limit < records.period_end else "so far"
+        if records.period_end < records.horizon:
+            when = f"up to its last event, at {clock(limit)}, since the system has gone silent"
+        elif records.ended or limit < records.period_end:
+            when = f"when the records end, at {clock(limit)}"
+        else:
+            when = "so far"
         notes.append(f"The group is not over: {count(unfinished, 'job')} still open, with the times {when}.")
     return notes
 
