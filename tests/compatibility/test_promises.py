@@ -10,6 +10,7 @@ from tests.compatibility.surface import PROMISED, surface
 from tests.support import tables
 
 
+@pytest.mark.slow
 def test_every_promised_name_is_there_and_every_public_name_is_promised(tmp_path):
     promised, found = set(PROMISED.read_text().splitlines()), surface(tmp_path)
     assert sorted(promised - found) == [], "programs may rely on these"

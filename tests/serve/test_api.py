@@ -101,6 +101,7 @@ def test_a_job_comes_with_why_it_waited(past, quick_cli):
 
 
 @pytest.mark.parametrize("id", ["flow//1/task", "a?b#c", "a/../b", "100%2F", "x/", "日本 語+", f"api {ODD}"])
+@pytest.mark.slow
 def test_any_id_can_be_asked_for(server, id):
     server.send(ago(5, "ids", id, "queued"))
     assert server.get(f"/v1/jobs/{quote(id, safe='')}?system=ids").json()["id"] == id

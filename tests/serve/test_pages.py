@@ -123,6 +123,7 @@ def test_each_dead_end_says_what_there_is(filled, path, status, text):
 
 
 @pytest.mark.parametrize("name", REPORTS)
+@pytest.mark.slow
 def test_every_report_has_a_page_and_a_download_of_the_same_rows(filled, name):
     answer = filled.get(f"/reports/{name}?system=paged&pool=&since=" + "&split=change" * (name == "compare"))
     rows = int(re.search(r"(\d+) rows? Permanent link", text_of(answer))[1])
