@@ -20,6 +20,7 @@ from click.testing import CliRunner
 
 from lifecycle._base.settings import load_settings
 from lifecycle._cli import main
+from lifecycle._log import LogReader
 from lifecycle._store import maintenance, open_store
 from lifecycle._wire.rejects import Reject
 from tests.histories import random_histories
@@ -132,6 +133,8 @@ class Bench(contextlib.ExitStack):
     def _prepare(self, job, chance, *disk):
         clean = _clean_run(job, self._folder.parent)
         shutil.rmtree(self._home, ignore_errors=True)
+        # This process plays the next command, which would not remember having read the last home at this path.
+        LogReader._readers.clear()
         if self._url:
             with open_store(self._settings) as store:
                 for table in ("_events", "_attempts", "_rejects", "_activity"):
