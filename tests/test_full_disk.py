@@ -3,13 +3,14 @@
 import json
 import os
 import shutil
+import uuid
 
 import pytest
 
 from lifecycle import Tracer
 from lifecycle._base.errors import Unavailable
 from lifecycle._base.settings import load_settings
-from lifecycle._store import journal, maintenance, open_store
+from lifecycle._store import deleting, journal, maintenance, open_store
 from lifecycle._store.disk import DiskFull
 from lifecycle._store.embedded import ENGINE
 from tests.chaos.disk import fill, small_disk
@@ -56,6 +57,25 @@ def test_a_disk_that_fills_during_forget(ballast, quick_cli, caplog):
             maintenance.forget(store, "lab", lambda: fill(ballast))
     quick_cli("report", "latency")
     assert "The system 'lab' is only partly removed" in caplog.text
+    ballast.unlink()
+    assert stored() == expected
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(60, method="thread")
+def test_a_deletion_does_not_wait_for_room_that_went_just_after_the_check(ballast, monkeypatch):
+    def check_and_fill(*arguments):
+        check(*arguments)
+        fill(ballast, left_bytes=16 * 1024)
+
+    check = deleting.require_room_to_delete
+    expected = stored(*(each for each in EVENTS if each.system == "ci"))
+    with open_store(load_settings()) as store, monkeypatch.context() as disk:
+        # Random ids make a part that is larger than the room that is left.
+        store.ingest(event(0, uuid.uuid4().hex, "queued", system="lab") for _ in range(2000))
+        disk.setattr(deleting, "require_room_to_delete", check_and_fill)
+        with pytest.raises(Unavailable, match=f"{FULL}. The system is partly removed"):
+            maintenance.forget(store, "lab")
     ballast.unlink()
     assert stored() == expected
 

@@ -24,7 +24,7 @@ def delete(database: Database, change: str, table: str, params: Mapping[str, Any
         return
     # The embedded engine would wait for room for ever, and keep every other command out meanwhile.
     require_room_to_delete(database, table)
-    database.raw(CHANGES[change], params)
+    database.raw(f"{CHANGES[change]} SETTINGS mutations_sync = 0", params)
     while (pending := database.query(SQL["pending_deletions"], params).rows[0])["count"]:
         require_room_to_delete(database, table)
         if pending["failure"]:
