@@ -7,6 +7,7 @@ import pytest
 import time_machine
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
+from hypothesis.internal.conjecture import providers
 
 from lifecycle._ask.reports import REPORTS
 from lifecycle._store import open_store
@@ -29,6 +30,12 @@ examples = settings(
     suppress_health_check=list(HealthCheck),
 )
 pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True)
+def seed_settles_the_examples(monkeypatch):
+    """Hypothesis also draws numbers from the source of whatever has been imported, and has no setting against it."""
+    monkeypatch.setattr(providers, "_get_local_constants", lambda: providers._local_constants)
 
 
 @pytest.fixture
@@ -89,6 +96,11 @@ def test_another_system_and_unrelated_jobs_change_no_answer(answers, events, oth
     first_at = {each.pool: each.time for each in reversed(workers)}
     began_empty = {each.pool for each in workers if each.state == "requested" and each.time == first_at[each.pool]}
     earlier = [each for each in earlier if each.pool not in began_empty]
+    # Nor is a later job to one that still waits in its pool: it overtakes that one, and joins its backlog.
+    jobs = [each for each in events if each.kind == "job"]
+    left_the_queue = {(each.id, each.attempt) for each in jobs if each.state != "queued"}
+    backed_up = {each.pool for each in jobs if (each.id, each.attempt) not in left_the_queue}
+    later = [each for each in later if each.pool not in backed_up]
     # `as_of` is the system's newest event, whichever job it is about.
     asking = {"now_s": 5 * DAY_S, "without": ["as_of"]}
     period = ("--since", at(0).isoformat(), "--until", at(7200).isoformat())
