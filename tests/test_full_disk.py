@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import uuid
 
 import pytest
 
@@ -63,17 +62,18 @@ def test_a_disk_that_fills_during_forget(ballast, quick_cli, caplog):
 
 @pytest.mark.slow
 @pytest.mark.timeout(60, method="thread")
-def test_a_deletion_does_not_wait_for_room_that_went_just_after_the_check(ballast, monkeypatch):
-    def check_and_fill(*arguments):
-        check(*arguments)
-        fill(ballast, left_bytes=16 * 1024)
+def test_a_deletion_that_is_under_way_does_not_wait_for_room(ballast, monkeypatch):
+    def fill_once_under_way(store, table):
+        if store.value("SELECT count() FROM system.mutations WHERE NOT is_done"):
+            fill(ballast)
+        check(store, table)
 
     check = deleting.require_room_to_delete
     expected = stored(*(each for each in EVENTS if each.system == "ci"))
     with open_store(load_settings()) as store, monkeypatch.context() as disk:
-        # Random ids make a part that is larger than the room that is left.
-        store.ingest(event(0, uuid.uuid4().hex, "queued", system="lab") for _ in range(2000))
-        disk.setattr(deleting, "require_room_to_delete", check_and_fill)
+        store.ingest(EVENTS)
+        store.raw("SYSTEM STOP MERGES _events")  # Holds the deletion back, as a lack of room does.
+        disk.setattr(deleting, "require_room_to_delete", fill_once_under_way)
         with pytest.raises(Unavailable, match=f"{FULL}. The system is partly removed"):
             maintenance.forget(store, "lab")
     ballast.unlink()
