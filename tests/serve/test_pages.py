@@ -130,3 +130,17 @@ def test_every_report_has_a_page_and_a_download_of_the_same_rows(filled, name):
     download = filled.get(html.unescape(re.search(r'href="([^"]*)" download', answer.text)[1]))
     assert download.headers["content-disposition"] == f'attachment; filename="{name}.csv"'
     assert len(download.text.splitlines()) == rows + 1
+
+
+def test_jobs_of_one_name_are_told_apart_in_a_groups_chart(server):
+    jobs = enumerate([("test-1", "test"), ("x7", "test"), ("y8", "lint")])
+    fields = {"system": "namesakes", "group_id": "g", "state": "queued"}
+    server.send(
+        *(Event(time=datetime(2026, 3, 2, hour, tzinfo=UTC), id=id, name=name, **fields) for hour, (id, name) in jobs)
+    )
+    (gantt,) = figures(server.get("/group?system=namesakes&group_id=g"))
+    assert [re.sub("</?b>|◆ ", "", text) for text in gantt["layout"]["yaxis"]["ticktext"]] == [
+        "test-1",
+        "test x7",
+        "lint",
+    ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
@@ -43,9 +44,17 @@ class Members:
         return Table([*_SHOWN, "seconds", "measured"], rows, {"seconds": "seconds"})
 
     def lanes(self, marked: Collection[str] = ()) -> list[Lane]:
+        """Each has its job's name, and its id too where the name does not tell it from another."""
+        bearers = Counter(name for name, _ in {(one.name, one.id) for one, _ in self.attempts})
+
+        def title(name: str, id_: str) -> str:
+            if name and bearers[name] == 1:
+                return name
+            return id_ if name in id_ else f"{name} {id_}"
+
         return [
             Lane(
-                (one.name or one.id) + (f" #{one.attempt}" if one.attempt > 1 else ""),
+                title(one.name, one.id) + (f" #{one.attempt}" if one.attempt > 1 else ""),
                 one.stages,
                 limit,
                 entity_link(one.system, one.kind, one.id, one.attempt, self.at),
