@@ -194,6 +194,8 @@ def _update(track: Track, listed: Run | None, record: Run | None) -> str:
         run.state = old.state
     run.gone = max(run.gone or 0, old.gone or 0) or None
     run.about["needs"] = old.about.get("needs")
+    if run.about["name"] == "allocation":  # what accounting says until it has been told the job's name
+        run.about["name"] = old.about["name"]
     if old.start and old.about["slots"]:  # a job that shrinks keeps its size, or its past would seem idle
         run.about["slots"] = max(old.about["slots"], run.about["slots"] or 0)
     track.run = run

@@ -95,6 +95,12 @@ def test_a_job_cancelled_while_its_nodes_boot_never_ran(slurm):
     assert stages(slurm.events)["7", 1] == [("queued", 10), ("provisioning", 20)]
 
 
+def test_accountings_stand_in_for_a_name_does_not_replace_the_queues(slurm):
+    slurm.poll(15, job("RUNNING", **STARTED, jobname="model"))
+    slurm.poll(45, (), job("CANCELLED", **STARTED, end=30, jobname="allocation"))
+    assert (attempts(slurm.events)["7", 1].state, attempts(slurm.events)["7", 1].name) == ("killed", "model")
+
+
 def test_accounting_may_be_down(slurm):
     slurm.poll(15, job("RUNNING", **STARTED))
     slurm.poll(25, job("COMPLETING", **STARTED, end=20), None)
