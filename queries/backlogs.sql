@@ -43,7 +43,7 @@ WITH
         FROM waits
         -- The sums by stage rule most jobs out cheaply. Any version of a row may name a candidate.
         WHERE late_us < left_us AND id IN (
-            SELECT id FROM _attempts
+            SELECT id FROM _attempts_by_day
             WHERE kind = 'job' AND (open_since_us != 0 OR notEmpty(earlier.since) OR (
                 has(sum_stages, 'queued') AND sum_us[indexOf(sum_stages, 'queued')] >= round({longer_than_s:Float64} * 1e6)
             ))
@@ -71,7 +71,7 @@ WITH
             SELECT waits.system AS system, waits.pool AS pool, entered_us, late_us, left_us
             FROM (
                 SELECT * FROM waits WHERE id IN (
-                    SELECT id FROM _attempts
+                    SELECT id FROM _attempts_by_day
                     WHERE kind = 'job' AND notEmpty(found)
                         AND there_until > fromUnixTimestamp64Micro(arrayMin(spell -> spell.3, found), 'UTC')
                         AND (start_time < fromUnixTimestamp64Micro(arrayMax(spell -> spell.4, found), 'UTC') OR notEmpty(earlier.since))

@@ -44,8 +44,8 @@ WITH
     hosts AS (
         SELECT DISTINCT system, host FROM _attempts_as_of(at = {at:String})
         WHERE kind = 'job'
-            AND id IN (SELECT id FROM _attempts WHERE kind = 'job' AND host IN (
-                SELECT id FROM _attempts WHERE kind = 'worker' AND there_until >= {since:String}
+            AND id IN (SELECT id FROM _attempts_by_day WHERE kind = 'job' AND host IN (
+                SELECT id FROM _attempts_by_day WHERE kind = 'worker' AND there_until >= {since:String}
             ))
             AND ifNull(
                 arrayFirstOrNull((entered, stage) -> stage NOT IN ('blocked', 'queued'), stage_starts, stage_names), end_time

@@ -9,7 +9,7 @@ WITH
     (SELECT CAST(groupArray((system, horizon_us)) AS Map(String, Int64)) FROM _systems(at = {at:String}, now = {now:String})) AS horizons,
     -- Any version of a row can make its id a candidate, which needs no FINAL.
     candidates AS (
-        SELECT id, runs_as.id AS carrier_id FROM _attempts
+        SELECT id, runs_as.id AS carrier_id FROM _attempts_by_day
         WHERE kind = 'job'
             AND (state = 'killed' OR has(stage_names, 'killing') OR notEmpty(earlier.since))
             AND (there_until >= {since:String} OR runs_as.id != '')

@@ -27,7 +27,7 @@ def reader(clickhouse, use_clickhouse):
 
 def test_tables_that_drop_repeated_blocks_take_the_same_events_again_after_forget(use_clickhouse):
     store, events = connect(load_settings()), [event(0, "j", "queued"), event(9, "j", "completed")]
-    for table in ("_events", "_attempts", "_activity", "_state"):
+    for table in ("_events", "_attempts_by_day", "_activity", "_state"):
         store.raw(f"ALTER TABLE {table} MODIFY SETTING non_replicated_deduplication_window = 100")
     store.ingest(events)
     expected = tables(store), maintenance.systems(store)

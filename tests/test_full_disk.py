@@ -124,9 +124,13 @@ def sound(tmp_path_factory):
 @pytest.mark.parametrize(
     "sizes",
     [
-        {"data/default/_events/mutation_2.txt": 0, "data/default/_attempts/format_version.txt": 0},
+        {"data/default/_events/mutation_2.txt": 0, "data/default/_attempts_by_day/format_version.txt": 0},
         {f"metadata/default/{name}.sql": 0 for name in ("_activity", "_activity_feed", "stages", "_migrations")},
-        {"metadata/default/_events.sql": 0, "metadata/default/_attempts.sql": 1024, "metadata/default/_state.sql": 0},
+        {
+            "metadata/default/_events.sql": 0,
+            "metadata/default/_attempts_by_day.sql": 1024,
+            "metadata/default/_state.sql": 0,
+        },
     ],
     ids=["deletions", "first command", "tables with rows"],
 )

@@ -110,11 +110,11 @@ def test_a_bad_record_is_a_reject_and_its_neighbours_are_stored(use_kafka, kafka
 
 def test_offsets_are_committed_only_after_the_write(use_kafka, embedded, quick_cli):
     send([event(0, "j", "queued")])
-    embedded.raw("RENAME TABLE _attempts TO _elsewhere")
+    embedded.raw("RENAME TABLE _attempts_by_day TO _elsewhere")
     consumer = Consumer(embedded, load_settings())
-    with pytest.raises(Exception, match="_attempts"):
+    with pytest.raises(Exception, match="_attempts_by_day"):
         consumer.catch_up(threading.Event())
-    embedded.raw("RENAME TABLE _elsewhere TO _attempts")
+    embedded.raw("RENAME TABLE _elsewhere TO _attempts_by_day")
     assert (status(quick_cli)["lag_records"], ids(embedded)) == (1, [])
     consumer.catch_up(threading.Event())
     consumer.close()

@@ -54,8 +54,11 @@ def test_rebuild_mends_the_tables_and_tries_rejects_again(store, quick_cli):
     late = event(0, "once-refused", "queued")
     store.ingest([Reject(late.canonical(), "a", "an older version did not know this"), Reject(b"{", "b", "not JSON")])
     before = tables(store)
-    store.raw("INSERT INTO _attempts SELECT * REPLACE (version + 9 AS version, 'wrong' AS pool) FROM _attempts LIMIT 3")
-    store.raw("INSERT INTO _attempts SELECT * REPLACE ('ghost' AS id) FROM _attempts LIMIT 1")
+    store.raw(
+        "INSERT INTO _attempts_by_day SELECT * REPLACE (version + 9 AS version, 'wrong' AS pool) "
+        "FROM _attempts_by_day LIMIT 3"
+    )
+    store.raw("INSERT INTO _attempts_by_day SELECT * REPLACE ('ghost' AS id) FROM _attempts_by_day LIMIT 1")
     assert tables(store) != before
 
     assert "1 reject became events" in quick_cli("rebuild").stderr

@@ -40,7 +40,7 @@ def entries(store):
 
 
 def empty(store):
-    for table in ("_events", "_attempts", "_rejects", "_activity"):
+    for table in ("_events", "_attempts_by_day", "_rejects", "_activity"):
         store.raw(f"TRUNCATE TABLE {table}")
 
 
@@ -144,7 +144,10 @@ def test_a_rebuild_that_is_cut_off_is_finished(embedded, monkeypatch):
         empty(embedded)
         embedded.ingest([*own, Reject(late.canonical(), "a", "an older version did not know this")])
         for wrong in ("version + 9 AS version, 'wrong' AS pool", "'ghost' AS id"):
-            embedded.raw(f"INSERT INTO _attempts SELECT * REPLACE ({wrong}) FROM _attempts WHERE kind = 'job' LIMIT 1")
+            embedded.raw(
+                f"INSERT INTO _attempts_by_day SELECT * REPLACE ({wrong}) "
+                "FROM _attempts_by_day WHERE kind = 'job' LIMIT 1"
+            )
         was_cut = cut_off(monkeypatch, lambda: maintenance.rebuild(embedded), writes)
         assert (everything(next_command()), entries(embedded)) == (expected, []), writes
         if not was_cut:
@@ -158,7 +161,9 @@ def test_a_process_that_took_over_a_rebuild_on_a_full_disk_finishes_it_before_it
 
     embedded.ingest(EVENTS)
     expected = everything(embedded)
-    embedded.raw("INSERT INTO _attempts SELECT * REPLACE ('ghost' AS id) FROM _attempts WHERE kind = 'job' LIMIT 1")
+    embedded.raw(
+        "INSERT INTO _attempts_by_day SELECT * REPLACE ('ghost' AS id) FROM _attempts_by_day WHERE kind = 'job' LIMIT 1"
+    )
     assert cut_off(monkeypatch, lambda: maintenance.rebuild(embedded), 1)
     with monkeypatch.context() as disk:
         disk.setattr(maintenance, "_replace_stale", full)
@@ -174,10 +179,12 @@ def test_an_older_folds_rows_are_replaced_even_by_commands_that_never_finish(sto
     for page in Selection().pages(store):
         mark_sent(store, page)
     older = store.query("SELECT count() AS n FROM _exported").rows
-    store.raw("ALTER TABLE _attempts UPDATE pool = 'as the older fold had it' WHERE 1 SETTINGS mutations_sync = 2")
+    store.raw(
+        "ALTER TABLE _attempts_by_day UPDATE pool = 'as the older fold had it' WHERE 1 SETTINGS mutations_sync = 2"
+    )
     # What an older version left when it was killed in `forget`, and in `import`.
-    store.raw("INSERT INTO _attempts SELECT * REPLACE ('half forgotten' AS system) FROM _attempts")
-    store.raw("ALTER TABLE _attempts DELETE WHERE system = 'lab' SETTINGS mutations_sync = 2")
+    store.raw("INSERT INTO _attempts_by_day SELECT * REPLACE ('half forgotten' AS system) FROM _attempts_by_day")
+    store.raw("ALTER TABLE _attempts_by_day DELETE WHERE system = 'lab' SETTINGS mutations_sync = 2")
     for module in (rows, recovery):
         monkeypatch.setattr(module, "_REVISION", _REVISION + 1)
     monkeypatch.setitem(maintenance.SQL, "next_ids", maintenance.SQL["next_ids"].replace("50000", "10"))
@@ -192,7 +199,9 @@ def test_an_older_folds_rows_are_replaced_even_by_commands_that_never_finish(sto
 def test_the_first_releases_store_is_folded_anew_by_the_first_command(released, tmp_path, caplog):  # noqa: F811
     upgraded = next_command()
     assert "folding its events anew" in caplog.text
-    assert upgraded.value("SELECT groupUniqArray(bitShiftRight(version, 32)) FROM _attempts FINAL") == [_REVISION]
+    assert upgraded.value("SELECT groupUniqArray(bitShiftRight(version, 32)) FROM _attempts_by_day FINAL") == [
+        _REVISION
+    ]
     found = tables(upgraded)
     assert [row["line"] for row in found["events"]] == [row["line"] for row in released["events"]]
     new = connect(load_settings(home=tmp_path / "new"))

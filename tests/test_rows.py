@@ -16,7 +16,8 @@ time = datetime.fromisoformat
 
 def rows_of(events):
     facts = {each.canonical(): _Fact.of(each, each.canonical()) for each in events}
-    return [dict(zip(ATTEMPT_COLUMNS, json.loads(row), strict=True)) for row in attempt_rows(facts.values())]
+    rows = [dict(zip(ATTEMPT_COLUMNS, json.loads(row), strict=True)) for row in attempt_rows(facts.values())]
+    return [row for row in rows if row["state"]]
 
 
 def stages_of(row):

@@ -78,7 +78,7 @@ def test_any_order_repeats_and_batches_give_the_same_tables(store, seed):
 
     maintenance.rebuild(store)
     assert tables(store) == expected
-    store.raw("OPTIMIZE TABLE _attempts FINAL")
+    store.raw("OPTIMIZE TABLE _attempts_by_day FINAL")
     assert tables(store) == expected
 
 
@@ -97,8 +97,8 @@ def test_a_large_batch_is_stored_in_slices_and_fails_if_any_does(store, monkeypa
     for place in (0, len(events)):
         with pytest.raises(QueryError, match="_rejects"):
             store.ingest([*events[:place], Reject(b"", "x", "y"), *events[place:]])
-    store.raw("RENAME TABLE _attempts TO _gone")
-    with pytest.raises(QueryError, match="_attempts"):
+    store.raw("RENAME TABLE _attempts_by_day TO _gone")
+    with pytest.raises(QueryError, match="_attempts_by_day"):
         store.ingest(events)
 
 
@@ -209,3 +209,13 @@ def test_a_server_that_is_down_gives_one_line(cli):
     port = free_port()
     done = cli("sql", "SELECT 1", "--clickhouse", f"http://u:secret@127.0.0.1:{port}/db", status=1)
     assert done.stderr == f"Error: cannot use ClickHouse at http://127.0.0.1:{port}/db: Connection refused\n"
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0), (1, 2, 0), (2, 0, 1)])
+def test_an_attempt_whose_start_moves_to_another_day_stays_one_row(store, order):
+    day_s = 86400
+    events = [event(0, "j", "queued"), event(day_s, "j", "running"), event(3 * day_s, "j", "completed")]
+    for place in order:
+        store.ingest([events[place]])
+        assert store.value("SELECT count() FROM attempts") == 1
+    assert store.query("SELECT state, seconds FROM attempts").rows == [{"state": "completed", "seconds": 3 * day_s}]

@@ -14,11 +14,13 @@ from typing import Any
 
 import click
 
+from lifecycle._base import progress as unasked
 from lifecycle._base.errors import LifecycleError, UsageError
 from lifecycle._base.text import printable
 from lifecycle._present.wording import with_flags
 
 from .options import settings_options
+from .progress import progress as show_progress
 
 # Section, then command: its module in this package and its line in `lifecycle --help`.
 _COMMANDS = {
@@ -112,5 +114,6 @@ def _one_line_errors() -> Iterator[None]:
 @settings_options
 def main() -> None:
     """Where a job's time went, why it waited, what is really pending, and whether a killed job is really gone."""
+    unasked.show = show_progress
     # It logs each failed request, which we report once ourselves.
     logging.getLogger("clickhouse_connect").setLevel(logging.ERROR)

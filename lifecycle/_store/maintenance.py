@@ -20,7 +20,7 @@ from .store import Store
 
 SQL = named_queries("lifecycle.queries", "internal/maintenance.sql")
 
-_FOLLOWING_FROM_EVENTS = ("_attempts", "_exported", "_large_entities", "_activity")
+_FOLLOWING_FROM_EVENTS = ("_attempts_by_day", "_exported", "_large_entities", "_activity")
 # The truth first, so that what an interrupted run leaves behind can never be folded into rows again.
 _OF_A_SYSTEM = ("_events", "_rejects", *_FOLLOWING_FROM_EVENTS)
 _PAGE_BYTES = 32 * 2**20
@@ -137,7 +137,7 @@ def _replace_stale(store: Store, started: datetime) -> None:
         for part in _slices(list(group), _PER_MUTATION):
             entry.name(part)
             ids = [entity[2] for entity in part]
-            delete(store, "delete_attempts", "_attempts", {"system": system, "kind": kind, "ids": ids})
+            delete(store, "delete_attempts", "_attempts_by_day", {"system": system, "kind": kind, "ids": ids})
             store.refold(set(part))
     if stale:
         entry.remove()

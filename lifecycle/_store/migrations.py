@@ -5,6 +5,7 @@ from __future__ import annotations
 from lifecycle._base.errors import LifecycleError
 
 from .connection import QueryError, ReadOnly
+from .copying import copy_attempts
 from .database import SQL, Database
 from .disk import MENDED
 from .schema import CHANGES, migration_files, statements
@@ -31,25 +32,39 @@ def migrate(database: Database) -> dict[str, str]:
             f"knows {max(files)}): install the newer version from the project's repository. Nothing was changed"
         )
     mended = database.folder / MENDED if database.folder and (database.folder / MENDED).exists() else None
+    done = current
     try:
         for version, name in files.items():
             if version > current or mended:
-                for statement in statements(name):
-                    database.raw(statement)
+                _apply(database, name)
             if version > current:
                 database.insert("_migrations", ("version", "name"), [(version, name)])
+                done = version
         # A view fixes its columns when it is made, so new tables need new views.
         update_views(database, state.get("views"), force=current < max(files) or bool(mended))
     except ReadOnly as error:
         raise LifecycleError(
             f"{error}, and its tables are not yet this version's: run `lifecycle status` once as a user who may write"
         ) from None
+    except QueryError:
+        # Another process may have got ahead, and dropped a table that this one was about to use.
+        if _version(database) > done:
+            return migrate(database)
+        raise
     if mended:
         # While a definition was lost, the tables that follow from the events may have fallen behind.
         database.remember("fold", "")
         state.pop("fold", None)
         mended.unlink(missing_ok=True)
     return dict(state)
+
+
+def _apply(database: Database, file: str) -> None:
+    for statement in statements(file):
+        if statement.endswith("FROM _attempts FINAL"):
+            copy_attempts(database, statement)
+        else:
+            database.raw(statement)
 
 
 def _version(database: Database) -> int:

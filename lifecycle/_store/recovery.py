@@ -8,6 +8,7 @@ import logging
 import threading
 from collections.abc import Iterator, Mapping
 
+from lifecycle._base import progress
 from lifecycle.fold import _REVISION
 
 from . import maintenance
@@ -61,7 +62,8 @@ def _finish(store: Store, state: Mapping[str, str]) -> None:
         with or_caveat(store, "The attempts are still as an earlier version folded them, and some figures differ"):
             if store.value(SQL["has_rows"]):
                 logger.warning("Bringing the store up to date: folding its events anew, this once.")
-                maintenance.fold_anew(store, rebuilds[0] if rebuilds else Entry(store, "rebuild"))
+                with progress.show("Folding", "entities", store.value(SQL["count_entities"])) as advance:
+                    maintenance.fold_anew(store, rebuilds[0] if rebuilds else Entry(store, "rebuild"), advance)
             store.remember("fold", str(_REVISION))
     # It is ours if we began to finish it, and the disk was full.
     elif rebuilds and (rebuilds[0].is_abandoned or rebuilds[0].is_ours):

@@ -1,4 +1,4 @@
-"""An entity's attempts as rows of the table `_attempts`."""
+"""An entity's attempts as rows of the table `_attempts_by_day`."""
 
 from __future__ import annotations
 
@@ -11,9 +11,10 @@ from pydantic_core import to_json
 from lifecycle.fold import _REVISION, Attempt, Stage, _Fact, _fold_facts
 
 ATTEMPT_COLUMNS = (  # noqa: SIM905
-    "system kind id attempt version name pool group_id host slots state outcome reason start_time end_time approximate "
-    "flags deadline needs parent runs_as url attrs stage_names stage_steps stage_starts earlier"
+    "system kind id attempt day version name pool group_id host slots state outcome reason start_time end_time "
+    "approximate flags deadline needs parent runs_as url attrs stage_names stage_steps stage_starts earlier"
 ).split()
+_NO_ATTEMPT = (None,) * len(ATTEMPT_COLUMNS[6:])
 _STAGE_COLUMNS = ("stage_names", "stage_steps", "stage_starts")
 _REVISED_COLUMNS = ("state", "outcome", "reason", "start_time", "end_time", "approximate", "flags")
 
@@ -24,15 +25,21 @@ MAX_EARLIER_VIEWS = 32
 def attempt_rows(facts: Collection[_Fact]) -> list[bytes]:
     """Fold one entity's distinct events. Each row is a JSON array, in the order of ATTEMPT_COLUMNS."""
     version = _REVISION << 32 | len(facts)
-    return [
-        to_json((
-            a.system, a.kind, a.id, a.attempt, version, a.name, a.pool, a.group_id, a.host, a.slots,
+    days = {(fact.attempt, fact.time.date()) for fact in facts if fact.state}
+    rows = []
+    for a, revised_at in _fold_facts(facts):
+        earlier = _earlier_views(a, revised_at, facts) if revised_at else ()
+        day = (min(a.start_time, *(view["start_time"] for view in earlier)) if earlier else a.start_time).date()
+        days.remove((a.attempt, day))
+        rows.append(to_json((
+            a.system, a.kind, a.id, a.attempt, day, version, a.name, a.pool, a.group_id, a.host, a.slots,
             a.state, a.outcome, a.reason, a.start_time, a.end_time, a.approximate, a.flags,
-            a.deadline, a.needs, a.parent, a.runs_as, a.url, a.attrs, *_as_arrays(a.stages),
-            _earlier_views(a, revised_at, facts) if revised_at else (),
-        ))
-        for a, revised_at in _fold_facts(facts)
-    ]  # fmt: skip
+            a.deadline, a.needs, a.parent, a.runs_as, a.url, a.attrs, *_as_arrays(a.stages), earlier,
+        )))  # fmt: skip
+    # A fold of fewer events may have put the attempt on any other day on which it changed state.
+    for number, day in days:
+        rows.append(to_json((*next(iter(facts)).entity, number, day, version, *_NO_ATTEMPT)))
+    return rows
 
 
 def _earlier_views(attempt: Attempt, revised_at: datetime, facts: Collection[_Fact]) -> list[dict[str, Any]]:

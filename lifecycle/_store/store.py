@@ -146,7 +146,7 @@ class Store(Database):
         return _Folded(entities, rows, large)
 
     def _write(self, folded: _Folded) -> None:
-        self.insert_lines("_attempts", ATTEMPT_COLUMNS, folded.rows, "JSONCompactEachRow")
+        self.insert_lines("_attempts_by_day", ATTEMPT_COLUMNS, folded.rows, "JSONCompactEachRow")
         self.insert("_large_entities", ("system", "kind", "id"), folded.large)
 
     def _insert_rejects(self, rejects: list[Reject]) -> None:

@@ -1,12 +1,12 @@
 -- name: clusters
-SELECT DISTINCT attrs['cluster'] AS cluster FROM _attempts WHERE system = {system:String} AND cluster != '' LIMIT 1000;
+SELECT DISTINCT attrs['cluster'] AS cluster FROM _attempts_by_day WHERE system = {system:String} AND cluster != '' LIMIT 1000;
 
 -- name: open_jobs
 SELECT DISTINCT id FROM attempts WHERE system = {system:String} AND kind = 'job' AND end_time IS NULL;
 
 -- name: has_left_out
 -- Nearly always no, and then it spares the next query, which takes ten times as long to plan.
-SELECT count() > 0 FROM _attempts WHERE system = {system:String} AND has(flags, 'after_end');
+SELECT count() > 0 FROM _attempts_by_day WHERE system = {system:String} AND has(flags, 'after_end');
 
 -- name: left_out
 -- Events stamped after the end of their attempt, where the fold ignored a state for that reason.

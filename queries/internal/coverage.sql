@@ -2,7 +2,7 @@
 SELECT
     arraySort(groupArray((system, first_us, as_of_us, horizon_us, end_us, covered))) AS systems,
     (SELECT count() FROM _activity WHERE newest > {at:String}) AS any_later,
-    (SELECT count() FROM (SELECT 1 FROM _attempts WHERE kind = 'worker' LIMIT 1)) AS any_worker
+    (SELECT count() FROM (SELECT 1 FROM _attempts_by_day WHERE kind = 'worker' LIMIT 1)) AS any_worker
 FROM _systems(at = {at:String}, now = {now:String});
 
 -- name: known_systems
@@ -16,7 +16,7 @@ FROM (SELECT arrayJoin(JSONExtract(
 -- Whether _attempts_as_folded may change a row. Without FINAL, so that it stops at the first.
 WITH toDateTime64({at:String}, 6, 'UTC') AS at
 SELECT count() FROM (
-    SELECT 1 FROM _attempts WHERE arrayExists((since, until) -> since <= at AND at < until, earlier.since, earlier.until) LIMIT 1
+    SELECT 1 FROM _attempts_by_day WHERE arrayExists((since, until) -> since <= at AND at < until, earlier.since, earlier.until) LIMIT 1
 );
 
 -- name: none_changed

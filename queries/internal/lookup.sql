@@ -8,7 +8,7 @@ ORDER BY system, kind;
 
 -- name: namesakes
 -- The other jobs to which the scheduler gave an id. They are stored as ID~2 and so on.
-SELECT DISTINCT id FROM _attempts
+SELECT DISTINCT id FROM _attempts_by_day
 WHERE kind = 'job' AND id > {id:String} || '~' AND id < {id:String} || '~:' AND system = {system:String}
     AND attrs['reused_id'] = {id:String} AND start_time <= {at:DateTime64(6, 'UTC')}
 ORDER BY length(id), id;
@@ -21,8 +21,8 @@ FROM (
     SELECT system, kind, id, start_time,
         if(abs(length(id) - length(wanted)) <= slips, damerauLevenshteinDistance(lowered, wanted), 9) AS edits,
         multiIf(edits <= slips, edits, position(lowered, wanted) > 0, 3, name = {text:String}, 4, 9) AS distance
-    FROM _attempts
-    WHERE kind IN {kinds:Array(String)} AND ({system:String} = '' OR system = {system:String}) AND distance < 9
+    FROM _attempts_by_day
+    WHERE kind IN {kinds:Array(String)} AND state != '' AND ({system:String} = '' OR system = {system:String}) AND distance < 9
     ORDER BY distance, start_time DESC, id, system
     LIMIT 20 * {limit:UInt32}
 )
@@ -46,8 +46,8 @@ SELECT DISTINCT system FROM _activity ORDER BY system;
 SELECT system, pool, min(first) AS first_event FROM (
     SELECT system, arrayJoin(arrayPushBack(if(waits_in = '', [], splitByChar(',', waits_in)), own)) AS pool, first
     FROM (
-        SELECT system, toString(pool) AS own, waits_in, min(start_time) AS first FROM _attempts FINAL
-        WHERE kind IN ('job', 'worker')
+        SELECT system, toString(pool) AS own, waits_in, min(start_time) AS first FROM _attempts_by_day FINAL
+        WHERE kind IN ('job', 'worker') AND state != ''
         GROUP BY system, own, waits_in
     )
     UNION ALL

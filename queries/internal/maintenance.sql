@@ -54,8 +54,8 @@ SELECT max(length(bytes)) FROM _rejects;
 SELECT now64(6, 'UTC');
 
 -- name: not_refolded
-SELECT DISTINCT system, kind, id FROM _attempts FINAL WHERE folded_at < {time:DateTime64(6, 'UTC')};
+SELECT DISTINCT system, kind, id FROM _attempts_by_day FINAL WHERE folded_at < {time:DateTime64(6, 'UTC')};
 
 -- name: systems_without_events
-SELECT system FROM (SELECT DISTINCT toString(system) AS system FROM _attempts UNION DISTINCT SELECT system FROM _activity)
+SELECT system FROM (SELECT DISTINCT toString(system) AS system FROM _attempts_by_day UNION DISTINCT SELECT system FROM _activity)
 WHERE system NOT IN (SELECT DISTINCT toString(system) FROM _events);

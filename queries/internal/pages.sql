@@ -9,8 +9,9 @@ SELECT count() FROM (
     (SELECT 1 FROM _events WHERE kind = 'pool' AND id = {pool:String} AND system = {system:String} LIMIT 1)
     UNION ALL
     (
-        SELECT 1 FROM _attempts
+        SELECT 1 FROM _attempts_by_day
         WHERE (pool = {pool:String} OR has(splitByChar(',', toString(waits_in)), {pool:String})) AND system = {system:String}
+            AND state != ''
         LIMIT 1
     )
 );
@@ -49,20 +50,20 @@ ORDER BY first DESC
 LIMIT 1000;
 
 -- name: group_systems
-SELECT DISTINCT system FROM _attempts
+SELECT DISTINCT system FROM _attempts_by_day
 WHERE kind = 'job' AND group_id = {group_id:String} AND ({system:String} = '' OR system = {system:String})
 ORDER BY system;
 
 -- name: named
 -- The pools and groups whose names hold a text.
 SELECT * FROM (
-    SELECT DISTINCT system, toString(pool) AS pool, '' AS group_id FROM _attempts
-    WHERE kind IN ('job', 'worker') AND positionCaseInsensitiveUTF8(_attempts.pool, {text:String}) > 0
+    SELECT DISTINCT system, toString(pool) AS pool, '' AS group_id FROM _attempts_by_day
+    WHERE kind IN ('job', 'worker') AND positionCaseInsensitiveUTF8(_attempts_by_day.pool, {text:String}) > 0
     UNION DISTINCT
     SELECT DISTINCT system, id, '' FROM _events
     WHERE kind = 'pool' AND id != '*' AND positionCaseInsensitiveUTF8(id, {text:String}) > 0
     UNION DISTINCT
-    SELECT DISTINCT system, '', group_id FROM _attempts
+    SELECT DISTINCT system, '', group_id FROM _attempts_by_day
     WHERE kind = 'job' AND positionCaseInsensitiveUTF8(group_id, {text:String}) > 0
 )
 WHERE ({system:String} = '' OR system = {system:String})
@@ -80,7 +81,7 @@ SELECT
 FROM _attempts_as_of(at = {at:String})
 WHERE kind = {kind:String} AND system = {system:String} AND {column:Identifier} = {value:String}
     AND id IN (
-        SELECT id FROM _attempts
+        SELECT id FROM _attempts_by_day
         WHERE kind = {kind:String} AND system = {system:String} AND {column:Identifier} = {value:String}
     )
     AND ({started:Bool} = false OR state NOT IN ('blocked', 'queued'))
@@ -88,4 +89,4 @@ ORDER BY id IN $first DESC, end_time DESC NULLS FIRST, id, attempt
 LIMIT {limit:UInt32};
 
 -- name: workers
-SELECT DISTINCT id FROM _attempts WHERE kind = 'worker' AND id IN $ids AND system = {system:String};
+SELECT DISTINCT id FROM _attempts_by_day WHERE kind = 'worker' AND id IN $ids AND system = {system:String};

@@ -8,7 +8,7 @@ SELECT count() AS events FROM _events FINAL WHERE time > {at:String} AND ({syste
 
 -- name: any_flagged
 -- Without FINAL, so that it stops at the first row.
-SELECT count() FROM (SELECT 1 FROM _attempts WHERE hasAny(flags, {flags:Array(String)}) LIMIT 1);
+SELECT count() FROM (SELECT 1 FROM _attempts_by_day WHERE hasAny(flags, {flags:Array(String)}) LIMIT 1);
 
 -- name: held_until_unknown
 -- For each pool, the jobs that got past waiting and were last seen in the period, with no time for their end.
@@ -29,12 +29,12 @@ WITH ended AS (
         system = {system:String}, pool = {pool:String}, name = {name:String}, group_id = {group_id:String},
         attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)}, at = {at:String}
     )
-    WHERE id IN (SELECT id FROM _attempts WHERE has(flags, 'after_end')) AND has(flags, 'after_end')
+    WHERE id IN (SELECT id FROM _attempts_by_day WHERE has(flags, 'after_end')) AND has(flags, 'after_end')
 )
 SELECT count() AS events, uniqExact(system, kind, id, attempt) AS attempts, min(id) AS example
 FROM (
     SELECT system, kind, id, attempt, time FROM events
-    WHERE id IN (SELECT id FROM _attempts WHERE has(flags, 'after_end'))
+    WHERE id IN (SELECT id FROM _attempts_by_day WHERE has(flags, 'after_end'))
         AND state != '' AND time BETWEEN {since:String} AND {at:String}
 ) AS later
 JOIN ended USING (system, kind, id, attempt)
@@ -64,7 +64,7 @@ LIMIT 1;
 SELECT value
 FROM (
     SELECT toString({column:Identifier}) AS value
-    FROM (SELECT pool, name, group_id, attrs[{key:String}] AS attr, system FROM _attempts FINAL)
+    FROM (SELECT pool, name, group_id, attrs[{key:String}] AS attr, system FROM _attempts_by_day FINAL)
     WHERE {system:String} = '' OR system = {system:String}
     UNION ALL
     SELECT id FROM _events
@@ -78,14 +78,14 @@ LIMIT 500;
 -- name: has_value
 -- Without FINAL, so that it stops at the first row.
 SELECT count() FROM (
-    SELECT 1 FROM (SELECT kind, pool, name, group_id, attrs[{key:String}] AS attr, system FROM _attempts)
+    SELECT 1 FROM (SELECT kind, pool, name, group_id, attrs[{key:String}] AS attr, system FROM _attempts_by_day WHERE state != '')
     WHERE {column:Identifier} = {wanted:String} AND ({system:String} = '' OR system = {system:String})
     LIMIT 1
 );
 
 -- name: has_attr_key
 SELECT count() FROM (
-    (SELECT 1 FROM _attempts WHERE mapContains(attrs, {key:String}) LIMIT 1)
+    (SELECT 1 FROM _attempts_by_day WHERE mapContains(attrs, {key:String}) LIMIT 1)
     UNION ALL
     (SELECT 1 FROM _events WHERE kind = 'pool' AND JSONHas(line, 'attrs', {key:String}) LIMIT 1)
 );
@@ -93,7 +93,7 @@ SELECT count() FROM (
 -- name: attr_keys
 SELECT DISTINCT key AS value
 FROM (
-    SELECT arrayJoin(mapKeys(attrs)) AS key FROM _attempts
+    SELECT arrayJoin(mapKeys(attrs)) AS key FROM _attempts_by_day
     UNION ALL
     SELECT arrayJoin(JSONExtractKeys(line, 'attrs')) FROM _events WHERE kind = 'pool'
 )

@@ -7,7 +7,7 @@ SELECT now64(6, 'UTC');
 -- An attempt is due once its entity has been quiet for quiet_s, or for no_start_quiet_s if its start is not known.
 -- The two bare bounds on folded_at follow from the rest, and let that column's index be used.
 -- An end that is stamped more than a minute after now has not happened yet.
-end_time <= now64(6, 'UTC') + INTERVAL 60 SECOND
+state != '' AND end_time <= now64(6, 'UTC') + INTERVAL 60 SECOND
 AND there_until >= {since:DateTime64(6, 'UTC')} AND start_time < {until:DateTime64(6, 'UTC')}
 AND folded_at > {due_after:DateTime64(6, 'UTC')} - toIntervalSecond({no_start_quiet_s:UInt32})
 AND folded_at <= {due_by:DateTime64(6, 'UTC')}
@@ -28,7 +28,7 @@ AND (empty({attr_keys:Array(String)}) OR arrayMap(key -> attrs[key], {attr_keys:
 -- name: page_end
 -- Any version of a row can make it a candidate, so this needs no FINAL. With nothing new it is all that a poll costs.
 SELECT max((kind, id)) AS last, count() AS size FROM (
-    SELECT kind, id FROM _attempts WHERE $past_last_page AND $selected ORDER BY kind, id LIMIT {page_size:UInt32}
+    SELECT kind, id FROM _attempts_by_day WHERE $past_last_page AND $selected ORDER BY kind, id LIMIT {page_size:UInt32}
 );
 
 -- name: in_page
@@ -36,8 +36,8 @@ $past_last_page AND (kind < {last_kind:String} OR (kind = {last_kind:String} AND
 
 -- name: page
 -- Only the candidates are read under FINAL and looked up in _exported, so time and memory follow their number.
-WITH candidates AS (SELECT kind, id FROM _attempts WHERE $in_page AND $selected)
-SELECT system, kind, id, attempt FROM _attempts FINAL
+WITH candidates AS (SELECT kind, id FROM _attempts_by_day WHERE $in_page AND $selected)
+SELECT system, kind, id, attempt FROM _attempts_by_day FINAL
 WHERE (kind, id) IN candidates AND $selected
     AND (system, kind, id, attempt) NOT IN (
         SELECT system, kind, id, attempt FROM _exported WHERE NOT {again:Bool} AND (kind, id) IN candidates
@@ -46,7 +46,7 @@ ORDER BY kind, id, system, attempt;
 
 -- name: count
 -- Hashes, because this set holds every attempt ever sent.
-SELECT count() FROM _attempts FINAL
+SELECT count() FROM _attempts_by_day FINAL
 WHERE $selected AND sipHash64(system, kind, id, attempt) NOT IN (
     SELECT sipHash64(system, kind, id, attempt) FROM _exported WHERE NOT {again:Bool}
 );

@@ -25,7 +25,7 @@ SELECT DISTINCT system, kind, id FROM _large_entities;
 SELECT min(toString(uuid)) FROM _migrations WHERE version = 1;
 
 -- name: has_rows
-SELECT (SELECT count() FROM _events) + (SELECT count() FROM _attempts) > 0;
+SELECT (SELECT count() FROM _events) + (SELECT count() FROM _attempts_by_day) > 0;
 
 -- name: largest_part
 SELECT max(bytes_on_disk) FROM system.parts WHERE database = currentDatabase() AND table = {table:String} AND active;
@@ -33,3 +33,23 @@ SELECT max(bytes_on_disk) FROM system.parts WHERE database = currentDatabase() A
 -- name: pending_deletions
 SELECT count() AS count, max(latest_fail_reason) AS failure FROM system.mutations
 WHERE database = currentDatabase() AND table = {table:String} AND NOT is_done;
+
+-- name: left_to_copy
+SELECT count() AS rows, toUInt64(ifNull((
+    SELECT total_bytes / greatest(total_rows, 1) FROM system.tables WHERE database = currentDatabase() AND name = '_attempts'
+), 0) * rows) AS bytes
+FROM _attempts
+WHERE kind > {kind:String} OR (kind = {kind:String} AND id > {id:String});
+
+-- name: next_page_to_copy
+SELECT max((toString(kind), id)) AS last, count() AS rows FROM (
+    SELECT kind, id FROM _attempts WHERE kind > {kind:String} OR (kind = {kind:String} AND id > {id:String})
+    ORDER BY kind, id LIMIT {limit:UInt32}
+);
+
+-- name: in_page_to_copy
+WHERE (kind > {kind:String} OR (kind = {kind:String} AND id > {id:String}))
+    AND (kind < {last_kind:String} OR (kind = {last_kind:String} AND id <= {last_id:String}));
+
+-- name: count_entities
+SELECT uniq(system, kind, id) FROM _attempts_by_day;

@@ -7,5 +7,6 @@ SELECT
     lower(hex(substring(SHA256(concat(system, char(0), kind, char(0), id)), 1, 16))) AS trace_id,
     stage_names, stage_steps, stage_starts,
     arrayPopFront(arrayPushBack(stage_starts, end_time)) AS stage_ends,
-    stage_us, sum_stages, sum_us, sum_fates, open_since_us, earlier, waits_in
-FROM _attempts FINAL;
+    stage_us, sum_stages, sum_us, sum_fates, open_since_us, earlier, waits_in, day AS start_day
+FROM _attempts_by_day FINAL
+WHERE state != '';

@@ -2,7 +2,7 @@
 -- waiting. In sum_fates, 0 is a stage that the attempt has left, 1 one that it is still in, and 2 an end of unknown time.
 CREATE OR REPLACE VIEW _begun AS
 SELECT * FROM _selected(
-    kinds = [{kind:String}], waiting = false, since = '1970-01-01', until = '2200-01-01',
+    kinds = [{kind:String}], waiting = false, since = {since:String}, until = {until:String},
     system = {system:String}, pool = {pool:String}, name = {name:String}, group_id = {group_id:String},
     attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)}, at = {at:String}
 )

@@ -16,7 +16,7 @@ SELECT row.1 AS system, row.2 AS pool, toUnixTimestamp64Micro(row.3.1) AS first_
     SELECT system, pool FROM _attempts_as_of(at = {at:String})
     WHERE notEmpty(requested) AND kind = 'job'
         AND id IN (
-            SELECT id FROM _attempts
+            SELECT id FROM _attempts_by_day
             WHERE notEmpty(requested) AND kind = 'job' AND start_time < requested_at[concat(system, char(0), pool)]
         )
         AND has(stage_names, 'running')

@@ -19,7 +19,7 @@ FROM (
         )) AS lives
     FROM _attempts_as_of(at = {at:String})
     WHERE kind = 'worker' AND id IN (
-        SELECT host FROM _attempts
+        SELECT host FROM _attempts_by_day
         WHERE kind = 'job' AND host != '' AND there_until >= {since:String}
             AND (start_time <= {until:String} OR notEmpty(earlier.since))
             AND ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR pool = {pool:String})

@@ -7,6 +7,8 @@ CREATE OR REPLACE VIEW _selected AS
 WITH
     toDateTime64({since:String}, 6, 'UTC') AS since,
     toDateTime64({until:String}, 6, 'UTC') AS until,
+    toDate(least(since, toDateTime64('2100-01-01', 6, 'UTC'))) AS first_day,
+    toDate(least(until, toDateTime64('2100-01-01', 6, 'UTC'))) AS last_day,
     concat(',', {pool:String}, ',') AS listed
 SELECT
     *,
@@ -19,12 +21,12 @@ SELECT
     )) AS pools
 FROM _attempts_as_of(at = {at:String})
 WHERE kind IN {kinds:Array(String)}
-    -- So that the cost follows the number selected: any version of a row can make its id a candidate, which needs no
-    -- FINAL, and only the candidates are then read whole.
-    AND ((since < '1971-01-01' AND {group_id:String} = '') OR id IN (
-        SELECT id FROM _attempts
-        WHERE kind IN {kinds:Array(String)} AND there_until >= since
-            AND (until >= '2200-01-01' OR start_time <= until OR notEmpty(earlier.since))
+    -- So that the cost follows the period. Of the days before it, and for a group, only candidates are read whole. Any
+    -- version of a row can make it one, which needs no FINAL.
+    AND start_day <= last_day
+    AND (({group_id:String} = '' AND start_day >= first_day) OR (start_day, id) IN (
+        SELECT day, id FROM _attempts_by_day
+        WHERE kind IN {kinds:Array(String)} AND there_until >= since AND ({group_id:String} != '' OR day < first_day)
             AND ({system:String} = '' OR system = {system:String})
             AND ({pool:String} = '' OR pool = {pool:String} OR ({waiting:Bool} AND position(',' || waits_in || ',', listed) > 0))
             AND ({group_id:String} = '' OR group_id = {group_id:String})

@@ -14,7 +14,7 @@ WITH
     -- Any version of a row may raise a suspicion. As a rule there is none, and nothing more is read.
     (
         SELECT groupArray(machine) FROM (
-            SELECT if(kind = 'worker', id, host) AS machine FROM _attempts
+            SELECT if(kind = 'worker', id, host) AS machine FROM _attempts_by_day
             WHERE (kind = 'worker' OR (kind = 'job' AND host != '')) AND pool != ''
                 AND there_until >= fromUnixTimestamp64Micro(arrayMin(mapValues(since_us)), 'UTC')
                 AND ({system:String} = '' OR system = {system:String})

@@ -40,7 +40,7 @@ SELECT count() FROM (
     SELECT system, kind, id, uniqExact(line) AS events FROM events GROUP BY ALL HAVING max(state) != ''
 ) AS stored
 FULL JOIN (
-    SELECT system, kind, id, max(version) % 4294967296 AS folded FROM _attempts GROUP BY ALL
+    SELECT system, kind, id, max(version) % 4294967296 AS folded FROM _attempts_by_day GROUP BY ALL
 ) AS attempts USING (system, kind, id)
 WHERE events != folded
 """
@@ -61,7 +61,10 @@ def _whole(store):
 def _in_need_of_a_rebuild(store):
     store.ingest([*_EVENTS, Reject(event(0, "late", "queued").canonical(), "a file", "an unknown field")])
     for wrong in ("version + 9 AS version, 'wrong' AS pool", "'ghost' AS id"):
-        store.raw(f"INSERT INTO _attempts SELECT * REPLACE ({wrong}) FROM _attempts ORDER BY kind, id, system LIMIT 1")
+        store.raw(
+            f"INSERT INTO _attempts_by_day SELECT * REPLACE ({wrong}) "
+            "FROM _attempts_by_day ORDER BY kind, id, system LIMIT 1"
+        )
 
 
 class Job(NamedTuple):
@@ -137,7 +140,7 @@ class Bench(contextlib.ExitStack):
         LogReader._readers.clear()
         if self._url:
             with open_store(self._settings) as store:
-                for table in ("_events", "_attempts", "_rejects", "_activity"):
+                for table in ("_events", "_attempts_by_day", "_rejects", "_activity"):
                     store.raw(f"TRUNCATE TABLE {table}")
                 job.fill(store)
         else:

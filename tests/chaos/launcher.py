@@ -26,7 +26,7 @@ DEFECTS = ("commit-before-write", "ack-before-delivery", "no-journal")
 _IMPORT_BATCH_ITEMS = 200
 _POINTS_OF_INSERT = {
     "_events": ("validated", "inserted"),
-    "_attempts": ("folded", "written"),
+    "_attempts_by_day": ("folded", "written"),
     "_exported": ("exported", None),
 }
 

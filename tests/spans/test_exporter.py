@@ -29,8 +29,9 @@ def flush(store):
 def fold_earlier(store, id_, seconds):
     """As if the entity had been folded that long ago, and its row had only now become visible."""
     store.raw(
-        "INSERT INTO _attempts SELECT * REPLACE (version + 1 AS version, {time:DateTime64(6, 'UTC')} AS folded_at) "
-        "FROM _attempts WHERE id = {id:String}",
+        "INSERT INTO _attempts_by_day "
+        "SELECT * REPLACE (version + 1 AS version, {time:DateTime64(6, 'UTC')} AS folded_at) "
+        "FROM _attempts_by_day WHERE id = {id:String}",
         {"id": id_, "time": datetime.now(UTC) - timedelta(seconds=seconds)},
     )
 
@@ -121,7 +122,7 @@ def test_any_order_repeats_and_batches_give_the_same_spans(store, collector, see
     events = [random_event(rng, number) for number in range(300)]
 
     def spans_after(batches):
-        for table in ("_events", "_attempts", "_exported"):
+        for table in ("_events", "_attempts_by_day", "_exported"):
             store.raw(f"TRUNCATE TABLE {table}")
         collector.taken.clear()
         for batch in batches:
