@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -84,7 +84,8 @@ _Instant = Annotated[
     datetime, GetPydanticSchema(_instant_schema), WithJsonSchema({"type": "string", "format": "date-time"})
 ]
 # NUL separates the parts of a trace's key, so no part may hold one.
-_Key = Annotated[str, Field(min_length=1, max_length=MAX_KEY, pattern=r"^[^\x00]*$")]
+_NO_NUL = r"^[^\x00]*$"
+_Key = Annotated[str, Field(min_length=1, max_length=MAX_KEY, pattern=_NO_NUL)]
 _Label = Annotated[str, Field(max_length=MAX_LABEL)]
 _Text = Annotated[str, Field(max_length=MAX_TEXT)]
 _Attempt = Annotated[int, Field(ge=1, le=2**31 - 1)]
@@ -156,7 +157,7 @@ class Event(BaseModel):
 
     @model_validator(mode="after")
     def _fits_its_kind(self) -> Self:
-        _check_across_fields(self.__dict__)
+        _check_across_fields(self)
         return self
 
     def canonical(self) -> bytes:
@@ -175,18 +176,16 @@ _dump = Event.__pydantic_serializer__.to_json
 _validator = Event.__pydantic_validator__
 
 
-def _check_across_fields(fields: dict[str, Any]) -> dict[str, Any]:
-    """The rules that concern more than one field. `fields` may leave out those that are not stated."""
-    kind, state = fields.get("kind", "job"), fields.get("state")
-    if state is not None:
-        if state not in STATES[kind]:
-            states = ", ".join(STATES[kind]) or "none, only notes"
-            raise ValueError(f"state: a {kind} cannot be {state} (its states: {states})")
-    elif (note := fields.get("note")) is None:
+def _check_across_fields(event: Event) -> None:
+    """The rules that concern more than one field."""
+    if event.state is not None:
+        if event.state not in STATES[event.kind]:
+            states = ", ".join(STATES[event.kind]) or "none, only notes"
+            raise ValueError(f"state: a {event.kind} cannot be {event.state} (its states: {states})")
+    elif event.note is None:
         raise ValueError("needs a state or a note")
-    elif kind == "pool" and note in COUNT_NOTES and (fields.get("value") is None or fields["value"] < 0):
-        raise ValueError(f"value: the note {note} needs a value of 0 or more")
-    return fields
+    elif event.kind == "pool" and event.note in COUNT_NOTES and (event.value is None or event.value < 0):
+        raise ValueError(f"value: the note {event.note} needs a value of 0 or more")
 
 
 def _check_size(line: _Line) -> _Line:

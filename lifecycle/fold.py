@@ -8,9 +8,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from operator import attrgetter
-from typing import Any
+from typing import cast
 
-from ._base.vocabulary import ENDS, INHERITED, LOST_SOURCE, MAX_SKEW, STATES, TIME_UNKNOWN_NOTE
+from ._base.vocabulary import ENDS, INHERITED, LOST_SOURCE, MAX_SKEW, TIME_UNKNOWN_NOTE
+from ._facts import _Fact as _Fact
 from .events import Event, RunsAs, _dump
 
 __all__ = ["Attempt", "Stage", "fold"]
@@ -18,55 +19,8 @@ __all__ = ["Attempt", "Stage", "fold"]
 # Raise this with any change that gives a stored history another result: rows of a higher revision replace older ones.
 _REVISION = 2
 _LOST_SOURCE, _MAX_SKEW, _INHERITED = LOST_SOURCE, MAX_SKEW, INHERITED
-_NOTE_RANK = 6
 _COME_BACK = ("worker", "resource")
 _DESCRIPTIVE = (*INHERITED, "host", "deadline", "needs", "parent", "runs_as", "url", "attrs")
-
-
-@dataclass(slots=True, init=False, eq=False)
-class _Fact:
-    """What the fold needs of an event. It is far smaller, which counts in a batch of tens of thousands."""
-
-    entity: tuple[str, str, str]
-    line: bytes
-    time: datetime
-    attempt: int
-    state: str
-    rank: int
-    place: int
-    """Of the state, in its kind's table."""
-    stage: str | None
-    step: str
-    seq: int
-    approximate: bool
-    outcome: str | None
-    reason: str | None
-    untimed: str
-    """The flag that an end gives if its time is not known."""
-    stated: dict[str, Any]
-    note: Event | None
-
-    def __init__(self, fields: dict[str, Any], line: bytes, note: Event | None = None) -> None:
-        """`fields` may leave out those that are None. `line` is their canonical form."""
-        self.entity = (fields["system"], fields["kind"], fields["id"])
-        self.line, self.note = line, note
-        self.time, self.attempt, self.seq = fields["time"], fields["attempt"], fields["seq"]
-        self.state, self.step = fields["state"] or "", fields.get("step") or ""
-        self.rank, self.place, self.stage = STATES[fields["kind"]][self.state] if self.state else (_NOTE_RANK, 0, None)
-        self.approximate = fields["approximate"]
-        self.untimed = "lost" if fields.get("source") == LOST_SOURCE else ""
-        if note is not None and note.note == TIME_UNKNOWN_NOTE:
-            self.untimed = self.untimed or "end_unknown"
-        self.outcome, self.reason = fields.get("outcome"), fields.get("reason")
-        self.stated = {}
-        for name in _DESCRIPTIVE:
-            if fields.get(name) is not None:
-                self.stated[name] = fields[name]
-
-    @classmethod
-    def of(cls, event: Event, line: bytes) -> _Fact:
-        return cls(event.__dict__, line, event if event.note else None)
-
 
 # Rule 4. The sort is stable, so after a move for clock skew the first two keys are enough.
 _BY_OWN_TIME = attrgetter("time", "rank", "seq", "place", "step", "line")
@@ -126,44 +80,48 @@ def fold(events: Iterable[Event]) -> list[Attempt]:
 
     An attempt that has only notes is left out, since nothing is known of its state. So a pool has no attempts.
     """
-    lines = {_dump(event, exclude_none=True): event for event in events}
-    facts = [_Fact.of(event, line) for line, event in lines.items()]
-    return [attempt for attempt, _ in _fold_facts(facts)]
+    by_line = {_dump(event, exclude_none=True): event for event in events}
+    attempts = [attempt for attempt, _ in _fold_facts([_Fact.of(event, line) for line, event in by_line.items()])]
+    for attempt in attempts:
+        attempt.notes = [by_line[cast(_Fact, note).line] for note in attempt.notes]
+    return attempts
 
 
 def _fold_facts(facts: Iterable[_Fact]) -> Iterator[tuple[Attempt, datetime | None]]:
     """Each attempt, and the time of its last event that changed the view of what came before, if one did.
 
     From that time on, folding only the events up to an instant gives the same as cutting the attempt there.
-    No two of `facts` may be equal, which is rule 1.
+    No two of `facts` may be equal, which is rule 1. The attempts' notes are facts too.
     """
     by_number: dict[int, list[_Fact]] = {}
     for fact in sorted(facts, key=_BY_OWN_TIME):
         by_number.setdefault(fact.attempt, []).append(fact)
 
-    stated: dict[str, Any] = {}
+    previous: Attempt | None = None
     for number in sorted(by_number):
         events = by_number[number]
-        system, kind, id = events[0].entity
+        first = events[0]
         revisions: list[datetime] = []
-        standing = _believed(kind, events, revisions)
-        if moved := _moved_for_skew(kind, standing):
+        standing = _believed(first.kind, events, revisions)
+        if moved := _moved_for_skew(first.kind, standing):
             standing, events = _after_moves(standing, moved), _after_moves(events, moved)
             revisions += moved.values()
-        stated = _describe(events, {name: stated[name] for name in INHERITED if name in stated} if stated else {})
+        attempt = Attempt(first.system, first.kind, first.id, number, (standing or events)[0].time)
+        _describe(attempt, previous, events)
+        previous = attempt
         if not standing:
             continue
-        attempt = Attempt(system, kind, id, number, standing[0].time, **stated)
         flags = _walk(attempt, standing, events, revisions)
         if moved:
             flags.add("clock_skew")
-        if kind == "job" and standing[0].rank > 0:
+        if first.kind == "job" and standing[0].rank > 0:
             flags.add("no_start")
         if "reused_id" in attempt.attrs:
             flags.add("reused_id")
-        attempt.flags = sorted(flags)
-        attempt.notes = [event.note for event in events if event.note]
-        yield attempt, max(revisions, default=None)
+        if flags:
+            attempt.flags = sorted(flags)
+        attempt.notes = [event for event in events if event.note]
+        yield attempt, max(revisions) if revisions else None
 
 
 def _believed(kind: str, events: list[_Fact], revisions: list[datetime]) -> list[_Fact]:
@@ -262,8 +220,10 @@ def _walk(attempt: Attempt, standing: list[_Fact], events: list[_Fact], revision
         attempt.state, rank, step = event.state, event.rank, event.step
     if closing is not None:
         _close(attempt, closing, events, came_back, revisions)
-        if closing.untimed:
-            flags.add(closing.untimed)
+        if closing.source == LOST_SOURCE:
+            flags.add("lost")
+        elif closing.note == TIME_UNKNOWN_NOTE:
+            flags.add("end_unknown")
     return flags
 
 
@@ -274,7 +234,7 @@ def _close(
     outcome, reason = closing.outcome, closing.reason
     for end in events:
         # Giving an attempt up as lost is no news of how it ended.
-        if end.state in ENDS and end.untimed != "lost" and (came_back is None or end.time >= came_back):
+        if end.state in ENDS and end.source != LOST_SOURCE and (came_back is None or end.time >= came_back):
             if end.time > closing.time and ((end.outcome and not outcome) or (end.reason and not reason)):
                 revisions.append(end.time)
             outcome, reason = outcome or end.outcome, reason or end.reason
@@ -283,9 +243,31 @@ def _close(
     attempt.reason = reason or ""
 
 
-def _describe(events: list[_Fact], stated: dict[str, Any]) -> dict[str, Any]:
+def _describe(attempt: Attempt, previous: Attempt | None, events: list[_Fact]) -> None:
     """Rule 8's descriptive fields: the last value stated wins, and `attrs` merge."""
+    for name in INHERITED if previous else ():
+        setattr(attempt, name, getattr(previous, name))
+    # Spelled out, since a loop over the names would cost as much as the rest of the fold.
     for event in events:
-        fields = event.stated
-        stated |= (fields | {"attrs": stated.get("attrs", {}) | fields["attrs"]}) if "attrs" in fields else fields
-    return stated
+        if event.name is not None:
+            attempt.name = event.name
+        if event.pool is not None:
+            attempt.pool = event.pool
+        if event.group_id is not None:
+            attempt.group_id = event.group_id
+        if event.slots is not None:
+            attempt.slots = event.slots
+        if event.host is not None:
+            attempt.host = event.host
+        if event.deadline is not None:
+            attempt.deadline = event.deadline
+        if event.needs is not None:
+            attempt.needs = event.needs
+        if event.parent is not None:
+            attempt.parent = event.parent
+        if event.runs_as is not None:
+            attempt.runs_as = event.runs_as
+        if event.url is not None:
+            attempt.url = event.url
+        if event.attrs:
+            attempt.attrs |= event.attrs

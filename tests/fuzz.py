@@ -20,9 +20,10 @@ import tempfile
 import time
 import traceback
 from collections import Counter, defaultdict
-from dataclasses import astuple
 from datetime import UTC, datetime
 from pathlib import Path
+
+from msgspec.structs import astuple
 
 from lifecycle._base.errors import LifecycleError
 from lifecycle._base.text import parse_duration_s, parse_time

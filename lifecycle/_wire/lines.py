@@ -1,101 +1,82 @@
-"""Writing and reading an event's line without making an Event, which would cost twice as much.
-
-No rule is stated here. Both directions are built from Event's own fields and checks, so a new rule applies by itself.
-"""
+"""Between lines, dicts of fields and facts, without making an Event where the input is plain."""
 
 from __future__ import annotations
 
-import functools
 from datetime import UTC, datetime
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any
 
-from pydantic import Field, GetPydanticSchema, TypeAdapter, with_config
-from pydantic_core import SchemaSerializer, core_schema
-from typing_extensions import TypedDict
+import msgspec
 
 from lifecycle._base.vocabulary import MAX_EVENT_BYTES
-from lifecycle.events import Event, InvalidEvent, _check_across_fields, parse_event
-from lifecycle.fold import _Fact
+from lifecycle._facts import NOT_PLAIN, _Fact, placed, settle
+from lifecycle.events import _RFC3339, Event, InvalidEvent, parse_event
 
-from .rejects import Reject, cause_of
+from .rejects import Reject
 
 Item = Event | _Fact | Reject
 """What a batch holds."""
 
-
-def _adapter(*, with_defaults: bool, **replaced: Any) -> TypeAdapter[dict[str, Any]]:
-    """Validates each field as Event does, but gives a dict of only the stated fields, and defaults if asked."""
-    types: dict[str, Any] = {}
-    for name, field in Event.model_fields.items():
-        rule: Any = field.rebuild_annotation()
-        if not field.is_required():
-            filled = with_defaults and field.default is not None
-            rule = NotRequired[Annotated[rule, Field(default=field.default)] if filled else rule]
-        types[name] = replaced.get(name, rule)
-    fields = with_config(Event.model_config | {"cache_strings": "keys"})(TypedDict("Fields", types))  # type: ignore[operator]
-    return TypeAdapter(fields)
-
-
-_TIME: Any = Event.model_fields["time"].rebuild_annotation()
-_NOW = Field(default_factory=functools.partial(datetime.now, UTC))
-_validate = _adapter(with_defaults=False, time=NotRequired[Annotated[_TIME, _NOW]]).validator.validate_python
-_dump = SchemaSerializer(core_schema.any_schema()).to_json
+# msgspec takes more spellings of a time than Event does, and rounds a seventh decimal that Event drops.
+_Spelling = Annotated[str, msgspec.Meta(pattern=rf"^(?!.{{20}}[0-9]{{7}}){_RFC3339}")]
+_Times = msgspec.defstruct("_Times", [("time", _Spelling), ("deadline", _Spelling | None, None)], gc=False)
+_check_spelling = msgspec.json.Decoder(_Times).decode
+_decode = msgspec.json.Decoder(_Fact).decode
+_NOT_FROM_TEXT = (datetime,)
 
 
 def line_of(fields: dict[str, Any]) -> bytes:
-    """The event's line, with no defaults filled in and no newline. With no `time`, it is now. Raises InvalidEvent."""
+    """The event's canonical line, with no newline. With no `time`, it is now. Raises InvalidEvent."""
+    if "time" not in fields:
+        fields = {**fields, "time": datetime.now(UTC)}
     try:
-        line = _dump(_check_across_fields(_validate(fields)))
-    except ValueError as error:
-        raise InvalidEvent(cause_of(error)) from None
-    # The limit is on the canonical form, which is a little longer.
-    return line if len(line) < MAX_EVENT_BYTES // 2 else parse_event(line).canonical()
+        line = settle(msgspec.convert(fields, _Fact, builtin_types=_NOT_FROM_TEXT))
+        if len(line) <= MAX_EVENT_BYTES:
+            return line
+    except NOT_PLAIN:
+        pass
+    return parse_event(fields).canonical()
 
 
-def _with_shortcut(source: Any, rule_of: Any) -> core_schema.CoreSchema:
-    """Event's rule for a time runs in Python. Nearly all times are in UTC and far from its limits, and can skip it."""
-    usual = core_schema.str_schema(pattern=r"^20[0-8][0-9]-[0-9]{2}-[0-9]{2}T[0-9]{2}(:[0-9]{2}){2}(\.[0-9]+)?Z$")
-    return core_schema.union_schema(
-        [core_schema.no_info_after_validator_function(datetime.fromisoformat, usual), rule_of(source)],
-        mode="left_to_right",
-        serialization=core_schema.simple_ser_schema("datetime"),
-    )
+def item_of(fields: dict[str, Any]) -> _Fact | Event:
+    """What `compact(parse_event(fields))` gives. Raises InvalidEvent.
 
-
-@functools.cache
-def _reader() -> tuple[Any, Any, bool]:
-    """Made on first use, since a scheduler never reads."""
-    adapter = _adapter(with_defaults=True, time=Annotated[_TIME, GetPydanticSchema(_with_shortcut)])
-    # pydantic gives the fields in the model's order, which is the canonical one, but does not promise to.
-    probe = adapter.validate_json(b'{"time":"2000-01-01T00:00:00Z","system":"s","state":"queued","id":"i"}')
-    return adapter.validator.validate_json, adapter.serializer.to_json, list(probe) == sorted(probe)
+    It is quick where each value has its field's own type: datetimes for times, and text for ids and in `attrs`.
+    """
+    try:
+        fact = msgspec.convert(fields, _Fact, builtin_types=_NOT_FROM_TEXT)
+        line = settle(fact)
+        if fact.kind != "pool" and len(line) <= MAX_EVENT_BYTES:
+            return placed(fact, line)
+    except NOT_PLAIN:
+        pass
+    return _compact(parse_event(fields))
 
 
 def fact_of(line: bytes, *, is_canonical: bool = False) -> _Fact | None:
-    """What the fold needs of a line. None if it is invalid or has a note: `from_line` gives its Reject or its Event.
+    """None if the line is invalid, unusual or a pool's: `from_line` gives its Reject or its Event.
 
     A line `is_canonical` if it comes from the store, and so has passed here before.
     """
     if len(line) > MAX_EVENT_BYTES:
         return None
-    validate, dump, in_order = _reader()
     try:
-        fields = validate(line)
-        if fields.get("note"):
-            return None
-        if not is_canonical:
-            _check_across_fields(fields)
-            line = dump(fields if in_order else dict(sorted(fields.items())), exclude_none=True)
-    except ValueError:
+        fact = _decode(line)
+        if not is_canonical and (canonical := settle(fact)) != line:
+            _check_spelling(line)
+            if len(line := canonical) > MAX_EVENT_BYTES:
+                return None
+    except NOT_PLAIN:
         return None
-    return _Fact(fields, line) if len(line) <= MAX_EVENT_BYTES else None
+    return None if fact.kind == "pool" else placed(fact, line)
 
 
-def compact(item: Event | Reject) -> Item:
+def compact(item: Item) -> Item:
     """An event as its fact, which takes far less memory. One that gives the fold nothing stays as it is."""
-    if isinstance(item, Reject) or item.kind == "pool":
-        return item
+    return _compact(item) if isinstance(item, Event) else item
+
+
+def _compact(event: Event) -> _Fact | Event:
     try:
-        return _Fact.of(item, item.canonical())
+        return event if event.kind == "pool" else _Fact.of(event, event.canonical())
     except InvalidEvent:
-        return item
+        return event
