@@ -2,7 +2,8 @@
 --
 -- A job is late from the moment it has been queued for that long, until it leaves the queue or reaches its deadline.
 -- A spell lasts while any job is late, and end is NULL if it lasts to the horizon. The period selects spells and never
--- cuts one. `lifecycle report backlogs` adds main_cause, from the sweep that `lifecycle why` makes.
+-- cuts one, so this reads all of history. `lifecycle report backlogs` gets the same rows from only as much as the
+-- spells reach over, and adds main_cause, from the sweep that `lifecycle why` makes.
 --
 -- longer_than_s: the threshold.
 WITH
@@ -11,7 +12,7 @@ WITH
         SELECT *, greatest(entered_us, queued_us + toInt64(round({longer_than_s:Float64} * 1e6))) AS late_us
         FROM (
             SELECT
-                system, in_pool AS pool, id, toUnixTimestamp64Micro(entered) AS entered_us,
+                system, in_pool AS pool, id, start_day, end_time, may_be_late, toUnixTimestamp64Micro(entered) AS entered_us,
                 toUnixTimestamp64Micro(first_entered) AS queued_us,
                 least(
                     ifNull(toUnixTimestamp64Micro(left_at), horizon_us), ifNull(toUnixTimestamp64Micro(deadline), horizon_us), horizon_us
@@ -19,7 +20,12 @@ WITH
                 ifNull(toUnixTimestamp64Micro(left_at) > horizon_us, true)
                     AND ifNull(toUnixTimestamp64Micro(deadline) > horizon_us, true) AS goes_on
             FROM (
-                SELECT *, horizons.2[indexOf(horizons.1, system)] AS horizon_us FROM _selected(
+                SELECT
+                    system, id, pools, start_day, end_time, deadline, stage_names, stage_starts, stage_ends,
+                    horizons.2[indexOf(horizons.1, system)] AS horizon_us,
+                    -- The sums by stage rule most jobs out cheaply.
+                    open_since_us != 0 OR sum_us[indexOf(sum_stages, 'queued')] >= round({longer_than_s:Float64} * 1e6) AS may_be_late
+                FROM _selected(
                     kinds = ['job'], waiting = true, since = '1970-01-01', until = '2200-01-01',
                     system = {system:String}, pool = {pool:String}, name = {name:String}, group_id = {group_id:String},
                     attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)}, at = {at:String}
@@ -41,13 +47,7 @@ WITH
             PARTITION BY system, pool ORDER BY late_us, left_us ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
         ) AS opens
         FROM waits
-        -- The sums by stage rule most jobs out cheaply. Any version of a row may name a candidate.
-        WHERE late_us < left_us AND id IN (
-            SELECT id FROM _attempts_by_day
-            WHERE kind = 'job' AND (open_since_us != 0 OR notEmpty(earlier.since) OR (
-                has(sum_stages, 'queued') AND sum_us[indexOf(sum_stages, 'queued')] >= round({longer_than_s:Float64} * 1e6)
-            ))
-        )
+        WHERE may_be_late AND late_us < left_us
     ),
     -- As one value, so that it is worked out once however often it is used.
     (
@@ -70,12 +70,9 @@ WITH
         FROM (
             SELECT waits.system AS system, waits.pool AS pool, entered_us, late_us, left_us
             FROM (
-                SELECT * FROM waits WHERE id IN (
-                    SELECT id FROM _attempts_by_day
-                    WHERE kind = 'job' AND notEmpty(found)
-                        AND there_until > fromUnixTimestamp64Micro(arrayMin(spell -> spell.3, found), 'UTC')
-                        AND (start_time < fromUnixTimestamp64Micro(arrayMax(spell -> spell.4, found), 'UTC') OR notEmpty(earlier.since))
-                )
+                SELECT system, pool, entered_us, late_us, left_us FROM waits
+                WHERE notEmpty(found) AND start_day <= toDate(fromUnixTimestamp64Micro(arrayMax(found.4), 'UTC'))
+                    AND ifNull(end_time > fromUnixTimestamp64Micro(arrayMin(found.3), 'UTC'), true)
             ) AS waits
             ASOF JOIN spells ON waits.system = spells.system AND waits.pool = spells.pool AND left_us > from_us
             WHERE entered_us < to_us

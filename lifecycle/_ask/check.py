@@ -19,7 +19,7 @@ from .coverage import Moment, Records, bind, systems
 from .lookup import Ambiguous, find_pool, find_system
 from .reports import run_report
 from .why.causes import split
-from .why.spans import load_spans
+from .why.spans import sweep
 
 _SQL = named_queries("lifecycle.queries", "internal/check.sql")
 _Row = dict[str, Any]
@@ -172,11 +172,15 @@ def _idle(run: _Run) -> Iterator[Finding]:
     A large pool always has a few workers between two jobs, which is why the cause must also have a share.
     """
     limits = run.limits
-    for row in run.waited_over(limits.idle_for_s):
-        if not run.slots.get((row["system"], row["pool"]), {}).get("idle"):
-            continue
-        since, until = run.latest(row["system"], max(limits.idle_for_s, 1))
-        spans = load_spans(run.store, run.moment, row["system"], row["pool"], since, until)
+    suspects = [
+        row for row in run.waited_over(limits.idle_for_s) if run.slots.get((row["system"], row["pool"]), {}).get("idle")
+    ]
+    swept = {}
+    for (system,), rows in _grouped(suspects, "system").items():
+        period = run.latest(system, max(limits.idle_for_s, 1))
+        swept[system] = sweep(run.store, run.moment, system, {row["pool"]: [period] for row in rows})
+    for row in suspects:
+        spans = swept[row["system"]][row["pool"]]
         parts = split(spans, spans.waits)
         causes = parts.causes()
         causes.pop("expired", None)

@@ -1,43 +1,62 @@
--- What happened in one pool from since to until. Times that end in _us are microseconds since 1970.
--- To the views an empty pool means any, while here it means the jobs and workers that name none.
+-- What happened in pools from since to until. Times that end in _us are microseconds since 1970.
+-- To the views an empty pool means any, while in an answer it means the jobs and workers that name none.
+
+-- name: asked
+-- The pools and their periods, from the set $periods. Those of one pool do not touch, and place is its number.
+SELECT one.1 AS place, one.2 AS asked_pool, one.3 AS from_us, one.4 AS to_us
+FROM (SELECT JSONExtract(*, 'Tuple(UInt32, String, Int64, Int64)') AS one FROM $periods);
 
 -- name: spells
 -- known says that the pool has had a worker or a max_slots.
-SELECT
-    time_us, wanted, free IS NOT NULL AS known, covered, shares_hosts, busy, ifNull(spells.free, 0) AS free_slots,
-    ifNull(spells.booting, 0) AS booting_slots, ifNull(spells.stopping, 0) AS stopping_slots, ifNull(max_slots, 0) AS cap
-FROM _pool_spells(
-    system = {system:String}, pool = {pool:String}, since = {since:String}, until = {until:String},
-    at = {at:String}, now = {now:String}
+SELECT place, time_us, wanted, known, covered, shares_hosts, busy, free_slots, booting_slots, stopping_slots, cap
+FROM (
+    SELECT
+        pool, time_us, next_us, wanted, free IS NOT NULL AS known, covered, shares_hosts, busy, ifNull(free, 0) AS free_slots,
+        ifNull(booting, 0) AS booting_slots, ifNull(stopping, 0) AS stopping_slots, ifNull(max_slots, 0) AS cap
+    FROM _pool_spells(
+        system = {system:String}, pool = {pool:String}, since = {since:String}, until = {until:String},
+        at = {at:String}, now = {now:String}
+    )
 ) AS spells
-WHERE pool = {pool:String}
-ORDER BY time_us;
+ASOF JOIN ($asked) AS asked ON pool = asked_pool AND next_us > from_us
+WHERE time_us < to_us
+ORDER BY place, time_us;
 
 -- name: waits_and_starts
 -- Each stage queued, and each with which a job got its host after a wait. An open wait ends at the job's deadline.
-WITH toUnixTimestamp64Micro(toDateTime64({until:String}, 6, 'UTC')) AS until_us
-SELECT
-    stage = 'queued' AS queued,
-    toUnixTimestamp64Micro(entered) AS start_us,
-    ifNull(toUnixTimestamp64Micro(deadline), until_us) AS deadline_us,
-    ifNull(toUnixTimestamp64Micro(left_at), greatest(least(deadline_us, until_us), start_us)) AS end_us,
-    slots,
-    toUnixTimestamp64Micro(start_time) AS began_us,
-    if(queued, '', group_id) AS started_group,
-    cityHash64(id, attempt) % 9007199254740881 AS attempt_key
-FROM _selected(
-    kinds = ['job'], system = {system:String}, pool = {pool:String}, waiting = true, name = '', group_id = '',
-    attr_keys = [], attr_values = [], since = {since:String}, until = {until:String}, at = {at:String}
-)
-ARRAY JOIN
-    stage_names AS stage, stage_starts AS entered, stage_ends AS left_at,
-    arrayPopBack(arrayPushFront(stage_names, '')) AS stage_before
-WHERE start_us <= until_us AND if(
-    queued,
-    has(pools, {pool:String}) AND end_us >= toUnixTimestamp64Micro(toDateTime64({since:String}, 6, 'UTC')),
-    pool = {pool:String} AND entered >= {since:String}
-        AND stage IN ('provisioning', 'starting', 'running') AND stage_before IN ('', 'blocked', 'queued')
-);
+SELECT place, queued, start_us, deadline_us, end_us, slots, began_us, started_group, attempt_key
+FROM (
+    WITH toUnixTimestamp64Micro(toDateTime64({until:String}, 6, 'UTC')) AS until_us
+    SELECT
+        in_pool, stage = 'queued' AS queued,
+        toUnixTimestamp64Micro(entered) AS start_us,
+        ifNull(toUnixTimestamp64Micro(deadline), until_us) AS deadline_us,
+        if(queued, ifNull(toUnixTimestamp64Micro(left_at), greatest(least(deadline_us, until_us), start_us)), start_us) AS end_us,
+        slots,
+        toUnixTimestamp64Micro(start_time) AS began_us,
+        if(queued, '', group_id) AS started_group,
+        cityHash64(id, attempt) % 9007199254740881 AS attempt_key
+    FROM _selected(
+        kinds = ['job'], system = {system:String}, pool = {pool:String}, waiting = true, name = '', group_id = '',
+        attr_keys = [], attr_values = [], since = {since:String}, until = {until:String}, at = {at:String}
+    )
+    ARRAY JOIN
+        stage_names AS stage, stage_starts AS entered, stage_ends AS left_at,
+        arrayPopBack(arrayPushFront(stage_names, '')) AS stage_before
+    ARRAY JOIN pools AS in_pool
+    WHERE queued OR (in_pool = pool AND stage IN ('provisioning', 'starting', 'running') AND stage_before IN ('', 'blocked', 'queued'))
+) AS stages
+ASOF JOIN ($asked) AS asked ON in_pool = asked_pool AND end_us >= from_us
+WHERE start_us <= to_us
+ORDER BY place;
+
+-- name: jobs_by_day
+-- A rough count, since an attempt may have several versions.
+SELECT toDateTime(day, 'UTC') AS midnight, count() AS jobs FROM _attempts_by_day
+WHERE kind = 'job' AND day BETWEEN toDate({since:DateTime64(6, 'UTC')}) AND toDate({until:DateTime64(6, 'UTC')})
+    AND system = {system:String}
+GROUP BY day
+ORDER BY day;
 
 -- name: longest
 -- Of the attempts that were queued in the period, those whose whole wait is longest. One that has no end is measured up

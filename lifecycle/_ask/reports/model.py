@@ -63,6 +63,8 @@ class Report:
     """Keys that each row keeps for the pages, though they are no columns."""
     by_columns: tuple[str, ...] = ()
     prepare: Callable[[Request], None] = lambda request: None
+    fetch: Callable[[Request, str], Table] = Request.query
+    """Runs the query, whose text it is given."""
     finish: Callable[[Request, Table], None] = lambda request, table: None
 
 

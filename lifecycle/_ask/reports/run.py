@@ -47,7 +47,7 @@ def new_request(store: Store, report: Report, filters: Filters, moment: Moment, 
 
 
 def answer(report: Report, request: Request) -> Table:
-    table = request.query(query_text(request.file))
+    table = report.fetch(request, query_text(request.file))
     if "by" in table.columns:
         grouping.spread(table, request.params["by"], report.by_columns)
     report.finish(request, table)

@@ -23,7 +23,7 @@ from . import caveats
 from .answers import JobWait, PoolWait, Wait
 from .causes import split
 from .needs import circle, last_dependency
-from .spans import SQL, PoolSpans, Waits, integers, load_spans, merged
+from .spans import SQL, PoolSpans, Waits, integers, load_spans, merged, sweep
 
 _MOST_POOLS = 20
 _LEAST_FOR_OUTLIER = 10
@@ -88,13 +88,14 @@ def _explain_queued(answer: JobWait, store: Store, moment: Moment, job: Attempt,
     periods_us = merged([(microseconds(start), microseconds(end)) for start, end in queued])
     own = (job.slots, microseconds(job.start_time), microseconds(job.deadline or until), 0)
     waits = Waits(*integers([(*period, *own) for period in periods_us]).T)
-    pool = load_spans(store, moment, job.system, job.pool, since, until)
+    others = sorted(set(job.attrs.get("waits_in", "").split(",")) - {"", job.pool})[:_MOST_POOLS]
+    pools = sweep(store, moment, job.system, {name: [(since, until)] for name in (job.pool, *others)})
+    pool = pools[job.pool]
     gaps = systems(store, moment)[job.system].gaps(job.pool, since, until)
     answer.uncovered = _uncovered(gaps)
     _fill(answer, store, moment, pool, waits, (since, until))
     answer.ahead = _ahead(pool, periods_us, microseconds(job.start_time))
-    for other in sorted(set(job.attrs.get("waits_in", "").split(",")) - {"", job.pool})[:_MOST_POOLS]:
-        answer.other_pools[other] = split(load_spans(store, moment, job.system, other, since, until), waits).causes()
+    answer.other_pools = {other: split(pools[other], waits).causes() for other in others}
     if gaps and "unknown" in answer.causes:
         answer.caveats.append(caveats.uncovered(gaps, "slots that look free may have been busy"))
 
@@ -155,23 +156,6 @@ def explain_pool(
     filters = Filters(system, pool, since=since, until=until)
     answer.caveats += left_out.notes(store, moment, filters)
     return answer
-
-
-def main_causes(
-    store: Store, moment: Moment, system: str, pool: str, periods: list[Period]
-) -> list[tuple[str | None, float | None]]:
-    """For each period, the largest cause of the pending jobs' waiting, and its share."""
-    spans = load_spans(
-        store, moment, system, pool, min(since for since, _ in periods), max(until for _, until in periods)
-    )
-    parts = split(spans, spans.waits)
-    found: list[tuple[str | None, float | None]] = []
-    for since, until in periods:
-        causes = parts.causes(microseconds(since), microseconds(until))
-        causes.pop("expired", None)
-        main = next(iter(causes), None)
-        found.append((main, causes[main] / sum(causes.values()) if main else None))
-    return found
 
 
 def _periods(job: Attempt, stage: str, limit: datetime) -> list[Period]:

@@ -1,18 +1,21 @@
-"""A pool's waits, starts and slots during a period, read from the store as arrays."""
+"""Pools' waits, starts and slots during a period, read from the store as arrays."""
 
 from __future__ import annotations
 
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import from_json
 
-from lifecycle._ask.coverage import Moment, bind, microseconds
+from lifecycle._ask.coverage import Moment, Period, bind, microseconds
 from lifecycle._base.sql import named_queries
-from lifecycle._store import Store
+from lifecycle._store import Store, text_set
 
 SQL = named_queries("lifecycle.queries", "internal/why.sql")
 
@@ -52,7 +55,7 @@ class Starts(NamedTuple):
     time_us: Integers
     slots: Integers
     began_us: Integers
-    group_id: list[str]
+    group_id: NDArray[np.object_]
 
 
 class Spells(NamedTuple):
@@ -89,21 +92,47 @@ def integers(values: Any) -> Integers:
 
 
 def load_spans(store: Store, moment: Moment, system: str, pool: str, since: datetime, until: datetime) -> PoolSpans:
-    params = {"system": system, "pool": pool, "since": since, "until": until}
-    spells = _columns(store, moment, "spells", params)
-    jobs = _columns(store, moment, "waits_and_starts", params)
-    groups = jobs.pop("started_group")
-    jobs = {name: integers(values) for name, values in jobs.items()}
-    queued, starts = jobs["queued"] == 1, np.flatnonzero(jobs["queued"] == 0)
+    return sweep(store, moment, system, {pool: [(since, until)]})[pool]
+
+
+def sweep(store: Store, moment: Moment, system: str, periods: Mapping[str, list[Period]]) -> dict[str, PoolSpans]:
+    """Any number of pools in two queries. Each one's periods are in order and do not touch.
+
+    What a pool did between its periods is left out. Whether it shares hosts is judged over the time of all pools.
+    """
+    if not periods:
+        return {}
+    params = {
+        "system": system,
+        "pool": next(iter(periods)) if len(periods) == 1 else "",
+        "since": min(own[0][0] for own in periods.values()),
+        "until": max(own[-1][1] for own in periods.values()),
+    }
+    asked = text_set(
+        json.dumps([place, pool, *map(microseconds, period)])
+        for place, (pool, own) in enumerate(periods.items())
+        for period in own
+    )
+
+    def by_pool(query: str) -> list[dict[str, Any]]:
+        sql, bound = bind(store, moment, SQL[query].replace("$asked", SQL["asked"]), params)
+        columns = _columns(store.raw(sql.replace("$periods", asked), bound, "JSONColumnsWithMetadata"))
+        bounds = np.searchsorted(columns["place"], range(len(periods) + 1)).tolist()
+        return [{name: column[start:end] for name, column in columns.items()} for start, end in pairwise(bounds)]
+
+    found = zip(periods.items(), by_pool("spells"), by_pool("waits_and_starts"), strict=True)
+    return {pool: _spans(own[0][0], own[-1][1], spells, jobs) for (pool, own), spells, jobs in found}
+
+
+def _spans(since: datetime, until: datetime, spells: dict[str, Any], jobs: dict[str, Any]) -> PoolSpans:
+    queued = jobs["queued"] == 1
     return PoolSpans(
         since_us=microseconds(since),
         until_us=microseconds(until),
         waits=Waits(*(jobs[name][queued] for name in Waits._fields)),
-        starts=Starts(
-            jobs["start_us"][starts], jobs["slots"][starts], jobs["began_us"][starts], [groups[i] for i in starts]
-        ),
-        spell_starts_us=integers(spells["time_us"]),
-        spells=Spells(*(np.array(spells[name], dtype=np.float64) for name in Spells._fields)),
+        starts=Starts(*(jobs[name][~queued] for name in ("start_us", "slots", "began_us", "started_group"))),
+        spell_starts_us=spells["time_us"],
+        spells=Spells(*(spells[name] for name in Spells._fields)),
     )
 
 
@@ -118,7 +147,9 @@ def merged(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
     return union
 
 
-def _columns(store: Store, moment: Moment, query: str, params: dict[str, Any]) -> dict[str, Any]:
+def _columns(output: bytes) -> dict[str, NDArray[Any]]:
     """By column, which takes a fraction of the memory of a dict per row."""
-    answer = from_json(store.raw(*bind(store, moment, SQL[query], params), "JSONColumnsWithMetadata"))
-    return {column["name"]: answer["data"].get(column["name"], []) for column in answer["meta"]}
+    answer = from_json(output)
+    types = {"started_group": object} | dict.fromkeys(Spells._fields, np.float64)
+    names = [column["name"] for column in answer["meta"]]
+    return {name: np.array(answer["data"].pop(name, []), types.get(name, np.int64)) for name in names}
