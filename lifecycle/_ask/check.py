@@ -32,7 +32,7 @@ class Thresholds:
     pending: int = 100
     pending_for_s: float = 1800
     starved_for_s: float = 86400
-    stuck_for_s: float = 1800
+    stuck_for_s: float = 1800.0
     orphaned_for_s: float = 1800
     idle_for_s: float = 600
     idle_share: float = 0.1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import re
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
@@ -15,6 +16,7 @@ from lifecycle._base.sql import named_queries
 from lifecycle._base.table import Table
 
 from .answers import to_table
+from .asked import Asked
 from .connection import Connection, QueryError
 from .disk import DiskFull, has_room
 
@@ -45,6 +47,7 @@ class Database:
         self._connection = connection
         self._settings: dict[str, Any] = dict(_SETTINGS)
         self._timeout_s: float | None = None
+        self._asked: Asked | None = None
         self.name, self.folder = connection.name, connection.folder
 
     def read_only(self) -> Self:
@@ -54,6 +57,12 @@ class Database:
     def time_limited(self, timeout_s: float) -> Self:
         """The same store, where a statement that runs or waits for longer than this raises Unavailable."""
         return self._with({"max_execution_time": timeout_s}, timeout_s)
+
+    def asking_once(self) -> Self:
+        """The same store, where `query` answers a repeated SELECT from memory. Make a new one for each page."""
+        other = copy.copy(self)
+        other._asked = Asked()
+        return other
 
     def _with(self, settings: dict[str, Any], timeout_s: float | None) -> Self:
         other = copy.copy(self)
@@ -68,7 +77,9 @@ class Database:
         Bind a datetime to `DateTime64(6, 'UTC')`. Time columns come back as datetimes, and times inside arrays as
         RFC 3339 text. NaN comes back as None.
         """
-        return to_table(self.raw(sql, params, "JSONCompact"), self._connection.fixed_zone)
+        ask = functools.partial(self.raw, sql, params, "JSONCompact")
+        output = self._asked.once((sql, repr(sorted(_used(sql, params).items()))), ask) if self._asked else ask()
+        return to_table(output, self._connection.fixed_zone)
 
     def value(self, sql: str, params: Mapping[str, Any] | None = None) -> Any:
         """The one value that a SELECT gives."""
@@ -77,7 +88,7 @@ class Database:
 
     def raw(self, sql: str, params: Mapping[str, Any] | None = None, format_: str | None = None) -> bytes:
         """Run any statement, and return its output in one of ClickHouse's formats."""
-        used = {name: _bound(value) for name, value in (params or {}).items() if re.search(rf"{{\s*{name}\s*:", sql)}
+        used = _used(sql, params)
         try:
             with self._connection.client(self._settings, self._timeout_s) as client:
                 if self._connection.fixed_zone and "readonly" not in self._settings:
@@ -119,6 +130,10 @@ def text_set(texts: Iterable[str]) -> str:
     # In hex no text can be taken for SQL.
     packed = "\0".join(texts).encode(errors="replace").hex()
     return f"(SELECT arrayJoin(splitByChar(char(0), unhex('{packed}'))))"
+
+
+def _used(sql: str, params: Mapping[str, Any] | None) -> dict[str, Any]:
+    return {name: _bound(value) for name, value in (params or {}).items() if re.search(rf"{{\s*{name}\s*:", sql)}
 
 
 def _bound(value: Any) -> Any:

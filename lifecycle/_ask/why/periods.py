@@ -1,4 +1,4 @@
-"""The main cause of the waiting in many periods of many pools. The number of queries does not follow that of the pools."""
+"""The main cause of the waiting in many periods of many pools. A few queries do for all of them."""
 
 from __future__ import annotations
 

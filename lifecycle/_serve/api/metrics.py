@@ -52,7 +52,7 @@ class _Scrape(Collector):
         self._backend, self._moment = backend, moment
 
     def collect(self) -> Iterator[Metric]:
-        backend, store = self._backend, self._backend.store()
+        backend, store = self._backend, self._backend.store().asking_once()
         yield from _of_the_systems(store, self._moment)
         if at_of(self._moment):
             return

@@ -38,7 +38,7 @@ _MARGIN = timedelta(minutes=30)
 def entity_page(
     request: Request, backend: TheBackend, given: Annotated[OneAttemptById, only(OneAttemptById)]
 ) -> Response:
-    store, kind = backend.store(), request.scope["path"].removeprefix("/")
+    store, kind = backend.store().asking_once(), request.scope["path"].removeprefix("/")
     if not given.id:
         raise UsageError(f"the address names no {kind}: it needs ?id=")
     moment = given.moment()

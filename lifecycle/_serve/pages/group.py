@@ -29,7 +29,7 @@ class OneGroup(AsOf):
 
 @router.get("/group")
 def group_page(request: Request, backend: TheBackend, given: Annotated[OneGroup, only(OneGroup)]) -> Response:
-    store, group_id, asked = backend.store(), given.group_id, given.system
+    store, group_id, asked = backend.store().asking_once(), given.group_id, given.system
     if not group_id:
         raise UsageError("the address names no group: it needs ?group_id=")
     systems = [row["system"] for row in store.query(SQL["group_systems"], {"group_id": group_id, "system": asked}).rows]

@@ -27,7 +27,7 @@ _MOST_LONG_WAITS = 6
 
 @router.get("/")
 def overview_page(request: Request, backend: TheBackend, given: Annotated[Period, only(Period)]) -> Response:
-    view = read_view(backend.store(), given, given.system, hindsight=False)
+    view = read_view(backend.store().asking_once(), given, given.system, hindsight=False)
     if not view.systems:
         return page(request, "empty.html", 200, view.moment)
     found = side_by_side(

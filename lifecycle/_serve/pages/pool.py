@@ -36,7 +36,7 @@ class PoolPeriod(Period):
 
 @router.get("/pool")
 def pool_page(request: Request, backend: TheBackend, given: Annotated[PoolPeriod, only(PoolPeriod)]) -> Response:
-    store, name = backend.store(), given.pool
+    store, name = backend.store().asking_once(), given.pool
     view = read_view(store, given, find_pool(store, name, given.system, moment=given.moment()), name, hindsight=True)
 
     def own(table: Table) -> Table:
