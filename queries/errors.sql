@@ -7,7 +7,14 @@ SELECT
         key = 'hour', toString(toStartOfHour(time)), key = 'day', toString(toDate(time)), attrs[substring(key, 7)]
     ), {by:Array(String)}) AS by,
     reason, count() AS count, min(time) AS first, max(time) AS last
-FROM (SELECT * REPLACE (id AS pool) FROM events WHERE kind = 'pool' AND note = 'error')
+FROM (
+    SELECT
+        time, system, id AS pool, JSONExtractString(line, 'reason') AS reason, JSONExtractString(line, 'source') AS source,
+        JSONExtractString(line, 'name') AS name, JSONExtractString(line, 'group_id') AS group_id,
+        JSONExtract(line, 'attrs', 'Map(String, String)') AS attrs
+    FROM _notes FINAL
+    WHERE note = 'error'
+)
 WHERE time >= {since:String} AND time < {until:String} AND time <= {at:String}
     AND ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR pool = {pool:String})
     AND ({name:String} = '' OR name = {name:String}) AND ({group_id:String} = '' OR group_id = {group_id:String})

@@ -8,13 +8,18 @@
 WITH
     (SELECT CAST(groupArray((system, horizon_us)) AS Map(String, Int64)) FROM _systems(at = {at:String}, now = {now:String})) AS horizons,
     -- Any version of a row can make its id a candidate, which needs no FINAL.
-    candidates AS (
-        SELECT id, runs_as.id AS carrier_id FROM _attempts_by_day
-        WHERE kind = 'job'
-            AND (state = 'killed' OR has(stage_names, 'killing') OR notEmpty(earlier.since))
-            AND (there_until >= {since:String} OR runs_as.id != '')
-            AND ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR pool = {pool:String})
-    ),
+    -- A carrier may outlive its job, and so bring it into the period.
+    state = 'killed' OR has(stage_names, 'killing') OR notEmpty(earlier.since) AS may_be_killed,
+    (
+        SELECT (groupUniqArray(id), groupUniqArray(carrier_id)) FROM (
+            SELECT id, runs_as.id AS carrier_id, system, pool FROM _attempts_by_day
+            WHERE kind = 'job' AND there_until >= {since:String} AND first_time < {until:String} AND may_be_killed
+                AND day <= toDate(least(toDateTime64({until:String}, 6, 'UTC'), toDateTime64({at:String}, 6, 'UTC')))
+            UNION ALL
+            SELECT id, runs_as.id, system, pool FROM _attempts_by_day WHERE kind = 'job' AND has_carrier AND may_be_killed
+        )
+        WHERE ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR pool = {pool:String})
+    ) AS candidates,
     killed AS (
         SELECT
             system, id, attempt, pool, name, runs_as.system AS carrier_system, runs_as.id AS carrier_id,
@@ -33,7 +38,8 @@ WITH
                 run -> if(run.2 <= start_time AND NOT has(flags, 'no_start'), NULL, run.1), later
             )) AS retried
         FROM _attempts_as_of(at = {at:String})
-        WHERE kind = 'job' AND id IN (SELECT id FROM candidates) AND ({system:String} = '' OR system = {system:String})
+        WHERE kind = 'job' AND ({system:String} = '' OR system = {system:String})
+            AND (start_day, id) IN (SELECT toDate(time), id FROM _events WHERE kind = 'job' AND id IN (SELECT arrayJoin(candidates.1)))
     ),
     carriers AS (
         SELECT
@@ -41,7 +47,8 @@ WITH
             if(count(end_time) = count(), max(end_time), NULL) AS carrier_end,
             argMax(approximate, end_time) AS carrier_approximate
         FROM _attempts_as_of(at = {at:String})
-        WHERE kind = 'job' AND id IN (SELECT carrier_id FROM candidates)
+        WHERE kind = 'job'
+            AND (start_day, id) IN (SELECT toDate(time), id FROM _events WHERE kind = 'job' AND id IN (SELECT arrayJoin(candidates.2)))
         GROUP BY carrier_system, carrier_id, carrier_attempt
     ),
     joined AS (

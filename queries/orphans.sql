@@ -19,7 +19,10 @@ WITH
             argMax(pool, attempt) AS worker_pool, argMax(group_id, attempt) AS worker_group,
             argMax(attrs, attempt) AS worker_attrs
         FROM _attempts_as_of(at = {at:String})
-        WHERE kind = 'worker' AND id IN (SELECT parent FROM _attempts_by_day WHERE kind = 'resource' AND there_until >= {at:String})
+        WHERE kind = 'worker' AND (start_day, id) IN (
+            SELECT toDate(time), id FROM _events
+            WHERE kind = 'worker' AND id IN (SELECT parent FROM _attempts_by_day WHERE kind = 'resource' AND there_until >= {at:String})
+        )
         GROUP BY system, id
     )
 SELECT

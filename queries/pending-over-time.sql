@@ -29,10 +29,11 @@ WITH
         ) AS change
         UNION ALL
         SELECT system, pool, time_us, '', 0, argMaxIfOrNull(value, turn, note = 'reported_pending')
-        FROM _pool_notes
+        FROM _standing_notes(
+            notes = ['max_slots', 'reported_pending'], system = {system:String}, pool = {pool:String},
+            since = {since:String}, until = {until:String}
+        )
         WHERE {name:String} = '' AND {group_id:String} = '' AND empty({attr_keys:Array(String)})
-            AND ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR pool = {pool:String})
-            AND note IN ('max_slots', 'reported_pending')
         GROUP BY system, pool, time_us
     ),
     -- What came before the period happens at its start, where every pool has a moment.

@@ -28,9 +28,11 @@ WITH
         SELECT
             system, pool, arrayMap(key -> '', {by:Array(String)}), '', 0, false, false,
             argMaxIfOrNull(value, turn, note = 'reported_pending'), maxIfOrNull(time, note = 'reported_pending')
-        FROM _pool_notes
-        WHERE whole_pools AND time <= {at:String} AND note IN ('max_slots', 'reported_pending')
-            AND ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR pool = {pool:String})
+        FROM _standing_notes(
+            notes = ['max_slots', 'reported_pending'], system = {system:String}, pool = {pool:String},
+            since = {at:String}, until = {at:String}
+        )
+        WHERE whole_pools AND time <= {at:String}
         GROUP BY system, pool
     )
 SELECT

@@ -4,7 +4,7 @@
 --
 -- stage: the stage to rank by, or 'total'. The period selects attempts by their start.
 WITH ranked AS (
-    SELECT id, system, attempt
+    SELECT start_day, id, system, attempt
     FROM _begun(
         kind = {kind:String}, started = {started:Bool}, since = {since:String}, until = {until:String},
         system = {system:String}, pool = {pool:String}, name = {name:String}, group_id = {group_id:String},
@@ -20,5 +20,5 @@ SELECT
     mapFromArrays(CAST(sum_stages AS Array(String)), arrayMap((us, fate) -> if(fate = 0, us / 1e6, NULL), sum_us, sum_fates)) AS _stages,
     _stages['total'] AS total, mapFilter((stage, length) -> stage != 'total', _stages) AS stages, trace_id
 FROM _attempts_as_of(at = {at:String})
-WHERE kind = {kind:String} AND (id, system, attempt) IN ranked
+WHERE kind = {kind:String} AND (start_day, id, system, attempt) IN ranked
 ORDER BY _stages[{stage:String}] DESC, system, id, attempt

@@ -68,14 +68,27 @@ CREATE TABLE IF NOT EXISTS _attempts_by_day (
         sum_stages
     ),
     open_since_us Int64 MATERIALIZED if(end_time IS NULL, toUnixTimestamp64Micro(stage_starts[-1]), 0),
+    -- When it began in any of its views, and until when it has earlier ones.
+    first_time DateTime64(6, 'UTC') MATERIALIZED arrayMin(arrayPushBack(earlier.start_time, start_time)),
+    revised_until DateTime64(6, 'UTC') MATERIALIZED arrayMax(earlier.until),
+    has_carrier Bool MATERIALIZED runs_as.id != '',
     INDEX by_there_until there_until TYPE minmax GRANULARITY 1,
-    INDEX by_folded_at folded_at TYPE minmax GRANULARITY 16,
-    INDEX by_names (group_id, host, parent, flags) TYPE bloom_filter(0.001) GRANULARITY 16
+    INDEX by_extremes (folded_at, revised_until, has_carrier) TYPE minmax GRANULARITY 16,
+    INDEX by_names (group_id, host, parent, flags) TYPE bloom_filter(0.001) GRANULARITY 16,
+    -- These sum up all versions of the rows, so what they show must be confirmed.
+    PROJECTION first_of_pool (
+        SELECT kind, system, pool, waits_in, state, min((first_time, stage_names[1] = 'booting' AND revised_until = 0, id))
+        GROUP BY kind, system, pool, waits_in, state
+    ),
+    PROJECTION machines (
+        SELECT kind, day, system, pool, if(kind = 'worker', id, host), count() GROUP BY kind, day, system, pool, if(kind = 'worker', id, host)
+    )
 )
 ENGINE = ReplacingMergeTree(version)
 PRIMARY KEY (kind, day, id)
 ORDER BY (kind, day, id, system, attempt)
-SETTINGS index_granularity = 512, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+SETTINGS index_granularity = 512, deduplicate_merge_projection_mode = 'rebuild',
+    fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
 
 -- lifecycle runs this a page at a time.
 INSERT INTO _attempts_by_day (

@@ -22,3 +22,6 @@ KILL MUTATION WHERE database = currentDatabase() AND table = {table:String};
 -- name: restore_activity
 INSERT INTO _activity
 SELECT system, toStartOfHour(time) AS hour, min(time), max(time) FROM _events WHERE $entities GROUP BY system, hour;
+
+-- name: restore_notes
+INSERT INTO _notes (line) SELECT line FROM _events WHERE kind = 'pool' AND $entities;

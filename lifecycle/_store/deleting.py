@@ -18,19 +18,24 @@ _MARGIN = 1.2  # ClickHouse starts on a part only if it has a tenth more room th
 
 def delete(database: Database, change: str, table: str, params: Mapping[str, Any]) -> None:
     """The rows are gone on return. After an error some may be."""
+    rewrite(database, CHANGES[change], table, params)
+
+
+def rewrite(database: Database, statement: str, table: str, params: Mapping[str, Any]) -> None:
+    """Run an ALTER that writes the table's parts again, and wait for it."""
     params = {**params, "table": table}
     if database.folder is None:
-        database.raw(f"{CHANGES[change]} SETTINGS mutations_sync = 2", params)
+        database.raw(f"{statement} SETTINGS mutations_sync = 2", params)
         return
     # The embedded engine would wait for room for ever, and keep every other command out meanwhile.
     require_room_to_delete(database, table)
-    database.raw(f"{CHANGES[change]} SETTINGS mutations_sync = 0", params)
+    database.raw(f"{statement} SETTINGS mutations_sync = 0", params)
     while (pending := database.query(SQL["pending_deletions"], params).rows[0])["count"]:
         require_room_to_delete(database, table)
         if pending["failure"]:
             database.raw(CHANGES["cancel_deletions"], params)
             if "space" not in pending["failure"].lower():
-                raise Unavailable(f"cannot delete from {database.name}: {pending['failure'].splitlines()[0]}")
+                raise Unavailable(f"cannot change {database.name}: {pending['failure'].splitlines()[0]}")
             raise DiskFull(database.name)
         time.sleep(_POLL_S)
 

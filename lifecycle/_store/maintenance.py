@@ -20,9 +20,11 @@ from .store import Store
 
 SQL = named_queries("lifecycle.queries", "internal/maintenance.sql")
 
-_FOLLOWING_FROM_EVENTS = ("_attempts_by_day", "_exported", "_large_entities", "_activity")
+_FOLLOWING_FROM_EVENTS = ("_attempts_by_day", "_exported", "_large_entities", "_activity", "_notes", "_stated_periods")
 # The truth first, so that what an interrupted run leaves behind can never be folded into rows again.
 _OF_A_SYSTEM = ("_events", "_rejects", *_FOLLOWING_FROM_EVENTS)
+# These fill the tables that an insert into `_events` feeds.
+_RESTORING = ("restore_activity", "restore_notes")
 _PAGE_BYTES = 32 * 2**20
 _PER_MUTATION = 100
 
@@ -98,7 +100,8 @@ def fold_anew(store: Store, entry: Entry, advance: Callable[[int], None] = lambd
             entry.write(after=page[-1])
             advance(len(page))
     _replace_stale(store, datetime.fromisoformat(entry.details["started"]))
-    store.raw(CHANGES["restore_activity"].replace("$entities", "1"))
+    for change in _RESTORING:
+        store.raw(CHANGES[change].replace("$entities", "1"))
     entry.remove()
     return Rebuilt(entities, recovered)
 
@@ -107,7 +110,8 @@ def settle(store: Store, entities: Collection[Entity]) -> None:
     """Make all that follows from these entities' events agree with them."""
     if entities:
         store.refold({entity for entity in entities if entity[1] != "pool"})
-        store.raw(entity_filter(CHANGES["restore_activity"], entities))
+        for change in _RESTORING:
+            store.raw(entity_filter(CHANGES[change], entities))
 
 
 def forget(store: Store, system: str, begun: Callable[[], object] = lambda: None) -> None:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
+
 from lifecycle._base.errors import LifecycleError
 
 from .connection import QueryError, ReadOnly
 from .copying import copy_attempts
 from .database import SQL, Database
+from .deleting import rewrite
 from .disk import MENDED
 from .schema import CHANGES, migration_files, statements
 from .views import update_views
@@ -63,6 +66,8 @@ def _apply(database: Database, file: str) -> None:
     for statement in statements(file):
         if statement.endswith("FROM _attempts FINAL"):
             copy_attempts(database, statement)
+        elif rewritten := re.match(r"\s*ALTER TABLE (\w+) MATERIALIZE ", statement):
+            rewrite(database, statement, rewritten[1], {})
         else:
             database.raw(statement)
 

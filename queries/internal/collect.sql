@@ -2,7 +2,9 @@
 SELECT DISTINCT attrs['cluster'] AS cluster FROM _attempts_by_day WHERE system = {system:String} AND cluster != '' LIMIT 1000;
 
 -- name: open_jobs
-SELECT DISTINCT id FROM attempts WHERE system = {system:String} AND kind = 'job' AND end_time IS NULL;
+SELECT DISTINCT id FROM _attempts_with_stages
+WHERE system = {system:String} AND kind = 'job' AND end_time IS NULL
+    AND (start_day, id) IN (SELECT day, id FROM _attempts_by_day WHERE kind = 'job' AND there_until >= '2200-01-01');
 
 -- name: has_left_out
 -- Nearly always no, and then it spares the next query, which takes ten times as long to plan.

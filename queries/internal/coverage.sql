@@ -16,7 +16,8 @@ FROM (SELECT arrayJoin(JSONExtract(
 -- Whether _attempts_as_folded may change a row. Without FINAL, so that it stops at the first.
 WITH toDateTime64({at:String}, 6, 'UTC') AS at
 SELECT count() FROM (
-    SELECT 1 FROM _attempts_by_day WHERE arrayExists((since, until) -> since <= at AND at < until, earlier.since, earlier.until) LIMIT 1
+    SELECT 1 FROM _attempts_by_day
+    WHERE revised_until > at AND day <= toDate(at) AND arrayExists((since, until) -> since <= at AND at < until, earlier.since, earlier.until) LIMIT 1
 );
 
 -- name: none_changed

@@ -9,7 +9,8 @@ ORDER BY system, kind;
 -- name: namesakes
 -- The other jobs to which the scheduler gave an id. They are stored as ID~2 and so on.
 SELECT DISTINCT id FROM _attempts_by_day
-WHERE kind = 'job' AND id > {id:String} || '~' AND id < {id:String} || '~:' AND system = {system:String}
+WHERE kind = 'job' AND system = {system:String}
+    AND (day, id) IN (SELECT toDate(time), id FROM _events WHERE kind = 'job' AND id > {id:String} || '~' AND id < {id:String} || '~:')
     AND attrs['reused_id'] = {id:String} AND start_time <= {at:DateTime64(6, 'UTC')}
 ORDER BY length(id), id;
 
@@ -35,7 +36,8 @@ SELECT
     system, kind, id, attempt, name, pool, state, outcome, start_time,
     if(hasAny(flags, ['lost', 'end_unknown']), NULL, attempts.seconds) AS seconds
 FROM _attempts_as_of(at = {at:String}) AS attempts
-WHERE kind IN {kinds:Array(String)} AND id IN {ids:Array(String)}
+WHERE kind IN {kinds:Array(String)}
+    AND (start_day, id) IN (SELECT toDate(time), id FROM _events WHERE kind IN {kinds:Array(String)} AND id IN {ids:Array(String)})
 ORDER BY attempt DESC
 LIMIT 1 BY system, kind, id;
 
@@ -43,15 +45,38 @@ LIMIT 1 BY system, kind, id;
 SELECT DISTINCT system FROM _activity ORDER BY system;
 
 -- name: pools
+-- The earliest of all rows' versions is as a rule confirmed by its own attempt, and then the pool's others are not read.
+WITH
+    (
+        SELECT groupArray((place, first.1, first.3)) FROM (
+            SELECT CAST((kind, system, pool, waits_in) AS Tuple(String, String, String, String)) AS place, first FROM (
+                SELECT kind, system, pool, waits_in, min((first_time, stage_names[1] = 'booting' AND revised_until = 0, id)) AS first
+                FROM _attempts_by_day
+                WHERE kind IN ('job', 'worker') AND state != '' AND ({system:String} = '' OR system = {system:String})
+                GROUP BY kind, system, pool, waits_in
+            )
+        )
+    ) AS likely,
+    (
+        SELECT groupArray(row) FROM system.one ARRAY JOIN likely AS row
+        WHERE row IN (
+            SELECT (CAST((kind, system, pool, waits_in) AS Tuple(String, String, String, String)), first_time, id)
+            FROM _attempts_by_day FINAL
+            WHERE (kind, day, id) IN (SELECT row.1.1, toDate(row.2), row.3 FROM system.one ARRAY JOIN likely AS row)
+        )
+    ) AS confirmed
 SELECT system, pool, min(first) AS first_event FROM (
-    SELECT system, arrayJoin(arrayPushBack(if(waits_in = '', [], splitByChar(',', waits_in)), own)) AS pool, first
+    SELECT place.2 AS system, arrayJoin(arrayPushBack(if(place.4 = '', [], splitByChar(',', place.4)), place.3)) AS pool, first
     FROM (
-        SELECT system, toString(pool) AS own, waits_in, min(start_time) AS first FROM _attempts_by_day FINAL
-        WHERE kind IN ('job', 'worker') AND state != ''
-        GROUP BY system, own, waits_in
+        SELECT row.1 AS place, row.2 AS first FROM system.one ARRAY JOIN confirmed AS row
+        UNION ALL
+        SELECT CAST((kind, system, pool, waits_in) AS Tuple(String, String, String, String)) AS place, min(first_time)
+        FROM _attempts_by_day FINAL
+        WHERE length(confirmed) < length(likely) AND kind IN ('job', 'worker') AND state != ''
+        GROUP BY kind, system, pool, waits_in
     )
     UNION ALL
-    SELECT system, id AS pool, min(time) AS first FROM _events WHERE kind = 'pool' AND id != '*' GROUP BY system, id
+    SELECT system, id AS pool, min(time) AS first FROM _notes WHERE id != '*' GROUP BY system, id
 )
 WHERE {system:String} = '' OR system = {system:String}
 GROUP BY system, pool

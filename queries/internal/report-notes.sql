@@ -4,7 +4,9 @@
 SELECT system, min(first) AS first FROM _activity GROUP BY system ORDER BY system;
 
 -- name: future_events
-SELECT count() AS events FROM _events FINAL WHERE time > {at:String} AND ({system:String} = '' OR system = {system:String});
+SELECT count() AS events FROM (
+    SELECT DISTINCT digest FROM _events WHERE time > {at:String} AND ({system:String} = '' OR system = {system:String})
+);
 
 -- name: any_flagged
 -- Without FINAL, so that it stops at the first row.
@@ -29,12 +31,12 @@ WITH ended AS (
         system = {system:String}, pool = {pool:String}, name = {name:String}, group_id = {group_id:String},
         attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)}, at = {at:String}
     )
-    WHERE id IN (SELECT id FROM _attempts_by_day WHERE has(flags, 'after_end')) AND has(flags, 'after_end')
+    WHERE (start_day, id) IN (SELECT day, id FROM _attempts_by_day WHERE has(flags, 'after_end')) AND has(flags, 'after_end')
 )
 SELECT count() AS events, uniqExact(system, kind, id, attempt) AS attempts, min(id) AS example
 FROM (
     SELECT system, kind, id, attempt, time FROM events
-    WHERE id IN (SELECT id FROM _attempts_by_day WHERE has(flags, 'after_end'))
+    WHERE (kind, id) IN (SELECT kind, id FROM _attempts_by_day WHERE has(flags, 'after_end'))
         AND state != '' AND time BETWEEN {since:String} AND {at:String}
 ) AS later
 JOIN ended USING (system, kind, id, attempt)
@@ -67,8 +69,8 @@ FROM (
     FROM (SELECT pool, name, group_id, attrs[{key:String}] AS attr, system FROM _attempts_by_day FINAL)
     WHERE {system:String} = '' OR system = {system:String}
     UNION ALL
-    SELECT id FROM _events
-    WHERE {of_pools:Bool} AND kind = 'pool' AND ({system:String} = '' OR system = {system:String})
+    SELECT id FROM _notes
+    WHERE {of_pools:Bool} AND ({system:String} = '' OR system = {system:String})
 )
 WHERE value != ''
 GROUP BY value
@@ -87,7 +89,7 @@ SELECT count() FROM (
 SELECT count() FROM (
     (SELECT 1 FROM _attempts_by_day WHERE mapContains(attrs, {key:String}) LIMIT 1)
     UNION ALL
-    (SELECT 1 FROM _events WHERE kind = 'pool' AND JSONHas(line, 'attrs', {key:String}) LIMIT 1)
+    (SELECT 1 FROM _notes WHERE JSONHas(line, 'attrs', {key:String}) LIMIT 1)
 );
 
 -- name: attr_keys
@@ -95,14 +97,14 @@ SELECT DISTINCT key AS value
 FROM (
     SELECT arrayJoin(mapKeys(attrs)) AS key FROM _attempts_by_day
     UNION ALL
-    SELECT arrayJoin(JSONExtractKeys(line, 'attrs')) FROM _events WHERE kind = 'pool'
+    SELECT arrayJoin(JSONExtractKeys(line, 'attrs')) FROM _notes
 )
 ORDER BY value
 LIMIT 500;
 
 -- name: changes
-SELECT time, system, id AS pool, reason FROM events
-WHERE kind = 'pool' AND note = 'change'
+SELECT time, system, id AS pool, JSONExtractString(line, 'reason') AS reason FROM _notes FINAL
+WHERE note = 'change'
     AND time >= {since:DateTime64(6, 'UTC')} AND time < {until:DateTime64(6, 'UTC')} AND time <= {at:String}
     AND ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR id = {pool:String})
 ORDER BY time DESC, system, pool, reason;

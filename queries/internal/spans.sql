@@ -23,24 +23,28 @@ AND ({group_id:String} = '' OR group_id = {group_id:String})
 AND (empty({attr_keys:Array(String)}) OR arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)});
 
 -- name: past_last_page
-(kind > {after_kind:String} OR (kind = {after_kind:String} AND id > {after_id:String}));
+(kind > {after_kind:String} OR (kind = {after_kind:String} AND (
+    day > {after_day:Date} OR (day = {after_day:Date} AND id > {after_id:String})
+)));
 
 -- name: page_end
 -- Any version of a row can make it a candidate, so this needs no FINAL. With nothing new it is all that a poll costs.
-SELECT max((kind, id)) AS last, count() AS size FROM (
-    SELECT kind, id FROM _attempts_by_day WHERE $past_last_page AND $selected ORDER BY kind, id LIMIT {page_size:UInt32}
+SELECT max((kind, day, id)) AS last, count() AS size FROM (
+    SELECT kind, day, id FROM _attempts_by_day WHERE $past_last_page AND $selected ORDER BY kind, day, id LIMIT {page_size:UInt32}
 );
 
 -- name: in_page
-$past_last_page AND (kind < {last_kind:String} OR (kind = {last_kind:String} AND id <= {last_id:String}));
+$past_last_page AND (kind < {last_kind:String} OR (kind = {last_kind:String} AND (
+    day < {last_day:Date} OR (day = {last_day:Date} AND id <= {last_id:String})
+)));
 
 -- name: page
 -- Only the candidates are read under FINAL and looked up in _exported, so time and memory follow their number.
-WITH candidates AS (SELECT kind, id FROM _attempts_by_day WHERE $in_page AND $selected)
+WITH candidates AS (SELECT kind, day, id FROM _attempts_by_day WHERE $in_page AND $selected)
 SELECT system, kind, id, attempt FROM _attempts_by_day FINAL
-WHERE (kind, id) IN candidates AND $selected
+WHERE (kind, day, id) IN candidates AND $selected
     AND (system, kind, id, attempt) NOT IN (
-        SELECT system, kind, id, attempt FROM _exported WHERE NOT {again:Bool} AND (kind, id) IN candidates
+        SELECT system, kind, id, attempt FROM _exported WHERE NOT {again:Bool} AND (kind, id) IN (SELECT kind, id FROM candidates)
     )
 ORDER BY kind, id, system, attempt;
 

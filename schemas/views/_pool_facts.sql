@@ -6,7 +6,10 @@ CREATE OR REPLACE VIEW _pool_facts AS
 WITH
     (
         SELECT groupArray((toString(system), pool, time_us, max_slots))
-        FROM _pool_sizes(system = {system:String}, pool = {pool:String}, at = {at:String}, now = {now:String})
+        FROM _pool_sizes(
+            system = {system:String}, pool = {pool:String}, since = {since:String}, until = {until:String},
+            at = {at:String}, now = {now:String}
+        )
     ) AS sizes,
     (
         SELECT groupArray((toString(system), pool, first_us, toInt8(began_empty)))

@@ -1,5 +1,5 @@
--- Each pool's max_slots from each time on at which it may change, once one is known. docs/coverage.md gives the
--- rules for sizes that are stated for a period.
+-- Each pool's max_slots from each time on at which it may change, once one is known. It is right from since to until.
+-- docs/coverage.md gives the rules for sizes that are stated for a period.
 CREATE OR REPLACE VIEW _pool_sizes AS
 WITH
     notes AS (
@@ -10,9 +10,10 @@ WITH
             arraySort(groupArrayIf((
                 parseDateTime64BestEffortOrZero(JSONExtractString(line, 'attrs', 'stated_at'), 6), time_us, until_us, value
             ), until_us >= time_us)) AS dated
-        FROM _pool_notes
-        WHERE ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR pool = {pool:String})
-            AND time <= {at:String} AND line LIKE '%"note":"max_slots"%' AND note = 'max_slots'
+        FROM _standing_notes(
+            notes = ['max_slots'], system = {system:String}, pool = {pool:String}, since = {since:String}, until = {until:String}
+        )
+        WHERE time <= {at:String}
         GROUP BY system, pool
     ),
     pools AS (

@@ -33,16 +33,15 @@ WITH
                     SELECT
                         system, pool, max(until_us) AS stated_us, arraySort(groupArrayIf(time_us, note = 'covered')) AS starts,
                         arraySort(groupArrayIf(until_us, note = 'covered')) AS ends
-                    FROM _pool_notes
-                    WHERE time <= {at:String} AND (line LIKE '%"note":"covered"%' OR line LIKE '%"note":"partial"%')
-                        AND note IN ('covered', 'partial') AND until_us >= time_us
+                    FROM _stated_periods
+                    WHERE time_us <= at_us
                     GROUP BY system, pool
                 )
             )
             GROUP BY system
         )
     ) AS found,
-    -- Only where the instant falls among one hour's events does it take all events' times to find the newest.
+    -- Only where the instant falls among one hour's events does it take that hour's events to find the newest.
     arrayExists(row -> row.4 AND row.5 < at_us, found) AS look_closer
 SELECT
     system, first_us, as_of_us, horizon_us, if(as_of_us < now_us - 86400000000, as_of_us, horizon_us) AS end_us,

@@ -140,7 +140,7 @@ class Bench(contextlib.ExitStack):
         LogReader._readers.clear()
         if self._url:
             with open_store(self._settings) as store:
-                for table in ("_events", "_attempts_by_day", "_rejects", "_activity"):
+                for table in ("_events", "_attempts_by_day", "_rejects", "_activity", "_notes", "_stated_periods"):
                     store.raw(f"TRUNCATE TABLE {table}")
                 job.fill(store)
         else:

@@ -59,15 +59,15 @@ class Selection:
         return [id_ for id_ in dict.fromkeys(self.ids) if id_ not in found]
 
     def pages(self, store: Store) -> Iterator[list[Key]]:
-        """Lists of bounded length, none empty, with the attempts of an entity side by side."""
-        params = self._params() | {"after_kind": "", "after_id": "", "page_size": _PAGE_SIZE}
+        """Lists of bounded length, none empty. In each, the attempts of an entity are side by side."""
+        params = self._params() | {"after_kind": "", "after_day": "1970-01-01", "after_id": "", "page_size": _PAGE_SIZE}
         while (end := store.query(_sql("page_end"), params).rows[0])["size"]:
-            params["last_kind"], params["last_id"] = end["last"]
+            params["last_kind"], params["last_day"], params["last_id"] = end["last"]
             if keys := [Key(**row) for row in store.query(_sql("page"), params).rows]:
                 yield keys
             if end["size"] < _PAGE_SIZE:
                 return
-            params["after_kind"], params["after_id"] = end["last"]
+            params["after_kind"], params["after_day"], params["after_id"] = end["last"]
 
     def _params(self) -> dict[str, Any]:
         attrs = {"attr_keys": list(self.attrs), "attr_values": list(self.attrs.values())}
