@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import ageing, asking, consuming, emitting, freshness, importing, steps
+from benchmarks import ageing, asking, consuming, emitting, freshness, history, importing, steps
 from benchmarks.lab import Lab
 from benchmarks.measuring import say
 
@@ -18,7 +18,7 @@ BENCHMARKS = {
     "steps": steps.measure,
     "freshness": freshness.measure,
     "pandas": asking.against_pandas,
-    "lookups": asking.against_a_smaller_store,
+    "history": history.measure,
     "growing": consuming.against_a_smaller_store,
     "import": importing.measure,
     "ageing": ageing.measure,

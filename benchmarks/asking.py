@@ -1,10 +1,10 @@
-"""Reports on a large store: beside pandas, and beside themselves on a tenth of it. Whole processes are timed."""
+"""Reports on a large store beside pandas. Whole processes are timed."""
 
 import json
 import math
 import sys
 
-from benchmarks.measuring import LIFECYCLE, Result, at_least, at_most, in_turns, run
+from benchmarks.measuring import LIFECYCLE, Result, at_least, in_turns, run
 
 STAGES = {
     "queued": ("queued", "assigned"),
@@ -37,19 +37,6 @@ def against_pandas(lab):
     yield Result(
         "Disk per event, all tables", f"{fleet.disk_bytes(store) / store.value('SELECT count() FROM events'):.0f} bytes"
     )
-
-
-def against_a_smaller_store(lab):
-    from benchmarks import fleet
-
-    small, large = lab.settings(lab.small), lab.settings(lab.large)
-    id = fleet.job_id(lab.store(small), -lab.small // 2)
-    for name, arguments in (("report pending", []), ("show", ["--", id]), ("why", ["--", id])):
-        command = [*LIFECYCLE, *name.split(), *arguments]
-        before, after = in_turns(5, *(lambda c=command, s=settings: run(c, **s) for settings in (small, large)))
-        yield at_most(
-            f"`{name}` with {lab.large:,} jobs, against {lab.small:,}", after.seconds, before.seconds, 2, "{:.2f} s"
-        )
 
 
 if __name__ == "__main__":

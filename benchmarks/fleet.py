@@ -30,7 +30,7 @@ def _sql(name):
 
 
 def _params(first, count):
-    return {"first": first, "count": count, "end": END, "pools": POOLS, "pending": PENDING, "revision": _REVISION}
+    return {"first": first, "count": count, "end": END, "pools": POOLS, "pending": PENDING}
 
 
 def event_lines(store, first, count):
@@ -42,6 +42,10 @@ def job_id(store, number):
     return store.value(_sql("id"), _params(number, 1))
 
 
+def group_id(store, number):
+    return store.value(_sql("group_id"), _params(number, 1))
+
+
 def write_csv(store, jobs, path):
     with path.open("wb") as file:
         file.write(b"id,pool,queued,assigned,running,completed\n")
@@ -50,17 +54,29 @@ def write_csv(store, jobs, path):
 
 
 def fill(store, jobs):
+    _insert(store, jobs, _sql("insert_attempts"), _REVISION)
+    _check_against_the_fold(store)
+    settle(store)
+
+
+def fill_released(database, jobs):
+    """The same jobs in the tables of format 1."""
+    attempts = _sql("insert_attempts").replace("_attempts_by_day", "_attempts")
+    _insert(database, jobs, attempts.replace(" day,", "").replace(" toDate(queued),", ""), revision=1)
+    settle(database)
+
+
+def _insert(database, jobs, insert_attempts, revision):
     say(f"storing {jobs:,} jobs")
     for first in range(-jobs, 0, _PER_INSERT):
-        for name in ("insert_events", "insert_attempts"):
-            store.raw(_sql(name), _params(first, min(_PER_INSERT, -first)))
+        for statement in (_sql("insert_events"), insert_attempts):
+            database.raw(statement, _params(first, min(_PER_INSERT, -first)) | {"revision": revision})
     since = END - timedelta(seconds=jobs + 1)
-    store.ingest(
+    sizes = (
         Event(time=since, system="ci", kind="pool", id=f"pool-{number}", note="max_slots", value=60)
         for number in range(POOLS)
     )
-    _check_against_the_fold(store)
-    settle(store)
+    database.insert_lines("_events", ["line"], [event.canonical() for event in sizes], "LineAsString")
 
 
 def settle(store):

@@ -35,6 +35,9 @@ SELECT line FROM $lines ORDER BY at;
 -- name: id
 SELECT id FROM $jobs;
 
+-- name: group_id
+SELECT group_id FROM $jobs;
+
 -- name: table
 SELECT id, pool, queued, if(waits, NULL, assigned), if(waits, NULL, running), if(waits, NULL, completed) FROM $jobs;
 

@@ -43,14 +43,14 @@ sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
-def run(command, **settings):
+def run(command, status=0, **settings):
     """Run a command to its end. `settings` become LIFECYCLE_* variables."""
     with tempfile.NamedTemporaryFile("r") as peak:
         wrapped = [sys.executable, "-IS", "-c", _WRAPPER, peak.name, *map(str, command)]
         started = time.perf_counter()
         done = subprocess.run(wrapped, env=environment(**settings), capture_output=True, text=True)
         seconds = time.perf_counter() - started
-        if done.returncode:
+        if done.returncode != status:
             raise RuntimeError(f"{command} failed:\n{done.stderr}")
         return Cost(seconds, int(peak.read()) / (2**20 if sys.platform == "darwin" else 1024), done.stdout)
 
