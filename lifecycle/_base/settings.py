@@ -16,7 +16,8 @@ from .errors import UsageError
 
 DEFAULT_TOPIC = "lifecycle.events"
 DEFAULT_LOG_MAX_BYTES = 2**30
-NAMES = ("home", "kafka", "topic", "kafka_options", "clickhouse", "log_max_bytes")
+DEFAULT_QUERY_MAX_BYTES = 4 * 2**30
+NAMES = ("home", "kafka", "topic", "kafka_options", "clickhouse", "log_max_bytes", "query_max_bytes")
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Settings:
     kafka_options: Mapping[str, Any] = field(default_factory=dict, repr=False)
     clickhouse: str | None = field(default=None, repr=False)
     log_max_bytes: int = DEFAULT_LOG_MAX_BYTES
+    query_max_bytes: int = DEFAULT_QUERY_MAX_BYTES
 
 
 def load_settings(faults: list[UsageError] | None = None, **given: Any) -> Settings:
@@ -76,9 +78,11 @@ def _options(value: str | Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _size(value: str | int) -> int:
-    if not re.fullmatch(r"0*[1-9][0-9]*", str(value).strip()):
-        raise ValueError(f"{value!r} is not a positive whole number of bytes")
-    return int(value)
+    match = re.fullmatch(r"(0*[1-9][0-9]*) ?(?:([KMGT])(?:iB)?)?", str(value).strip())
+    if not match:
+        raise ValueError(f"{value!r} is not a positive whole number of bytes, or a size such as 512MiB or 8GiB")
+    # ClickHouse counts memory in 64 bits, with a sign.
+    return min(int(match[1]) << 10 * " KMGT".index(match[2] or " "), 2**62)
 
 
 _READERS: dict[str, Any] = {
@@ -88,4 +92,5 @@ _READERS: dict[str, Any] = {
     "kafka_options": _options,
     "clickhouse": str,
     "log_max_bytes": _size,
+    "query_max_bytes": _size,
 }

@@ -13,7 +13,7 @@ from lifecycle._base.table import Table
 from lifecycle._base.text import duration, printable
 from lifecycle._present.output import print_table
 from lifecycle._present.wording import command_line
-from lifecycle._store import open_store
+from lifecycle._store import open_to_ask
 
 from .options import DURATION_S, TIME, F, current_settings, format_option, say, settings_options
 
@@ -72,7 +72,7 @@ def check_command(
     standard output.
     """
     checks = [name for name in CHECKS if name in (only or CHECKS) and name not in skip]
-    with open_store(current_settings()) as store:
+    with open_to_ask(current_settings()) as store:
         findings = run_checks(store, Thresholds(**limits), system=system, pool=pool, checks=checks, at=at)
     if format_ == "table":
         for finding in findings:

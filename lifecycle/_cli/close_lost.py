@@ -9,6 +9,7 @@ from lifecycle._base.text import count, duration
 from lifecycle._base.vocabulary import KINDS_WITH_ATTEMPTS
 from lifecycle._present.output import print_table
 from lifecycle._store import open_store
+from lifecycle._store.budget import Budget
 
 from .options import DURATION_S, current_settings, format_option, say, settings_options
 
@@ -33,7 +34,7 @@ def close_lost_command(
     """
     settings = current_settings()
     with open_store(settings, to_write=yes) as store:
-        lost = find_lost(store, older_than_s, system, pool, kind)
+        lost = find_lost(store.within(Budget(settings.query_max_bytes)), older_than_s, system, pool, kind)
     print_table(lost.table, format_)
     attempts = count(len(lost.ends), "attempt")
     if not lost.ends:

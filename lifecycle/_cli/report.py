@@ -37,11 +37,11 @@ def _built_in(report: Report) -> click.Command:
     @_show_sql_option
     @settings_options
     def command(filters: Filters, format_: str, show_sql: bool, **given: Any) -> None:
-        from lifecycle._store import open_store
+        from lifecycle._store import open_to_ask
 
         texts = {key: ["true"] if value is True else value for key, value in given.items() if value}
         options = parse_options(report, texts)
-        with open_store(current_settings()) as store:
+        with open_to_ask(current_settings()) as store:
             answer = (report_sql if show_sql else run_report)(store, report.name, filters, **options)
         _print(answer, format_)
 
@@ -65,9 +65,9 @@ def _own(path: Path) -> click.Command:
         params: tuple[tuple[str, str], ...], at: datetime | None, filters: Filters, format_: str, show_sql: bool
     ) -> None:
         """Run your own SELECT, read-only. The filters narrow the views that it reads."""
-        from lifecycle._store import open_store
+        from lifecycle._store import open_to_ask
 
-        with open_store(current_settings()) as store:
+        with open_to_ask(current_settings()) as store:
             answer = (own_sql if show_sql else run_own)(store, path, filters, dict(params), Moment.of(at))
         _print(answer, format_)
 

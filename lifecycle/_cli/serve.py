@@ -25,7 +25,10 @@ from .options import DURATION_S, current_settings, log_to_stderr, settings_optio
 @click.option("--no-export", is_flag=True, help="Send no spans: where a consumer does")
 @click.option("--consume", is_flag=True, help="Also fold the events of Kafka, as `consume` does")
 @click.option(
-    "--query-timeout", type=DURATION_S, default="30s", help="The longest that a query may take; by default 30s"
+    "--query-timeout",
+    type=DURATION_S,
+    default="30s",
+    help="The longest that a request's queries may take together; by default 30s",
 )
 @click.option("--github-system", default="github", metavar="NAME", help="The system of webhooks; by default github")
 @settings_options

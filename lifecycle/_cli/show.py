@@ -10,7 +10,7 @@ from lifecycle._ask.lookup import KINDS
 from lifecycle._ask.timeline import load_timeline
 from lifecycle._present.output import print_notes, print_table, to_json
 from lifecycle._present.timeline import print_lines, timeline_lines
-from lifecycle._store import open_store
+from lifecycle._store import open_to_ask
 
 from .options import at_option, current_settings, format_option, settings_options
 
@@ -31,7 +31,7 @@ def show_command(
     All its attempts share one time axis, in UTC, with the jobs that they run as. JSON has an object per attempt; CSV
     and Markdown have a row per stage.
     """
-    with open_store(current_settings()) as store:
+    with open_to_ask(current_settings()) as store:
         timeline = load_timeline(store, id_, system, kind, at=at)
     if events and not at:
         timeline.events += timeline.later

@@ -8,7 +8,7 @@ import click
 
 from lifecycle._base.errors import UsageError
 from lifecycle._present.output import print_table
-from lifecycle._store import open_store
+from lifecycle._store import open_to_ask
 
 from .options import PAIR, current_settings, format_option, say, settings_options
 
@@ -29,7 +29,7 @@ def sql_command(query: str, params: tuple[tuple[str, str], ...], format_: str) -
         query = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
     if not query.strip():
         raise UsageError("the query is empty")
-    with open_store(current_settings()) as store:
+    with open_to_ask(current_settings()) as store:
         table = store.read_only().query(query.encode(errors="replace").decode(), dict(params))
     print_table(table, format_)
     if not table.rows:

@@ -10,7 +10,7 @@ from lifecycle._ask.why import Wait, explain_job, explain_pool
 from lifecycle._base.errors import UsageError
 from lifecycle._present.output import print_notes, render, to_json
 from lifecycle._present.why import as_json, as_text, cause_table, sentence
-from lifecycle._store import open_store
+from lifecycle._store import open_to_ask
 
 from .options import TIME, at_option, current_settings, format_option, say, settings_options
 
@@ -46,7 +46,7 @@ def why_command(
         raise UsageError("--since and --until go with --pool: a job's wait is always explained whole")
     if pool is not None and attempt:
         raise UsageError("--attempt goes with a job's ID")
-    with open_store(current_settings()) as store:
+    with open_to_ask(current_settings()) as store:
         wait: Wait = (
             explain_job(store, id_ or "", system, attempt, at=at)
             if pool is None

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
+import copy
 import dataclasses
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -18,6 +20,7 @@ from lifecycle._pipeline.sink import Sink, StoreSink, open_sink
 from lifecycle._pipeline.spans import Exporter, export_configured
 from lifecycle._pipeline.spans.endpoint import read_endpoint
 from lifecycle._store import Store, connect
+from lifecycle._store.budget import Budget
 
 from .auth import Sessions
 from .config import Config
@@ -35,16 +38,29 @@ class Backend:
         self.exporter: Exporter | None = None
         self._exports = config.export and export_configured()
         self._store: Store | None = None
+        self._budget: Budget | None = None
         self._kafka_sink: Sink | None = None
         self._fault: LifecycleError = Unavailable("the store has not answered yet")
         self._tried = threading.Event()
         self._stop = threading.Event()
 
-    def store(self, timeout_s: float | None = None) -> Store:
-        """The store, with a limit on each query's time. Raises Unavailable until it has been reached once."""
+    def within(self, budget: Budget) -> Backend:
+        """This backend for one request, whose queries all share `budget`."""
+        other = copy.copy(self)
+        other._budget = budget
+        return other
+
+    def new_budget(self) -> Budget:
+        return Budget(self.config.settings.query_max_bytes, self.config.query_timeout_s)
+
+    def store(self) -> Store:
+        """The store, for asking. Raises Unavailable until it has been reached once."""
+        return self._reached().within(self._budget or self.new_budget())
+
+    def _reached(self) -> Store:
         if self._store is None:
             raise Unavailable(str(self._fault))
-        return self._store.time_limited(timeout_s or self.config.query_timeout_s)
+        return self._store
 
     def caveats(self) -> list[str]:
         """What is wrong with every answer just now, such as on a full disk."""
@@ -54,8 +70,8 @@ class Backend:
         return [Caveat(text) for text in found]
 
     def sink(self) -> Sink:
-        """With Kafka it takes events while the store is down."""
-        return self._kafka_sink or StoreSink(self.store())
+        """With Kafka it takes events while the store is down. A write is finished even if its client leaves."""
+        return self._kafka_sink or StoreSink(self._reached().time_limited(self.config.query_timeout_s))
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -118,9 +134,24 @@ def _started(work: Callable[[], None]) -> threading.Thread:
     return thread
 
 
-async def _of_request(request: Request) -> Backend:
+async def _of_request(request: Request) -> AsyncIterator[Backend]:
     backend: Backend = request.app.state.backend
-    return backend
+    if request.method == "POST":  # Its route reads the body, and asks nothing.
+        yield backend
+        return
+    budget = backend.new_budget()
+
+    async def watch_the_client() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+        budget.abandon()
+
+    watching = asyncio.create_task(watch_the_client())
+    try:
+        yield backend.within(budget)
+    finally:
+        watching.cancel()
+        budget.abandon()
 
 
 TheBackend = Annotated[Backend, Depends(_of_request)]

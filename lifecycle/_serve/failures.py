@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
+from datetime import timedelta
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -12,16 +13,27 @@ from starlette.responses import Response
 
 from lifecycle._ask.lookup import Ambiguous
 from lifecycle._base.errors import LifecycleError, NotFound, Unavailable, UsageError
+from lifecycle._base.text import parse_duration_s
 from lifecycle._present.output import to_json
+from lifecycle._store.budget import Abandoned, TooLarge, TooSlow
 
 from .api.wording import as_text
 from .pages.links import link
 from .pages.rendering import page
+from .parameters import time_of
 
 logger = logging.getLogger("lifecycle")
 
-_STATUSES = {UsageError: 400, NotFound: 404, Unavailable: 503}
-_TITLES = {400: "That request cannot be answered", 404: "Not found", 409: "Which one?", 503: "No answer just now"}
+# Nobody receives a 499, which is nginx's number for a client that has left.
+_STATUSES = {UsageError: 400, NotFound: 404, TooLarge: 422, Abandoned: 499, Unavailable: 503}
+_TITLES = {
+    400: "That request cannot be answered",
+    404: "Not found",
+    409: "Which one?",
+    422: "Too much at once",
+    503: "No answer just now",
+}
+_SHORTER = {"Only the last hour": "1h", "Only the last 6 hours": "6h"}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
 
 
@@ -55,4 +67,14 @@ def answer_error(request: Request, error: Exception) -> Response:
     status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
     if status == 500:
         logger.warning("%s %s failed: %s", request.method, request.scope["path"], error)
-    return failure(request, status, error.message)
+    return failure(request, status, error.message, shorter=_shorter(request, error))
+
+
+def _shorter(request: Request, error: LifecycleError) -> dict[str, str]:
+    """The same page for shorter periods, where one was too much for it."""
+    path, asked = request.scope["path"], dict(request.query_params)
+    if not isinstance(error, TooLarge | TooSlow) or path not in ("/", "/pool"):
+        return {}
+    end = time_of("until", asked.get("until", "")) or time_of("at", asked.get("at", ""))
+    starts = {name: end - timedelta(seconds=parse_duration_s(age)) if end else age for name, age in _SHORTER.items()}
+    return {name: link(path, **asked | {"since": start}) for name, start in starts.items()}

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from lifecycle._base.settings import Settings
 from lifecycle._log import LogReader, log_folder
 
+from .budget import Budget
 from .connection import Embedded, QueryError, Server
 from .database import text_set
 from .histories import Entity
@@ -16,7 +17,7 @@ from .migrations import migrate
 from .recovery import or_caveat, recover
 from .store import Ingested, Store
 
-__all__ = ["Entity", "Ingested", "QueryError", "Store", "connect", "fold_log", "open_store", "text_set"]
+__all__ = ["Entity", "Ingested", "QueryError", "Store", "connect", "fold_log", "open_store", "open_to_ask", "text_set"]
 
 logger = logging.getLogger("lifecycle")
 
@@ -52,6 +53,13 @@ def open_store(settings: Settings, *, catch_up: bool = True, to_write: bool = Fa
                 raise error
             logger.warning("%s", caveat)
         yield store
+
+
+@contextlib.contextmanager
+def open_to_ask(settings: Settings) -> Iterator[Store]:
+    """The store, for a command that only asks. Its queries have the cap on memory, and Ctrl-C cancels them."""
+    with open_store(settings) as store:
+        yield store.within(Budget(settings.query_max_bytes))
 
 
 def fold_log(store: Store, settings: Settings, stored: Callable[[Ingested], object] = lambda _: None) -> int:

@@ -7,10 +7,11 @@ import logging
 import os
 import re
 import threading
-from collections.abc import Iterator, Mapping
+import uuid
+from collections.abc import Callable, Iterator, Mapping
 from datetime import tzinfo
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import clickhouse_connect
@@ -42,6 +43,7 @@ _KEEP_REPEATED_BLOCKS = {
     "deduplicate_insert": "disable",
     "deduplicate_insert_select": "disable",
 }
+_CAPS = ("max_memory_usage", "max_result_bytes")
 # Out of memory, disk or threads, too many parts or queries, a replica that is read-only, behind or without quorum.
 _PASSING = {202, 209, 210, 241, 242, 243, 252, 285, 286, 289, 319, 394, 439, 999}
 
@@ -58,6 +60,16 @@ class ReadOnly(QueryError):
     """A write by a user who may only read."""
 
 
+class Lease(NamedTuple):
+    """A client, lent for one statement."""
+
+    client: Client
+    settings: dict[str, Any]
+    """To send with the statement."""
+    cancel: Callable[[], None]
+    """Asks ClickHouse to end the statement, if that is running. For another thread; it never raises."""
+
+
 class Connection(Protocol):
     name: str
     """For messages. It holds no password."""
@@ -66,8 +78,8 @@ class Connection(Protocol):
     fixed_zone: tzinfo | None
     """The server's time zone, once it is known that the user may change no setting."""
 
-    def client(self, settings: Mapping[str, Any], timeout_s: float | None) -> contextlib.AbstractContextManager[Client]:
-        """A client with these settings, for one statement."""
+    def lease(self, settings: Mapping[str, Any], timeout_s: float | None) -> contextlib.AbstractContextManager[Lease]:
+        """For one statement with these settings."""
 
     def close(self) -> None:
         """Let go of what is open. The connection can still be used afterwards."""
@@ -83,12 +95,12 @@ class Embedded:
             raise UsageError(f"the embedded store cannot be kept in {folder}: choose a home without '?' in its path")
 
     @contextlib.contextmanager
-    def client(self, settings: Mapping[str, Any], timeout_s: float | None) -> Iterator[Client]:
+    def lease(self, settings: Mapping[str, Any], timeout_s: float | None) -> Iterator[Lease]:
         opened = False
         try:
-            with ENGINE.client(self._folder, settings, timeout_s) as client:
+            with ENGINE.client(self._folder, settings, timeout_s) as (client, kill):
                 opened = True
-                yield client
+                yield Lease(client, {}, lambda: _quietly(kill))
         except (ClickHouseError, OSError) as error:
             if _NO_SPACE.search(str(error)):
                 raise DiskFull(self.name) from None
@@ -124,22 +136,27 @@ class Server:
             **{name: options.pop(name) for name in _TLS_OPTIONS if name in options},
         }
         self._settings = {"wait_end_of_query": 1, **options}
-        self._clients: dict[str, Client] = {}
+        self._clients: dict[float | None, Client] = {}
         self._lock = threading.Lock()
         self.folder: Path | None = None
         self.fixed_zone: tzinfo | None = None
         self.name = f"ClickHouse at {parts.scheme}://{self._arguments['host']}:{port}/{self._database}"
 
     @contextlib.contextmanager
-    def client(self, settings: Mapping[str, Any], timeout_s: float | None) -> Iterator[Client]:
-        key = repr((settings, timeout_s))
+    def lease(self, settings: Mapping[str, Any], timeout_s: float | None) -> Iterator[Lease]:
         try:
-            client = self._clients.get(key)
+            client = self._clients.get(timeout_s)
             if client is None:
-                client = self._connect(settings, timeout_s)
+                client = self._connect(timeout_s)
                 with self._lock:
-                    client = self._clients.setdefault(key, client)
-            yield client
+                    client = self._clients.setdefault(timeout_s, client)
+            query_id = str(uuid.uuid4())
+            own = {name: value for name, value in settings.items() if name not in _CAPS or name not in self._settings}
+            yield Lease(
+                client,
+                self._allowed(client, own) | {"query_id": query_id},
+                lambda: _quietly(lambda: client.command(f"KILL QUERY WHERE query_id = '{query_id}' ASYNC")),
+            )
         except (ClickHouseError, HTTPError, OSError) as error:
             raise self._translate(error, settings) from None
 
@@ -149,7 +166,7 @@ class Server:
         for client in clients.values():
             client.close()
 
-    def _connect(self, settings: Mapping[str, Any], timeout_s: float | None) -> Client:
+    def _connect(self, timeout_s: float | None) -> Client:
         def connect(**arguments: Any) -> Client:
             client = clickhouse_connect.get_client(
                 **self._arguments,
@@ -176,19 +193,24 @@ class Server:
             with connect() as client:
                 client.command(f"CREATE DATABASE IF NOT EXISTS {quote_identifier(self._database)}")
             client = connect(database=self._database)
-        self._configure(client, settings)
+        if client.server_settings["readonly"].value == "1":
+            self.fixed_zone = client.server_tz
+        keeping = {name: value for name, value in _KEEP_REPEATED_BLOCKS.items() if name in client.server_settings}
+        for name, value in self._allowed(client, keeping | self._settings).items():
+            client.set_client_setting(name, value)
         return client
 
-    def _configure(self, client: Client, settings: Mapping[str, Any]) -> None:
-        """A read-only user gets only the settings that the server lets it change."""
+    def _allowed(self, client: Client, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """A user gets only the settings that the server lets it change, and lifts none of the server's caps."""
         known = client.server_settings
-        level = known["readonly"].value
-        if level == "1":
-            self.fixed_zone = client.server_tz
-        keeping = {name: value for name, value in _KEEP_REPEATED_BLOCKS.items() if name in known}
-        for name, value in {**keeping, **self._settings, **settings}.items():
-            if level == "0" or name not in known or not known[name].readonly:
-                client.set_client_setting(name, value)
+        may_write = known["readonly"].value == "0"
+
+        def is_allowed(name: str, value: Any) -> bool:
+            if name in _CAPS and isinstance(value, int):
+                return not known[name].readonly and not 0 < int(known[name].value) < value
+            return may_write or name not in known or not known[name].readonly
+
+        return {name: value for name, value in settings.items() if is_allowed(name, value)}
 
     def _translate(self, error: Exception, settings: Mapping[str, Any]) -> LifecycleError:
         code, cause = _code(error), _cause(error)
@@ -204,6 +226,11 @@ class Server:
             reasons = re.findall(r"\[(?:Errno -?\d+|SSL[^]]*)\] ([^'\")]+)|(timed out)", str(error.__cause__))
             cause = "".join(reasons[-1]) if reasons else cause
         return Unavailable(f"cannot use {self.name}: {cause}")
+
+
+def _quietly(kill: Callable[[], object]) -> None:
+    with contextlib.suppress(ClickHouseError, HTTPError, OSError):
+        kill()
 
 
 def _code(error: Exception) -> int | None:

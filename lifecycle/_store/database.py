@@ -17,7 +17,8 @@ from lifecycle._base.table import Table
 
 from .answers import to_table
 from .asked import Asked
-from .connection import Connection, QueryError
+from .budget import Budget
+from .connection import Connection, Lease, QueryError
 from .disk import DiskFull, has_room
 
 SQL = named_queries("lifecycle.queries", "internal/store.sql")
@@ -34,6 +35,8 @@ _SETTINGS = {
     "output_format_json_quote_64bit_integers": 0,
     "session_timezone": "UTC",
 }
+# A server ends a query whose client has died, but only one that cannot write. At level 2 it may still have SETTINGS.
+_ENDS_WITH_ITS_CLIENT = {"cancel_http_readonly_queries_on_client_close": 1, "readonly": 2}
 _TIMEOUT_EXCEEDED = 159
 
 
@@ -48,6 +51,7 @@ class Database:
         self._settings: dict[str, Any] = dict(_SETTINGS)
         self._timeout_s: float | None = None
         self._asked: Asked | None = None
+        self._budget: Budget | None = None
         self.name, self.folder = connection.name, connection.folder
 
     def read_only(self) -> Self:
@@ -62,6 +66,13 @@ class Database:
         """The same store, where `query` answers a repeated SELECT from memory. Make a new one for each page."""
         other = copy.copy(self)
         other._asked = Asked()
+        return other
+
+    def within(self, budget: Budget) -> Self:
+        """The same store, for one question: it only reads, and raises TooLarge, TooSlow or Abandoned past `budget`."""
+        limited = self.time_limited(budget.timeout_s) if budget.timeout_s else self
+        other = limited._with(budget.settings | ({} if self.folder else _ENDS_WITH_ITS_CLIENT), budget.timeout_s)
+        other._budget = budget
         return other
 
     def _with(self, settings: dict[str, Any], timeout_s: float | None) -> Self:
@@ -89,15 +100,21 @@ class Database:
     def raw(self, sql: str, params: Mapping[str, Any] | None = None, format_: str | None = None) -> bytes:
         """Run any statement, and return its output in one of ClickHouse's formats."""
         used = _used(sql, params)
+
+        def send(lease: Lease) -> bytes:
+            is_ours = self._settings.get("readonly") != 1
+            text = re.sub(r"\nSETTINGS [^\n]*\s*$", "", sql) if self._connection.fixed_zone and is_ours else sql
+            if format_ is None:
+                self.require_room()
+                lease.client.command(text, used or None, settings=lease.settings)
+                return b""
+            return lease.client.raw_query(text.rstrip().rstrip(";"), used or None, lease.settings, format_)
+
+        if self._budget:
+            return self._budget.run(self._connection, self._settings, send)
         try:
-            with self._connection.client(self._settings, self._timeout_s) as client:
-                if self._connection.fixed_zone and "readonly" not in self._settings:
-                    sql = re.sub(r"\nSETTINGS [^\n]*\s*$", "", sql)
-                if format_ is None:
-                    self.require_room()
-                    client.command(sql, used or None)
-                    return b""
-                return client.raw_query(sql.rstrip().rstrip(";"), used or None, fmt=format_)
+            with self._connection.lease(self._settings, self._timeout_s) as lease:
+                return send(lease)
         except QueryError as error:
             if error.code == _TIMEOUT_EXCEEDED and self._timeout_s:
                 raise Unavailable(f"the query took longer than {self._timeout_s:g} s") from None
@@ -109,8 +126,8 @@ class Database:
 
     def insert_lines(self, table: str, columns: Iterable[str], lines: list[bytes], format_: str) -> None:
         if lines:
-            with self._connection.client(self._settings, self._timeout_s) as client:
-                client.raw_insert(table, list(columns), b"\n".join(lines) + b"\n", fmt=format_)
+            with self._connection.lease(self._settings, self._timeout_s) as lease:
+                lease.client.raw_insert(table, list(columns), b"\n".join(lines) + b"\n", lease.settings, format_)
 
     def require_room(self, size_bytes: int = 0) -> None:
         """Before an insert the engine makes sure of that itself, but not before other changes."""

@@ -16,7 +16,8 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping
+import uuid
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
@@ -55,9 +56,10 @@ class _Engine:
         self._keeper: threading.Thread | None = None
 
     @contextlib.contextmanager
-    def client(self, folder: Path, settings: Mapping[str, Any], wait_s: float | None) -> Iterator[Client]:
-        """A client for one statement. Blocks while another process has its turn."""
-        key = repr(settings)
+    def client(
+        self, folder: Path, settings: Mapping[str, Any], wait_s: float | None
+    ) -> Iterator[tuple[Client, Callable[[], None]]]:
+        """A client for one statement, and a way to kill that. Blocks while another process has its turn."""
         deadline = time.monotonic() + (wait_s or _GIVE_UP_S)
         if not self._changed.acquire(timeout=wait_s or _GIVE_UP_S):
             raise _busy(folder)
@@ -69,17 +71,26 @@ class _Engine:
                     raise _busy(folder)
             if self._folder is None:
                 self._open(folder, deadline)
-            client = self._free[key].pop() if self._free.get(key) else self._connect(folder, settings)
+            client = self._take(folder, settings)
             self._users += 1
         finally:
             self._changed.release()
+        is_lent = True
+
+        def kill() -> None:
+            # Under the lock, so that the client cannot have gone on to someone else's statement.
+            with self._changed:
+                if is_lent:
+                    self._kill(folder, client)
+
         try:
-            yield client
+            yield client, kill
         finally:
             with self._changed:
+                is_lent = False
                 self._users -= 1
                 self._used_at = time.monotonic()
-                self._free.setdefault(key, []).append(client)
+                self._free.setdefault(repr(settings), []).append(client)
                 self._changed.notify_all()
 
     def release(self) -> None:
@@ -108,13 +119,26 @@ class _Engine:
             self._keeper.start()
             atexit.register(self.release)
 
+    def _take(self, folder: Path, settings: Mapping[str, Any]) -> Client:
+        free = self._free.get(repr(settings))
+        return free.pop() if free else self._connect(folder, settings)
+
+    def _kill(self, folder: Path, client: Client) -> None:
+        """chDB lets nobody choose a query's id, so the statement is found by its client's comment."""
+        killer = self._take(folder, {})
+        try:
+            comment = client.get_client_setting("log_comment")
+            killer.command(f"KILL QUERY WHERE Settings['log_comment'] = '{comment}' ASYNC")
+        finally:
+            self._free.setdefault(repr({}), []).append(killer)
+
     def _connect(self, folder: Path, settings: Mapping[str, Any]) -> Client:
         import clickhouse_connect
 
         client = clickhouse_connect.get_client(
             interface="chdb",
             path=str(folder / "data"),
-            settings=dict(settings),
+            settings={"log_comment": str(uuid.uuid4()), **settings},
             chdb_options={"config-file": str(_CONFIG)},
         )
         if not self._clients:

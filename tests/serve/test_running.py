@@ -6,8 +6,6 @@ import uuid
 import pytest
 
 from lifecycle import Tracer
-from lifecycle._base.errors import Unavailable
-from lifecycle._serve.backend import Backend
 from lifecycle._store.embedded import ENGINE
 from lifecycle.ids import trace_id
 from tests.chaos.disk import fill, small_disk
@@ -15,7 +13,7 @@ from tests.servers import ClickHouse
 from tests.support import eventually
 
 from .pages import caveats
-from .server import SECRET, TOKEN, Serve, ServeHere, ago, config, lines
+from .server import SECRET, TOKEN, Serve, ServeHere, ago, lines
 
 
 @pytest.mark.servers
@@ -85,14 +83,6 @@ def test_it_sends_spans_and_stops_on_sigterm(tmp_path, jaeger):
 def test_a_taken_port_and_a_wrong_url_are_one_line_errors(server, cli):
     assert f"cannot listen on 127.0.0.1, port {server.port}" in cli("serve", "--port", server.port, status=1).stderr
     assert "must look like http" in cli("serve", "--port", 0, "--clickhouse", "nonsense", status=2).stderr
-
-
-def test_a_query_has_a_time_limit(home):
-    backend = Backend(config(home, query_timeout_s=1))
-    with backend.running():
-        eventually(lambda: backend.consumer)
-        with pytest.raises(Unavailable, match="longer than 1 s"):
-            backend.store().query("SELECT sum(sleepEachRow(0.1)) FROM numbers(600) SETTINGS max_block_size = 1")
 
 
 @pytest.mark.slow

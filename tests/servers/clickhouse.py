@@ -33,6 +33,10 @@ _USERS = """<clickhouse>
   <profiles>
     <default/>
     <reader><readonly>1</readonly><session_timezone>Asia/Kathmandu</session_timezone></reader>
+    <modest>
+      <max_memory_usage>104857600</max_memory_usage>
+      <constraints><max_memory_usage><max>104857600</max></max_memory_usage></constraints>
+    </modest>
   </profiles>
   <quotas><default/></quotas>
   <users>
@@ -47,6 +51,11 @@ _USERS = """<clickhouse>
       <networks><ip>{host}</ip></networks>
       <profile>reader</profile>
     </reader>
+    <modest>
+      <password_sha256_hex>{digest}</password_sha256_hex>
+      <networks><ip>{host}</ip></networks>
+      <profile>modest</profile>
+    </modest>
   </users>
 </clickhouse>
 """
@@ -63,7 +72,7 @@ def fetch_engine(version):
 
 
 class ClickHouse(Server):
-    """Besides `user` there is the user `reader`, who has `readonly = 1`, an odd time zone and the same password."""
+    """Two more users have `user`'s password: `reader` has `readonly = 1` and an odd time zone, `modest` 100 MiB."""
 
     def __init__(self, folder, user="lifecycle", password=None):
         super().__init__(folder)

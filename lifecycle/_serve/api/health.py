@@ -5,6 +5,8 @@ from __future__ import annotations
 from fastapi import APIRouter
 
 from lifecycle._base.errors import LifecycleError, Unavailable
+from lifecycle._base.settings import DEFAULT_QUERY_MAX_BYTES
+from lifecycle._store.budget import Budget
 
 from ..asking import SQL
 from ..backend import TheBackend
@@ -20,7 +22,7 @@ _TIMEOUT_S = 5
 def health(backend: TheBackend) -> dict[str, str]:
     """Whether the store answers. It needs no token, and so tells nothing more."""
     try:
-        backend.store(_TIMEOUT_S).query(SQL["alive"])
+        backend.within(Budget(DEFAULT_QUERY_MAX_BYTES, _TIMEOUT_S)).store().query(SQL["alive"])
     except LifecycleError:
         raise Unavailable("the store does not answer") from None
     return {"status": "ok"}

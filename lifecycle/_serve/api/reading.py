@@ -37,7 +37,7 @@ router = APIRouter()
 
 _MOST_NOTE_BYTES = 3000
 _MEDIA_TYPES = {"json": "application/json", "csv": "text/csv", "markdown": "text/markdown"}
-_JOB_FAILURES = failures(400, 401, 404, 409, 503)
+_JOB_FAILURES = failures(400, 401, 404, 409, 422, 503)
 
 
 class Download(Selection):
@@ -56,7 +56,7 @@ class ReportDescription(BaseModel):
     parameters: dict[str, str]
 
 
-@router.get("/v1/pending", responses=failures(400, 401, 404, 503))
+@router.get("/v1/pending", responses=failures(400, 401, 404, 422, 503))
 def pending(
     backend: TheBackend, given: Annotated[FreshDownload, only(report_parameters(REPORTS["pending"], FreshDownload))]
 ) -> Response:
@@ -81,7 +81,9 @@ def reports() -> list[ReportDescription]:
 def _add_route(report: Report) -> None:
     name = f"report_{report.name.replace('-', '_')}"
 
-    @router.get(f"/v1/reports/{report.name}", name=name, description=report.question, responses=failures(400, 401, 503))
+    @router.get(
+        f"/v1/reports/{report.name}", name=name, description=report.question, responses=failures(400, 401, 422, 503)
+    )
     def route(backend: TheBackend, given: Annotated[Download, only(report_parameters(report, Download))]) -> Response:
         return _report_response(backend, report, given)
 

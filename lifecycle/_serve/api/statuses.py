@@ -16,7 +16,8 @@ _MEANINGS: dict[int | str, str] = {
     409: "Several systems have that id or name",
     413: "The body is too large",
     415: "The body is compressed",
-    503: "The store or Kafka is down, a query took too long, or the answer would be stale",
+    422: "A query needs more memory than LIFECYCLE_QUERY_MAX_BYTES allows",
+    503: "The store or Kafka is down, the answer took too long, or the answer would be stale",
     "default": "Any other failure",
 }
 

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Request, Response
 from lifecycle._ask.coverage import Moment
 from lifecycle._ask.reports import REPORTS, Report, find_report, parse_filters, parse_options, run_report
 from lifecycle._base.errors import Unavailable, UsageError
+from lifecycle._store.budget import TooLarge
 
 from ..asking import at_of
 from ..backend import Backend, TheBackend
@@ -61,6 +62,8 @@ def _report_page(request: Request, backend: Backend, report: Report, given: Sele
     except UsageError as error:
         # A report that needs an option opens with its form, and that is no failure.
         status, fault = 400 if any(texts.values()) else 200, error.message
+    except TooLarge as error:
+        status, fault = 422, error.message
     except Unavailable as error:
         status, fault = 503, error.message
     downloads = {format_: link(f"/v1/reports/{report.name}", **texts, format=format_) for format_ in ("csv", "json")}
