@@ -12,13 +12,15 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 
-from ._base.vocabulary import EARLIEST, LATEST, STATES
+from ._base.vocabulary import EARLIEST, LATEST, MAX_EVENT_BYTES, STATES
 from .events import _NO_NUL, Event, _boolean_as_text, _by_key, _check_across_fields, _in_utc, _whole_as_int
 
 NOT_PLAIN = (ValueError, TypeError, OverflowError)
 """What msgspec and `settle` raise where Event must decide."""
 
 _NOTE_RANK = 6
+# The limit is on the canonical line, which is a little longer than a brief one.
+_SURELY_FITS = MAX_EVENT_BYTES // 2
 _BOUNDS = {"ge", "le", "min_length", "max_length"}
 # `settle` applies the first. The others change neither a text nor a whole number.
 _HARMLESS = (_by_key, _boolean_as_text, _whole_as_int)
@@ -60,23 +62,30 @@ def _type_of(schema: Any) -> Any:
     return Annotated[base, msgspec.Meta(**rules)] if rules.keys() <= _BOUNDS else _Nothing
 
 
-def _fields() -> list[Any]:
+def _struct(name: str, *, spells_defaults: bool, more: tuple[str, ...] = ()) -> Any:
+    """`more` are fields that no input may have."""
     schema: Any = Event.__pydantic_core_schema__
     while "fields" not in schema:
         schema = schema["schema"]
     fields: list[Any] = []
-    for name, field in schema["fields"].items():
+    for key, field in schema["fields"].items():
         rule = field["schema"]
         if rule["type"] != "default":
-            fields.append((name, _type_of(rule)))
-        elif rule["default"] is None:
-            fields.append((name, _type_of(rule["schema"]), None))
-        else:
-            # The canonical line spells this default out. msgspec does so only if it comes from a factory.
-            default = msgspec.field(default_factory=itertools.repeat(rule["default"]).__next__)
-            fields.append((name, _type_of(rule["schema"]), default))
-    return fields + [(name, _Nothing, None) for name in ("line", "rank", "place", "stage")]
+            fields.append((key, _type_of(rule)))
+            continue
+        default = rule["default"]
+        if spells_defaults and default is not None:
+            # msgspec leaves a default out of the line unless it comes from a factory.
+            default = msgspec.field(default_factory=itertools.repeat(default).__next__)
+        fields.append((key, _type_of(rule["schema"]), default))
+    fields += [(key, _Nothing, None) for key in more]
+    return msgspec.defstruct(
+        name, fields, kw_only=True, omit_defaults=True, forbid_unknown_fields=True, gc=False, eq=False
+    )
 
+
+Brief = _struct("Brief", spells_defaults=False)
+"""Its line leaves out the defaults, which saves an emitter time and room in its log."""
 
 if TYPE_CHECKING:
 
@@ -91,9 +100,7 @@ if TYPE_CHECKING:
         step: str
 
 else:
-    _Fields = msgspec.defstruct(
-        "_Fields", _fields(), kw_only=True, omit_defaults=True, forbid_unknown_fields=True, gc=False, eq=False
-    )
+    _Fields = _struct("_Fields", spells_defaults=True, more=("line", "rank", "place", "stage"))
 
 
 class _Fact(_Fields):
@@ -108,10 +115,16 @@ class _Fact(_Fields):
         return placed(cls(**event.__dict__), line)
 
 
-def settle(fact: _Fact) -> bytes:
-    """Apply the rules that msgspec's types do not hold, and give the canonical line. Raises one of NOT_PLAIN."""
-    if fact.time.tzinfo is not UTC or not EARLIEST <= fact.time < LATEST:
-        fact.time = _in_utc(fact.time)
+def settle(fact: _Fact, given: dict[str, Any] | None = None) -> bytes:
+    """Apply the rules that msgspec's types do not hold, and give its line. Raises one of NOT_PLAIN.
+
+    `given` are the fields that it was converted from, if it was not read from a line.
+    """
+    time = fact.time
+    if given and (time is not given["time"] or (fact.deadline and fact.deadline is not given["deadline"])):
+        raise ValueError("msgspec has read a time from text, of which it takes more spellings than Event")
+    if time.tzinfo is not UTC or not EARLIEST <= time < LATEST:
+        fact.time = _in_utc(time)
     if fact.deadline:
         fact.deadline = _in_utc(fact.deadline)
     if fact.attrs and len(fact.attrs) > 1:
@@ -119,8 +132,8 @@ def settle(fact: _Fact) -> bytes:
     _check_across_fields(fact)
     line = _encode(fact)
     # 92 is the backslash, which few lines have and is far quicker to look for.
-    if 92 in line and b"\\u0000" in line:
-        raise ValueError("some fields may hold a NUL, and some may not")
+    if len(line) > _SURELY_FITS or (92 in line and b"\\u0000" in line):
+        raise ValueError("it may be too large, or holds a NUL, which only some fields may")
     return line
 
 

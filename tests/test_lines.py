@@ -194,7 +194,8 @@ def test_any_line_is_left_to_the_model_or_read_as_it_reads_it(fields, only_ascii
 @examples
 @given(pairs(rarely(spelt_times, times), VALUES + not_json).map(dict))
 def test_any_fields_give_the_models_line_or_its_message(fields):
-    assert outcome(line_of, fields) == outcome(lambda fields: parse_event(fields).canonical(), fields)
+    line = outcome(lambda fields: parse_event(fields).canonical(), fields)
+    assert outcome(lambda fields: parse_event(line_of(fields)).canonical(), fields) == line
     assert outcome(item_of, fields) == outcome(lambda fields: compact(parse_event(fields)), fields)
 
 
@@ -211,7 +212,7 @@ def test_plain_fields_need_no_model(monkeypatch):
     fields |= {"state": "queued"} | dict.fromkeys(["attempt", "seq", "slots", "v", "value"], 1)
     line = parse_event(fields).canonical()
     monkeypatch.delattr("lifecycle._wire.lines.parse_event")
-    assert line_of(fields) == item_of(fields).line == fact_of(line).line == line
+    assert item_of(fields).line == fact_of(line_of(fields)).line == line
 
 
 def test_every_character_is_written_as_the_model_writes_it():

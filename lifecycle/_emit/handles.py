@@ -53,6 +53,7 @@ class Fields(Description, total=False):
     value: float | None
 
 
+_now = datetime.now
 # For each attempt that is inside `run()` in this process, the end that the program has announced, through any handle.
 _open_blocks: dict[tuple[str, ...], dict[str, Any]] = {}
 
@@ -69,15 +70,6 @@ class _Handle:
         self.id: str = id if type(id) is str else _as_id(id)
         self.attempt = attempt
         self._description = self._unstated = description
-        # What goes on every event. Defaults are left out, since each field costs its host some time.
-        identity: dict[str, Any] = {"system": tracer.system, "id": self.id}
-        if self._kind != "job":
-            identity["kind"] = self._kind
-        if attempt != 1:
-            identity["attempt"] = attempt
-        if (source := description.get("source", tracer._source)) is not None:
-            identity["source"] = source
-        self._identity = identity
         self._ended = False
 
     @property
@@ -89,17 +81,28 @@ class _Handle:
         return self._emit("note", note, fields)
 
     def _emit(self, what: str, which: str, given: Mapping[str, Any]) -> Self:
-        unstated = self._unstated
-        fields = {**self._identity, **unstated, **given, what: which}
-        if unstated and given:
-            fields |= _merged(unstated, given)
+        tracer, unstated = self._tracer, self._unstated
+        fields = {"system": tracer.system, "id": self.id, "time": _now(UTC)}
+        # Defaults are left out, since each field costs its host some time.
+        if self._kind != "job":
+            fields["kind"] = self._kind
+        if self.attempt != 1:
+            fields["attempt"] = self.attempt
+        if (source := self._description.get("source", tracer._source)) is not None:
+            fields["source"] = source
+        fields |= unstated
+        if given:
+            fields |= given
+            if unstated:
+                fields |= _merged(unstated, given)
+        fields[what] = which
         if "at" in fields and (at := fields.pop("at")) is not None:
             fields["time"] = _as_time(at)
         if "time_unknown" in fields and (not fields["time_unknown"] or which in ENDS) and fields.pop("time_unknown"):
-            source = fields.get("source") or self._tracer.system
+            source = fields.get("source") or tracer.system
             fields |= {"approximate": True, "note": TIME_UNKNOWN_NOTE, "source": source}
         # Pools are never folded, so each of their notes must describe itself.
-        if self._tracer._emit(fields, unstated) and self._kind != "pool":
+        if tracer._emit(fields, unstated) and self._kind != "pool":
             self._unstated = {}
             if what == "state":
                 self._ended = which in ENDS

@@ -8,6 +8,7 @@ import logging
 import os
 import sys
 import threading
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from lifecycle._base.settings import Settings
@@ -47,16 +48,15 @@ class Outlet:
         self._shipper: BackgroundShipper | None = None
         self._parents_shippers: list[BackgroundShipper] = []
         self._unstarted = threading.Lock()
-        self._started = False
+        self.append: Callable[[bytes], bool] = self._append_and_start
         if self._ships:
             # Now, so that no emit pays for it, and no fork finds a thread of ours in the middle of an import.
             with contextlib.suppress(Exception):
                 from lifecycle._kafka import shipper  # noqa: F401
 
-    def append(self, line: bytes) -> bool:
+    def _append_and_start(self, line: bytes) -> bool:
         written = self.writer.append(line)
-        if not self._started:
-            self._start()
+        self._start()
         return written
 
     def flush(self, timeout_s: float) -> bool:
@@ -68,7 +68,7 @@ class Outlet:
     def _start(self) -> None:
         if not self._unstarted.acquire(blocking=False):
             return
-        self._started = True
+        self.append = self.writer.append
         # A child of multiprocessing runs that module's finalizers, but not atexit's.
         if (util := sys.modules.get("multiprocessing.util")) is not None:
             util.Finalize(None, self._finish, exitpriority=0)
@@ -92,7 +92,7 @@ class Outlet:
         if self._shipper is not None:
             # Kept from the garbage collector, whose finalizers would act on the parent's connections.
             self._parents_shippers.append(self._shipper)
-        self._shipper, self._unstarted, self._started = None, threading.Lock(), False
+        self._shipper, self._unstarted, self.append = None, threading.Lock(), self._append_and_start
 
 
 def finish_all() -> None:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from datetime import UTC, datetime
 from typing import Annotated, Any
 
 import msgspec
+from msgspec import convert
 
 from lifecycle._base.vocabulary import MAX_EVENT_BYTES
-from lifecycle._facts import NOT_PLAIN, _Fact, placed, settle
+from lifecycle._facts import NOT_PLAIN, Brief, _Fact, placed, settle
 from lifecycle.events import _RFC3339, Event, InvalidEvent, parse_event
 
 from .rejects import Reject
@@ -21,20 +21,14 @@ _Spelling = Annotated[str, msgspec.Meta(pattern=rf"^(?!.{{20}}[0-9]{{7}}){_RFC33
 _Times = msgspec.defstruct("_Times", [("time", _Spelling), ("deadline", _Spelling | None, None)], gc=False)
 _check_spelling = msgspec.json.Decoder(_Times).decode
 _decode = msgspec.json.Decoder(_Fact).decode
-_NOT_FROM_TEXT = (datetime,)
 
 
 def line_of(fields: dict[str, Any]) -> bytes:
-    """The event's canonical line, with no newline. With no `time`, it is now. Raises InvalidEvent."""
-    if "time" not in fields:
-        fields = {**fields, "time": datetime.now(UTC)}
+    """The event's line, with no newline, and as a rule without its defaults. Raises InvalidEvent."""
     try:
-        line = settle(msgspec.convert(fields, _Fact, builtin_types=_NOT_FROM_TEXT))
-        if len(line) <= MAX_EVENT_BYTES:
-            return line
+        return settle(convert(fields, Brief), fields)
     except NOT_PLAIN:
-        pass
-    return parse_event(fields).canonical()
+        return parse_event(fields).canonical()
 
 
 def item_of(fields: dict[str, Any]) -> _Fact | Event:
@@ -43,10 +37,9 @@ def item_of(fields: dict[str, Any]) -> _Fact | Event:
     It is quick where each value has its field's own type: datetimes for times, and text for ids and in `attrs`.
     """
     try:
-        fact = msgspec.convert(fields, _Fact, builtin_types=_NOT_FROM_TEXT)
-        line = settle(fact)
-        if fact.kind != "pool" and len(line) <= MAX_EVENT_BYTES:
-            return placed(fact, line)
+        fact = convert(fields, _Fact)
+        if fact.kind != "pool":
+            return placed(fact, settle(fact, fields))
     except NOT_PLAIN:
         pass
     return _compact(parse_event(fields))
@@ -63,8 +56,7 @@ def fact_of(line: bytes, *, is_canonical: bool = False) -> _Fact | None:
         fact = _decode(line)
         if not is_canonical and (canonical := settle(fact)) != line:
             _check_spelling(line)
-            if len(line := canonical) > MAX_EVENT_BYTES:
-                return None
+            line = canonical
     except NOT_PLAIN:
         return None
     return None if fact.kind == "pool" else placed(fact, line)
