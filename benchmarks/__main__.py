@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import ageing, asking, consuming, emitting, freshness, history, importing, steps
+from benchmarks import ageing, asking, consuming, emitting, freshness, history, importing, printing, steps
 from benchmarks.lab import Lab
 from benchmarks.measuring import say
 
@@ -22,6 +22,7 @@ BENCHMARKS = {
     "growing": consuming.against_a_smaller_store,
     "import": importing.measure,
     "ageing": ageing.measure,
+    "printing": printing.measure,
 }
 
 

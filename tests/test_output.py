@@ -7,7 +7,7 @@ import pytest
 from lifecycle._base.message import Caveat, Param
 from lifecycle._base.table import Table
 from lifecycle._base.text import duration, parse_duration_s, parse_time
-from lifecycle._present.output import print_notes, render
+from lifecycle._present.output import print_notes, render, to_json
 from tests.support import START, at
 
 HOSTILE = "=1+1|[red]<b>*x*\x1b[2J\nend"
@@ -95,3 +95,21 @@ def test_durations_and_times_as_people_type_them():
     for text in ("", "7 days", "-5m", "03/02/2026", "99999y", "0001-01-01"):
         with pytest.raises(ValueError, match=r"not a time|outside the years"):
             parse_time(text, START)
+
+
+def test_wide_characters_line_up_and_wrap(monkeypatch):
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "40")
+    monkeypatch.setenv("TERM", "dumb")
+    rows = [{"id": "日本", "reason": "語語語語 " * 5 + "end", "n": 1}, {"id": "a", "reason": "", "n": 22}]
+    assert render(Table(list(rows[0]), rows), "table").splitlines()[2:] == [
+        "日本  語語語語 語語語語 語語語語       1",
+        "      語語語語 語語語語 end",
+        "a                                     22",
+    ]
+
+
+@pytest.mark.parametrize("values", [[], [1.5, None], ['a"\n,', at(0)], [[], {}, [1, {"a": [at(0)]}], True]])
+def test_json_in_pieces_is_json_at_once(values):
+    rows = [{"é": value, "b": 1} for value in values]
+    assert render(Table(["é", "b"], rows), "json") == to_json(rows) + "\n"

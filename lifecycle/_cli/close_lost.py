@@ -11,7 +11,7 @@ from lifecycle._present.output import print_table
 from lifecycle._store import open_store
 from lifecycle._store.budget import Budget
 
-from .options import DURATION_S, current_settings, format_option, say, settings_options
+from .options import DURATION_S, all_rows_option, current_settings, format_option, say, settings_options
 
 
 @click.command("close-lost")
@@ -23,9 +23,10 @@ from .options import DURATION_S, current_settings, format_option, say, settings_
 @click.option("--kind", type=click.Choice(KINDS_WITH_ATTEMPTS), help="By default all but resources")
 @click.option("--yes", is_flag=True, help="Close them. Without it they are only listed")
 @format_option
+@all_rows_option
 @settings_options
 def close_lost_command(
-    older_than_s: float, system: str | None, pool: str | None, kind: str | None, yes: bool, format_: str
+    older_than_s: float, system: str | None, pool: str | None, kind: str | None, yes: bool, format_: str, all_rows: bool
 ) -> None:
     """List the open attempts of which nothing has been heard for long, and with --yes close them.
 
@@ -35,7 +36,7 @@ def close_lost_command(
     settings = current_settings()
     with open_store(settings, to_write=yes) as store:
         lost = find_lost(store.within(Budget(settings.query_max_bytes)), older_than_s, system, pool, kind)
-    print_table(lost.table, format_)
+    print_table(lost.table, format_, all_rows=all_rows)
     attempts = count(len(lost.ends), "attempt")
     if not lost.ends:
         say(f"Found nothing to close that has been silent for more than {duration(older_than_s)}.")

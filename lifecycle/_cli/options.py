@@ -81,6 +81,7 @@ format_option = click.option(
     default="table",
     help="A table for people (the default), or seconds and UTC times for programs",
 )
+all_rows_option = click.option("--all-rows", is_flag=True, help="Print all of a long table, which is otherwise cut")
 at_option = click.option("--at", type=TIME, help="Answer as it was then: a time, or 2h for two hours ago")
 
 

@@ -18,32 +18,33 @@ from lifecycle._present.output import print_table
 from lifecycle._present.wording import flag
 
 from .filters import filter_options
-from .options import PAIR, TIME, current_settings, format_option, say, settings_options
+from .options import PAIR, TIME, all_rows_option, current_settings, format_option, say, settings_options
 
 _QUESTIONS = [*((name, report.question) for name, report in REPORTS.items()), ("FILE.sql", "A question of your own")]
 _show_sql_option = click.option("--show-sql", is_flag=True, help="Print the query, ready to run, instead of its answer")
 
 
-def _print(answer: Table | str, format_: str) -> None:
+def _print(answer: Table | str, format_: str, all_rows: bool) -> None:
     if isinstance(answer, str):
         click.echo(answer, nl=False)
     else:
-        print_table(answer, format_)
+        print_table(answer, format_, all_rows=all_rows)
 
 
 def _built_in(report: Report) -> click.Command:
     @filter_options
     @format_option
+    @all_rows_option
     @_show_sql_option
     @settings_options
-    def command(filters: Filters, format_: str, show_sql: bool, **given: Any) -> None:
+    def command(filters: Filters, format_: str, all_rows: bool, show_sql: bool, **given: Any) -> None:
         from lifecycle._store import open_to_ask
 
         texts = {key: ["true"] if value is True else value for key, value in given.items() if value}
         options = parse_options(report, texts)
         with open_to_ask(current_settings()) as store:
             answer = (report_sql if show_sql else run_report)(store, report.name, filters, **options)
-        _print(answer, format_)
+        _print(answer, format_, all_rows or "limit" in options)
 
     for option in reversed(report.options):
         kind: dict[str, Any] = {"is_flag": True} if option.flag else {"metavar": option.metavar, "multiple": True}
@@ -59,17 +60,23 @@ def _own(path: Path) -> click.Command:
     @click.option("--at", type=TIME, help=AT.help)
     @filter_options
     @format_option
+    @all_rows_option
     @_show_sql_option
     @settings_options
     def command(
-        params: tuple[tuple[str, str], ...], at: datetime | None, filters: Filters, format_: str, show_sql: bool
+        params: tuple[tuple[str, str], ...],
+        at: datetime | None,
+        filters: Filters,
+        format_: str,
+        all_rows: bool,
+        show_sql: bool,
     ) -> None:
         """Run your own SELECT, read-only. The filters narrow the views that it reads."""
         from lifecycle._store import open_to_ask
 
         with open_to_ask(current_settings()) as store:
             answer = (own_sql if show_sql else run_own)(store, path, filters, dict(params), Moment.of(at))
-        _print(answer, format_)
+        _print(answer, format_, all_rows)
 
     return command
 

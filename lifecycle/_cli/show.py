@@ -9,10 +9,10 @@ import click
 from lifecycle._ask.lookup import KINDS
 from lifecycle._ask.timeline import load_timeline
 from lifecycle._present.output import print_notes, print_table, to_json
-from lifecycle._present.timeline import print_lines, timeline_lines
+from lifecycle._present.timeline import print_timeline
 from lifecycle._store import open_to_ask
 
-from .options import at_option, current_settings, format_option, settings_options
+from .options import all_rows_option, at_option, current_settings, format_option, settings_options
 
 
 @click.command("show")
@@ -22,9 +22,10 @@ from .options import at_option, current_settings, format_option, settings_option
 @click.option("--events", is_flag=True, help="List the stored events instead")
 @at_option
 @format_option
+@all_rows_option
 @settings_options
 def show_command(
-    id_: str, system: str | None, kind: str | None, events: bool, at: datetime | None, format_: str
+    id_: str, system: str | None, kind: str | None, events: bool, at: datetime | None, format_: str, all_rows: bool
 ) -> None:
     """Show the timeline of one job, worker, resource, loop pass or pool.
 
@@ -37,12 +38,12 @@ def show_command(
         timeline.events += timeline.later
         timeline.notes = []
     if format_ == "table" and not events:
-        print_lines(timeline_lines(timeline))
+        print_timeline(timeline, all_rows=all_rows)
     elif events or not timeline.attempts:
         if format_ == "json":
             click.echo(to_json([event.model_dump(exclude_none=True) for event in timeline.events]))
         else:
-            print_table(timeline.event_table(), format_)
+            print_table(timeline.event_table(), format_, all_rows=all_rows)
     elif format_ == "json":
         click.echo(to_json(timeline.as_json()))
     else:

@@ -10,15 +10,16 @@ from lifecycle._base.errors import UsageError
 from lifecycle._present.output import print_table
 from lifecycle._store import open_to_ask
 
-from .options import PAIR, current_settings, format_option, say, settings_options
+from .options import PAIR, all_rows_option, current_settings, format_option, say, settings_options
 
 
 @click.command("sql")
 @click.argument("query")
 @click.option("--param", "params", type=PAIR, multiple=True, help="A value for {KEY:Type} in the query")
 @format_option
+@all_rows_option
 @settings_options
-def sql_command(query: str, params: tuple[tuple[str, str], ...], format_: str) -> None:
+def sql_command(query: str, params: tuple[tuple[str, str], ...], format_: str, all_rows: bool) -> None:
     """Run a read-only ClickHouse query on the tables events, rejects, attempts and stages. `-` reads standard input.
 
     \b
@@ -31,6 +32,6 @@ def sql_command(query: str, params: tuple[tuple[str, str], ...], format_: str) -
         raise UsageError("the query is empty")
     with open_to_ask(current_settings()) as store:
         table = store.read_only().query(query.encode(errors="replace").decode(), dict(params))
-    print_table(table, format_)
+    print_table(table, format_, all_rows=all_rows)
     if not table.rows:
         say("The query gave no rows")

@@ -3,34 +3,50 @@
 from __future__ import annotations
 
 import csv
-import io
+import dataclasses
+import itertools
 import json
 import re
-import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from types import SimpleNamespace
+from typing import Any
 
 import click
 
-from lifecycle._base.message import Caveat
+from lifecycle._base.message import Caveat, Param
 from lifecycle._base.table import Table, Unit
 from lifecycle._base.text import clock, duration, printable, rfc3339
 
 from .wording import with_flags
 
+MOST_ROWS = 1000
+"""Of a table in the terminal, unless all are asked for."""
+
 _BAR_CELLS = 10
-_TEXT_CELLS = 30
+_PIECES_A_WRITE = 500
+_NESTED = (list, tuple, dict)
+_AS_JSON = (bool, *_NESTED)
+_WITHIN_LINES = re.compile("[^\t\r\n]+")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 _MARKDOWN = re.compile(r"[\\`*|<>\[\]&~]|(?<![^\W_])_|_(?![^\W_])")
 
 
-def print_table(table: Table, format_: str) -> None:
-    """The rows on standard output, the notes on standard error."""
-    sys.stdout.write(render(table, format_))
+def print_table(table: Table, format_: str, *, all_rows: bool = False) -> None:
+    """The rows on standard output, the notes on standard error. Only the format `table` is ever cut."""
+    if format_ == "table" and not all_rows and len(table.rows) > MOST_ROWS:
+        cut = cut_short(f"Only the first {MOST_ROWS:,} of {len(table.rows):,} rows are shown.")
+        table = dataclasses.replace(table, rows=table.rows[:MOST_ROWS], notes=[*table.notes, cut])
+    pieces = _FORMATS[format_](table)
+    while text := "".join(itertools.islice(pieces, _PIECES_A_WRITE)):
+        sys.stdout.write(text)
     sys.stdout.flush()
     print_notes(table.notes)
+
+
+def cut_short(what_is_shown: str) -> Caveat:
+    return Caveat(f"{what_is_shown} For all, add ", Param("all_rows"), " or ", Param("format", "csv"), ".")
 
 
 def print_notes(notes: Sequence[str]) -> None:
@@ -42,7 +58,7 @@ def print_notes(notes: Sequence[str]) -> None:
 
 
 def render(table: Table, format_: str) -> str:
-    return {"table": _for_terminal, "json": _as_json, "csv": _as_csv, "markdown": _as_markdown}[format_](table)
+    return "".join(_FORMATS[format_](table))
 
 
 def to_json(value: Any, indent: int | None = 2) -> str:
@@ -74,7 +90,7 @@ def for_people(value: Any, unit: Unit | None = None) -> str:
 
 
 def escape_markdown(text: str) -> str:
-    return _MARKDOWN.sub(r"\\\g<0>", text)
+    return _MARKDOWN.sub(lambda mark: "\\" + mark[0], text)
 
 
 def bar(share: float, cells: int = _BAR_CELLS) -> str:
@@ -92,102 +108,58 @@ def _is_numeric(table: Table, column: str) -> bool:
     )
 
 
-class _Column(NamedTuple):
-    texts: list[str]
-    """The header, then the cells."""
-    width: int
-    least_width: int
-    """Less than `width` for long text, which may wrap between words."""
-    right: bool
+def _for_terminal(table: Table) -> Iterator[str]:
+    from .grid import Column, grid_lines  # It imports rich, which no other format needs.
+
+    def column(name: str) -> Column:
+        unit = table.units.get(name)
+        texts = (for_people(row[name], unit) for row in table.rows)
+        if unit == "share":
+            texts = (f"{text:>6} {bar(row[name] or 0)}" for text, row in zip(texts, table.rows, strict=True))
+        return Column.of([printable(name), *texts], right=_is_numeric(table, name) and unit != "share")
+
+    if table.rows:
+        yield from grid_lines([column(name) for name in table.columns])
 
 
-def _column(table: Table, name: str) -> _Column:
-    from rich.cells import cell_len
-
-    unit = table.units.get(name)
-    texts = [for_people(row[name], unit) for row in table.rows]
-    if unit == "share":
-        texts = [f"{text:>6} {bar(row[name] or 0)}" for text, row in zip(texts, table.rows, strict=True)]
-    texts.insert(0, printable(name))
-    width = max(map(cell_len, texts))
-    least_width = width if width <= _TEXT_CELLS else max(_TEXT_CELLS, *map(cell_len, " ".join(texts).split(" ")))
-    return _Column(texts, width, least_width, _is_numeric(table, name) and unit != "share")
-
-
-def _least_width(columns: list[_Column]) -> int:
-    return sum(column.least_width + 2 for column in columns) - 2
+def _as_json(table: Table) -> Iterator[str]:
+    """What `to_json` gives for the rows. Indenting is slow, so for a flat row the separator stands in for it."""
+    flat = json.JSONEncoder(default=rfc3339, allow_nan=False, separators=(",\n    ", ": "))
+    for number, row in enumerate(table.rows):
+        values = {column: row[column] for column in table.columns}
+        yield ",\n" if number else "[\n"
+        if not any(isinstance(value, _NESTED) for value in values.values()):
+            yield f"  {{\n    {flat.encode(values)[1:-1]}\n  }}"
+        else:
+            yield to_json([values])[2:-2]
+    yield "\n]\n" if table.rows else "[]\n"
 
 
-def _for_terminal(table: Table) -> str:
-    """Never cuts a value, since half an id or a number misleads.
-
-    Columns that do not fit the screen go below, each part beside the columns that tell the rows apart.
-    """
-    if not table.rows:
-        return ""
-    columns = [_column(table, name) for name in table.columns]
-    screen = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
-    keys: list[_Column] = []
-    for column in columns:
-        distinct = len(set(zip(*(key.texts[1:] for key in keys), strict=True))) == len(table.rows)
-        if distinct or _least_width([*keys, column]) > screen / 2:
-            break
-        keys.append(column)
-    parts = [list(keys)]
-    for column in columns[len(keys) :]:
-        if _least_width([*parts[-1], column]) > screen and len(parts[-1]) > len(keys):
-            parts.append(list(keys))
-        parts[-1].append(column)
-    return "\n".join(_grid(part, max(screen, _least_width(part))) for part in parts)
-
-
-def _grid(columns: list[_Column], screen: int) -> str:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table as Grid
-    from rich.text import Text
-
-    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), header_style="bold")
-    for texts, width, least_width, right in columns:
-        size: dict[str, Any] = {"min_width": least_width} if least_width < width else {"width": width, "no_wrap": True}
-        grid.add_column(Text(texts[0]), justify="right" if right else "left", overflow="fold", **size)
-    for row in zip(*(column.texts[1:] for column in columns), strict=True):
-        grid.add_row(*map(Text, row))
-    console = Console(width=screen, height=25, highlight=False)
-    with console.capture() as captured:
-        console.print(grid, crop=False)
-    return "".join(line.rstrip() + "\n" for line in captured.get().splitlines())
-
-
-def _as_json(table: Table) -> str:
-    return to_json([{column: row[column] for column in table.columns} for row in table.rows]) + "\n"
-
-
-def _as_csv(table: Table) -> str:
+def _as_csv(table: Table) -> Iterator[str]:
     def cell(value: Any) -> Any:
-        if isinstance(value, datetime):
-            return rfc3339(value)
-        if isinstance(value, bool | list | tuple | dict):
-            return to_json(value, indent=None)
         if isinstance(value, str):
             # The apostrophe keeps a spreadsheet from running the text as a formula.
             lead = "'" if value.startswith(_FORMULA_STARTS) else ""
-            return lead + "".join(
-                part if part in "\t\r\n" else printable(part) for part in re.split("([\t\r\n])", value)
-            )
-        return value
+            return lead + (value if value.isprintable() else _WITHIN_LINES.sub(lambda part: printable(part[0]), value))
+        if isinstance(value, datetime):
+            return rfc3339(value)
+        return to_json(value, indent=None) if isinstance(value, _AS_JSON) else value
 
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([cell(column) for column in table.columns])
-    writer.writerows([cell(row[column]) for column in table.columns] for row in table.rows)
-    return text.getvalue()
+    # `writerow` returns what `write` does.
+    writer = csv.writer(SimpleNamespace(write=str), lineterminator="\n")
+    yield writer.writerow([cell(column) for column in table.columns])
+    for row in table.rows:
+        yield writer.writerow([cell(row[column]) for column in table.columns])
 
 
-def _as_markdown(table: Table) -> str:
+def _as_markdown(table: Table) -> Iterator[str]:
     def line(texts: list[str]) -> str:
         return "| " + " | ".join(map(escape_markdown, texts)) + " |\n"
 
-    rule = "|" + "|".join("--:" if _is_numeric(table, column) else "---" for column in table.columns) + "|\n"
-    rows = [line([for_people(row[column], table.units.get(column)) for column in table.columns]) for row in table.rows]
-    return "".join([line([printable(column) for column in table.columns]), rule, *rows])
+    yield line([printable(column) for column in table.columns])
+    yield "|" + "|".join("--:" if _is_numeric(table, column) else "---" for column in table.columns) + "|\n"
+    for row in table.rows:
+        yield line([for_people(row[column], table.units.get(column)) for column in table.columns])
+
+
+_FORMATS = {"table": _for_terminal, "json": _as_json, "csv": _as_csv, "markdown": _as_markdown}

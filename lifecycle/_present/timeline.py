@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
@@ -21,13 +21,17 @@ from lifecycle.events import Event
 from lifecycle.fold import Attempt
 
 from .colours import STAGE_COLOURS
-from .output import for_people
+from .output import MOST_ROWS, cut_short, for_people, print_notes
 from .wording import measured_until
 
 _MOST_NOTES = 30
 # The least and the most.
 _LABEL_CELLS = (14, 44)
 _AXIS_CELLS = (24, 60)
+
+
+class _Heading(Text):
+    """Of an attempt, or of a job that it runs as."""
 
 
 class _Row(NamedTuple):
@@ -40,22 +44,42 @@ class _Row(NamedTuple):
     is_open: bool = False
 
 
-def print_lines(lines: Iterable[Text]) -> None:
-    """On standard output, in colour where that is a terminal."""
-    console = Console(highlight=False, soft_wrap=True)
-    with console.capture() as captured:
-        console.print(Text("\n").join(lines))
-    sys.stdout.write(captured.get())
+def print_timeline(timeline: Timeline, *, all_rows: bool = False) -> None:
+    """On standard output, in colour where that is a terminal. A long one loses its middle, unless `all_rows`."""
+    console, parts = Console(highlight=False, soft_wrap=True), list(_parts(timeline))
+    is_cut = not all_rows and len(parts) > MOST_ROWS
+    for line in _lines(timeline, _ends(parts) if is_cut else parts):
+        if console.color_system:
+            with console.capture() as captured:
+                console.print(line)
+            sys.stdout.write(captured.get())
+        else:
+            sys.stdout.write(line.plain + "\n")
+    sys.stdout.flush()
+    if is_cut:
+        print_notes([cut_short(f"Only the first and last {MOST_ROWS // 2} of {len(parts):,} lines are shown.")])
 
 
-def timeline_lines(timeline: Timeline) -> list[Text]:
-    lines = [Text(describe(timeline.entity), "bold")]
+def timeline_lines(timeline: Timeline) -> Iterator[Text]:
+    return _lines(timeline, list(_parts(timeline)))
+
+
+def _ends(parts: list[Text | _Row]) -> list[Text | _Row]:
+    """The last lines come under the heading of the attempt that they belong to."""
+    half = MOST_ROWS // 2
+    middle = parts[half:-half]
+    heading = [part for part in middle if isinstance(part, _Heading)][-1:]
+    gap = Text(f"  ... {count(len(middle), 'line')} left out", "dim")
+    return [*parts[:half], gap, *heading, *parts[-half:]]
+
+
+def _lines(timeline: Timeline, parts: list[Text | _Row]) -> Iterator[Text]:
+    yield Text(describe(timeline.entity), "bold")
     if timeline.attempts:
-        lines += [Text(f"  {name:<9}{value}") for name, value in _facts(timeline.attempts[-1], timeline.trace_id)]
-    parts = list(_parts(timeline))
+        yield from (Text(f"  {name:<9}{value}") for name, value in _facts(timeline.attempts[-1], timeline.trace_id))
     rows = [part for part in parts if isinstance(part, _Row)]
     if not rows:
-        return lines
+        return
     first, last = timeline.axis
     time_format = "%H:%M:%S" if first.date() == max(row.start_time for row in rows).date() else "%Y-%m-%d %H:%M:%S"
     label_cells = min(max(_LABEL_CELLS[0], *(cell_len(row.label) for row in rows)), _LABEL_CELLS[1])
@@ -65,17 +89,16 @@ def timeline_lines(timeline: Timeline) -> list[Text]:
 
     for part in parts:
         if isinstance(part, Text):
-            lines.append(part)
+            yield part
             continue
         label = part.label
         if cell_len(label) > label_cells:
-            lines.append(Text(label))
+            yield Text(label)
             label = ""
         left = f"{set_cell_size(label, label_cells)}  {part.start_time:{time_format}}  {part.length:>{length_cells}}  "
-        lines.append(Text(left) + _bar(part, first, last, cells))
+        yield Text(left) + _bar(part, first, last, cells)
     length = duration((last - first).total_seconds())
-    lines.append(Text(f"from {clock(first)}".ljust(left_cells) + "|0" + f"{length}|".rjust(cells - 2, "."), "dim"))
-    return lines
+    yield Text(f"from {clock(first)}".ljust(left_cells) + "|0" + f"{length}|".rjust(cells - 2, "."), "dim")
 
 
 def _facts(attempt: Attempt, trace_id: str) -> list[tuple[str, str]]:
@@ -97,7 +120,7 @@ def _facts(attempt: Attempt, trace_id: str) -> list[tuple[str, str]]:
 def _parts(timeline: Timeline) -> Iterator[Text | _Row]:
     for attempt in timeline.attempts:
         yield Text()
-        yield Text(f"attempt {attempt.attempt}: {_summary(timeline, attempt)}", "bold")
+        yield _Heading(f"attempt {attempt.attempt}: {_summary(timeline, attempt)}", "bold")
         if attempt.pool != timeline.attempts[-1].pool:
             yield Text(f"  in the pool {printable(attempt.pool) or '(none)'}")
         yield from _rows(timeline, attempt, "  ")
@@ -108,7 +131,7 @@ def _parts(timeline: Timeline) -> Iterator[Text | _Row]:
                 number = f", attempt {attempt.runs_as.attempt}" if attempt.runs_as.attempt else ""
                 yield Text(f"  runs as {job}{number}, of which nothing is known yet")
             for carrier in carriers:
-                yield Text(f"  runs as {job}, attempt {carrier.attempt}: {_summary(timeline, carrier)}")
+                yield _Heading(f"  runs as {job}, attempt {carrier.attempt}: {_summary(timeline, carrier)}")
                 yield from _rows(timeline, carrier, "    ")
     if notes := timeline.loose_notes:
         yield Text()

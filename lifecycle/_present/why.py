@@ -18,6 +18,8 @@ from .wording import measured_until, with_flags
 _CLOSE = 0.5
 _QUIET = timedelta(minutes=10)
 _MOST_ROWS = 10
+_MOST_STAGES = 100
+STAGES = "Stages"
 LONGEST = "Longest waits, in full"
 _OF_MANY = CAUSES | {"idle": "workers were free and did not take them", "expired": "they were past their deadline"}
 
@@ -57,7 +59,8 @@ def as_text(wait: Wait, format_: str = "table") -> str:
     blocks = [prose(sentence(wait)), render(cause_table(wait), format_) if wait.causes else ""]
     blocks.append(gap.join(prose(line) for line in facts(wait)))
     blocks += [prose(f"{title}:") + gap + render(table, format_) for title, table in sections(wait)]
-    if max(len(wait.ahead), len(wait.notes)) > _MOST_ROWS:
+    stages = wait.stages if isinstance(wait, JobWait) else []
+    if max(len(wait.ahead), len(wait.notes)) > _MOST_ROWS or len(stages) > _MOST_STAGES:
         blocks.append(prose("--format json has every row."))
     if format_ == "markdown":
         blocks += [f"**Warning:** {prose(printable(with_flags(note)))}" for note in wait.caveats]
@@ -97,7 +100,8 @@ def sections(wait: Wait) -> list[tuple[str, Table]]:
     found = []
     if isinstance(wait, JobWait) and wait.stages:
         steps = ["step"] if any(row["step"] for row in wait.stages) else []
-        found.append(("Stages", Table(["stage", *steps, "start_time", "seconds"], wait.stages, {"seconds": "seconds"})))
+        title, table = _cut(STAGES, wait.stages, "row", _MOST_STAGES)
+        found.append((title, Table(["stage", *steps, "start_time", "seconds"], table.rows, {"seconds": "seconds"})))
     if isinstance(wait, PoolWait) and wait.longest:
         found.append((LONGEST, Table(list(wait.longest[0]), wait.longest, {"waited": "seconds"})))
     if wait.ahead:
@@ -114,10 +118,10 @@ def sections(wait: Wait) -> list[tuple[str, Table]]:
     return found
 
 
-def _cut(title: str, rows: list[dict[str, Any]], noun: str) -> tuple[str, Table]:
-    if len(rows) > _MOST_ROWS:
-        title += f" ({_MOST_ROWS} of {count(len(rows), noun)})"
-    return title, Table(list(rows[0]), rows[:_MOST_ROWS])
+def _cut(title: str, rows: list[dict[str, Any]], noun: str, most: int = _MOST_ROWS) -> tuple[str, Table]:
+    if len(rows) > most:
+        title += f" ({most} of {count(len(rows), noun)})"
+    return title, Table(list(rows[0]), rows[:most])
 
 
 def _meanings(wait: Wait) -> dict[str, str]:

@@ -34,7 +34,9 @@ def to_table(output: bytes, local_zone: tzinfo | None) -> Table:
             for row in data:
                 if row[index] is not None:
                     row[index] = datetime.fromisoformat(row[index])
-    return Table(columns, [dict(zip(columns, row, strict=True)) for row in data])
+    for place, row in enumerate(data):  # In place, so that a long answer is not held twice.
+        data[place] = dict(zip(columns, row, strict=True))
+    return Table(columns, data)
 
 
 def _in_utc(value: Any, type_: Any, zone: tzinfo) -> Any:

@@ -57,7 +57,8 @@ def answer(report: Report, request: Request) -> Table:
         request.notes += left_out.notes(request.store, request.moment, filters, kind)
     table.columns = [column for column in table.columns if not column.startswith("_")]
     kept = [*table.columns, *report.hidden]
-    table.rows = [{column: row[column] for column in kept} for row in table.rows]
+    for place, row in enumerate(table.rows):
+        table.rows[place] = {column: row[column] for column in kept}
     table.units = {column: unit for column, unit in {**report.units, **table.units}.items() if column in table.columns}
     table.notes = [*([] if table.rows else empty_answer(request, report.nothing)), *table.notes, *request.notes]
     return table

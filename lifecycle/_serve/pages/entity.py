@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Annotated, Any
 
@@ -12,11 +13,13 @@ from fastapi import APIRouter, Request, Response
 from lifecycle._ask.timeline import Timeline, load_timeline, stage_rows
 from lifecycle._ask.why import explain_job
 from lifecycle._base.errors import UsageError
+from lifecycle._base.message import Question
 from lifecycle._base.table import Table
 from lifecycle._base.text import duration
 from lifecycle._base.vocabulary import FLAGS, KINDS_WITH_ATTEMPTS
+from lifecycle._present.wording import command_line
 from lifecycle._store import Store, text_set
-from lifecycle.fold import Attempt
+from lifecycle.fold import Attempt, Stage
 
 from ..asking import SQL, at_of
 from ..backend import TheBackend
@@ -32,6 +35,7 @@ from .wording import how_measured
 router = APIRouter()
 
 _MOST_ATTEMPTS = 50
+_MOST_BARS = 2000
 _MARGIN = timedelta(minutes=30)
 
 
@@ -52,6 +56,9 @@ def entity_page(
         if kind == "worker"
     }
     lanes = [*_lanes(timeline, at), *(lane for part in parts.values() for lane in part.lanes())]
+    if without_steps := sum(len(lane.stages) for lane in lanes) > _MOST_BARS:
+        lanes = [dataclasses.replace(lane, stages=_whole_stages(lane.stages)) for lane in lanes]
+    show = Question("show", id_, {"system": system, "kind": None if kind == "job" else kind, "at": at, "format": "csv"})
     values: dict[str, Any] = {"why": None}
     if attempt is not None:
         values |= _surroundings(store, timeline, attempt, at)
@@ -70,6 +77,9 @@ def entity_page(
         overlaps=list(_overlaps(timeline)),
         stages=_stages(timeline),
         events=timeline.event_table(),
+        without_steps=without_steps,
+        all_stages=command_line(show),
+        all_events=command_line(show).replace(" show ", " show --events ", 1),
         members=parts,
         flags=FLAGS,
         **values,
@@ -88,6 +98,11 @@ def _lanes(timeline: Timeline, at: datetime | None) -> Iterator[Lane]:
         for job in timeline.carriers.get(attempt.attempt, []):
             href = entity_link(job.system, job.kind, job.id, job.attempt, at)
             yield Lane(f"as {job.system} {job.id}", job.stages, timeline.limit(job), href)
+
+
+def _whole_stages(steps: Sequence[Stage]) -> list[Stage]:
+    runs = [list(run) for _, run in itertools.groupby(steps, lambda step: step.stage)]
+    return [Stage(run[0].stage, "", run[0].start_time, run[-1].end_time) for run in runs]
 
 
 def _stages(timeline: Timeline) -> Table:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import shlex
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -31,6 +32,8 @@ class Members:
     total: int
     open: int
     at: datetime | None
+    command: str
+    """Prints them all."""
 
     def table(self) -> Table:
         rows = [
@@ -74,7 +77,10 @@ def members(
     attempts = [_attempt(row, WAITING if column == "host" else ()) for row in rows]
     limited = [(one, limit_of(one, systems(store, moment)[system])) for one in attempts]
     limited.sort(key=lambda pair: (pair[0].start_time, pair[1].time, pair[0].id, pair[0].attempt))
-    return Members(limited, rows[0]["total"] if rows else 0, rows[0]["open"] if rows else 0, at_of(moment))
+    total, open_ = (rows[0]["total"], rows[0]["open"]) if rows else (0, 0)
+    query = f"SELECT * FROM attempts WHERE kind = '{kind}' AND system = {{s:String}} AND {column} = {{v:String}}"
+    flags = shlex.join(["--param", f"s={system}", "--param", f"v={value}", "--format", "csv"])
+    return Members(limited, total, open_, at_of(moment), f'lifecycle sql "{query}" {flags}')
 
 
 def _attempt(row: dict[str, Any], without: Collection[str]) -> Attempt:

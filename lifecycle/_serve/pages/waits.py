@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from lifecycle._ask.why import PoolWait, Wait
-from lifecycle._present.why import LONGEST, cause_table, facts, sections, sentence
+from lifecycle._present.why import LONGEST, STAGES, cause_table, facts, sections, sentence
 
 from .cells import grid
 
@@ -26,6 +26,6 @@ def why_for_page(wait: Wait, at: datetime | None) -> dict[str, Any]:
             (title, grid(table, system=wait.system, at=at))
             for title, table in sections(wait)
             # These have their own places on the pages.
-            if title not in ("Stages", LONGEST)
+            if not title.startswith((STAGES, LONGEST))
         ],
     }
