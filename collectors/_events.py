@@ -30,7 +30,7 @@ def _read(sources: Sequence[Source], context: Context) -> Iterator[Event | Rejec
         is_document = re.match(r'\s*(\[\s*[{\]]|\{\s*\n\s*")', source.head)
         for record in source.json() if is_document else source.lines():
             line, origin = record.data, record.origin
-            yield _renamed(line, origin, context) if context.system_given else read_event_line(line, origin)
+            yield _renamed(line, origin, context) if context.system_given else context.light_event_from(line, origin)
 
 
 def _renamed(line: bytes, origin: str, context: Context) -> Event | Reject:

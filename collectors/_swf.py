@@ -8,8 +8,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from itertools import groupby, islice
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import Any
+
+import msgspec
 
 from lifecycle.events import Event
 
@@ -47,6 +51,7 @@ _FIELDS = (
     *("processors requested", "time requested", "memory requested", "status", "user", "group", "application"),
     *("queue", "partition", "preceding job", "think time"),
 )
+_LABELS = _FIELDS[11:16]
 # No log is 16 years long, so a larger submit time counts from 1970.
 _UNIX_FROM_S = 500_000_000
 _MAX_S = 2**32
@@ -55,7 +60,7 @@ _HEADER = re.compile(r"\s*;+\s*(\w+)\s*:\s*(.*?)\s*$")
 _NUMBERS = re.compile(r"^[ \t]*\d+(\.0)?([ \t]+-?\d+(\.\d*)?){17,}[ \t]*$", re.MULTILINE | re.ASCII)
 
 
-class _Row(NamedTuple):
+class _Row(msgspec.Struct, gc=False):
     """Negative numbers mean unknown."""
 
     line: Record[str]
@@ -75,7 +80,7 @@ def _recognise(source: Source) -> bool:
 def _read(sources: Sequence[Source], context: Context) -> Iterator[Event | Reject]:
     for source in sources:
         log = _Log(context)
-        for _, group in groupby(context.convert(source.lines(), log.rows), key=lambda row: row.number):
+        for _, group in groupby(context.convert(source.lines(), log.rows), key=attrgetter("number")):
             while rows := list(islice(group, _MAX_PARTS)):
                 yield from log.job(rows)
         log.state_period()
@@ -85,6 +90,7 @@ class _Log:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._header: dict[str, str] = {}
+        self._label = lru_cache(maxsize=4096)(self._name_of)
         self._start: datetime | None = None
         self._pool = self._cluster = ""
         self._seen: defaultdict[int, int] = defaultdict(int)  # job numbers, a bit each
@@ -114,6 +120,10 @@ class _Log:
         if key in ("queue", "partition") and len(words := value.split()) >= 2:
             key, value = f"{key} {words[0]}", words[1]
         self._header.setdefault(key, value)
+        self._label.cache_clear()
+
+    def _name_of(self, key: str, label: float) -> str:
+        return self._header.get(f"{key} {label:.0f}", f"{label:.0f}")
 
     def _begin(self, submit_s: float) -> None:
         """At the first job, when the header is complete."""
@@ -153,17 +163,17 @@ class _Log:
     def _row(self, line: Record[str], numbers: list[float]) -> _Row:
         number, submit_s, wait_s, run_s, allocated, _, _, requested, limit_s, memory_kb, status = numbers[:11]
         *labels, preceding, _ = numbers[11:]
-        attrs: dict[str, Any] = {"cluster": self._cluster}
-        for key, label in zip(_FIELDS[11:16], labels, strict=True):
+        attrs: dict[str, Any] = {"cluster": self._cluster} if self._cluster else {}
+        for key, label in zip(_LABELS, labels, strict=True):
             if label >= 0:
-                attrs[key] = self._header.get(f"{key} {label:.0f}", f"{label:.0f}")
+                attrs[key] = self._label(key, label)
         slots = allocated if allocated > 0 else requested
         if allocated > self._size:
             self._context.warn("has more processors than the header's MaxProcs; check --slots", counting="job")
         if limit_s > 0:
-            attrs["time_limit_s"] = round(limit_s)
+            attrs["time_limit_s"] = str(round(limit_s))
         if memory_kb > 0 and slots > 0:
-            attrs["memory_mb"] = round(memory_kb * slots / 1024)
+            attrs["memory_mb"] = str(round(memory_kb * slots / 1024))
         described = {"pool": self._pool, "needs": [f"{preceding:.0f}"] if preceding > 0 else None, "attrs": attrs}
         return _Row(line, int(number), submit_s, wait_s, run_s, int(status), slots, described)
 
@@ -173,7 +183,7 @@ class _Log:
             rows = self._with_one_size(parts)
         elif len(rows) > 1:
             rows = list({tuple(row.line.value.split()): row for row in rows}.values())
-        records = (Record(row, row.line.place, row.line.number, row.line.raw) for row in rows)
+        records = [Record(row, row.line.place, row.line.number, row.line.raw) for row in rows]
         return self._context.convert(records, self._events)
 
     def _with_one_size(self, parts: list[_Row]) -> list[_Row]:
@@ -183,7 +193,7 @@ class _Log:
             return parts
         self._context.remark("changed its size, and has its mean number of processors throughout", counting="job")
         mean = round(sum(part.slots * part.run_s for part in known) / sum(part.run_s for part in known))
-        return [part._replace(slots=mean) for part in parts]
+        return [msgspec.structs.replace(part, slots=mean) for part in parts]
 
     def _events(self, record: Record[_Row]) -> Iterator[Event | Reject]:
         row = record.value
@@ -192,11 +202,14 @@ class _Log:
         if suspended_s is None:
             self._begin_job(row)
         id = str(row.number)
-        described: dict[str, Any] = {**row.described, "slots": row.slots if row.slots > 0 else None}
+        slots = None if row.slots <= 0 else row.slots if row.slots % 1 or row.slots >= 2**31 else int(row.slots)
+        described: dict[str, Any] = {**row.described, "slots": slots}
         if use := self._uses.get(row.number):
             id, described["attrs"]["reused_id"] = f"{id}~{use}", id
         for at_s, fields in changes:
-            yield self._context.event(record, id=id, time=self._time(at_s), **fields, **described)
+            yield self._context.light_event(
+                record, {"system": self._context.system, "id": id, "time": self._time(at_s), **fields, **described}
+            )
             described = {}
         self._newest_s = max(self._newest_s, at_s)
         self._suspended.pop(row.number, None)
@@ -225,7 +238,7 @@ class _Log:
 
     def _time(self, at_s: float) -> datetime:
         assert self._start is not None
-        return self._start + timedelta(seconds=at_s)
+        return self._start + timedelta(0, at_s)
 
     def state_period(self) -> None:
         """A log that was cut lacks the jobs before its first line, or those submitted after its last."""
@@ -242,7 +255,8 @@ class _Log:
 
 def _changes(row: _Row, suspended_s: float | None) -> list[tuple[float, dict[str, Any]]]:
     """Each change of state: its seconds from the log's start, and its event's fields. Raises ValueError."""
-    end = dict(zip(("state", "outcome"), _ENDINGS[row.status], strict=True))
+    state, outcome = _ENDINGS[row.status]
+    end = {"state": state, "outcome": outcome}
     since_s = row.submit_s if row.submit_s >= 0 else suspended_s
     if since_s is None:
         raise ValueError("the submit time is unknown")

@@ -110,6 +110,9 @@ class _Fact(_Fields):
     def entity(self) -> tuple[str, str, str]:
         return self.system, self.kind, self.id
 
+    def canonical(self) -> bytes:
+        return self.line
+
     @classmethod
     def of(cls, event: Event, line: bytes) -> _Fact:
         return placed(cls(**event.__dict__), line)

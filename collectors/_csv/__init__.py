@@ -9,7 +9,7 @@ from lifecycle.events import Event
 
 from .. import Collector, Context, Option, Record, Refused, Reject, Source, column_key
 from . import doubts, layout, words
-from .attempts import Numbering
+from .attempts import Numbering, Packed, packed
 from .rows import RowReader
 
 
@@ -45,15 +45,18 @@ def _table(source: Source, context: Context, numbering: Numbering) -> Iterator[E
     reader = RowReader(columns, context)
     unused = [(name, column_key(name)) for name in columns.unused if columns.wide]
 
-    def convert(row: Record[dict[str, str]]) -> list[Event]:
-        events, number = reader.events(row.value)
-        if events[0].kind in ("worker", "resource"):  # one that comes back is still the same attempt
-            return events
-        others = "".join([f"{name}={row.value[key]}\0" for name, key in unused]) if unused else ""
-        numbering.add(events, number, others, is_wide=columns.wide)
-        return []
+    records = source.rows(columns.header, delimiter=context.options["delimiter"])
+    if context.options["kind"] in ("worker", "resource"):  # one that comes back is still the same attempt
+        yield from context.convert(records, lambda row: reader.events(row.value)[0])
+        return
 
-    return context.convert(source.rows(columns.header, delimiter=context.options["delimiter"]), convert)
+    def convert(row: Record[dict[str, str]]) -> list[Packed]:
+        others = "".join([f"{name}={row.value[key]}\0" for name, key in unused]) if unused else ""
+        return [packed(*reader.events(row.value), others)]
+
+    # In a long table, a row's time may depend on any row before it.
+    rows = context.convert_in_parallel(records, convert) if columns.wide else context.convert(records, convert)
+    numbering.add(rows, is_wide=columns.wide)
 
 
 COLLECTOR = Collector(

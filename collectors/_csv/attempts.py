@@ -12,7 +12,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from itertools import groupby, pairwise
-from typing import NamedTuple
+from operator import itemgetter
+from typing import NamedTuple, cast
 
 from lifecycle.events import Event, parse_event
 
@@ -29,6 +30,13 @@ _LATEST_RETRY = timedelta(days=30)
 
 # A row's events, attempt, file and cells that are left out, and whether its table is wide.
 _Saved = tuple[bytes, int | None, int, str, bool]
+Packed = tuple[str, bytes, int | None, str]
+"""A row's id, its events' lines, its attempt, and its cells that are left out."""
+
+
+def packed(events: list[Event], number: int | None, others: str) -> Packed:
+    """Raises InvalidEvent if one is too large."""
+    return events[0].id, b"\n".join([event.canonical() for event in events]), number, others
 
 
 class Numbering:
@@ -48,17 +56,17 @@ class Numbering:
         with _disk_faults(), self._database:
             yield
 
-    def add(self, events: list[Event], number: int | None, others: str, *, is_wide: bool) -> None:
-        """Raises InvalidEvent if one is too large."""
-        row = events[0].id, b"\n".join(event.canonical() for event in events), number, len(self._extents) - 1
-        self._database.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?)", (*row, others, is_wide))
+    def add(self, rows: Iterable[Packed], *, is_wide: bool) -> None:
+        file = len(self._extents) - 1
+        values = ((id, lines, number, file, others, is_wide) for id, lines, number, others in rows)
+        self._database.executemany("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?)", values)
 
     def events(self) -> Iterator[Event | Reject]:
         batch: dict[str, list[_Saved]] = {}
         size_bytes = 0
         with _disk_faults():
             rows = self._database.execute("SELECT * FROM rows ORDER BY id, rowid")
-            for id, group in groupby(rows, key=lambda row: row[0]):
+            for id, group in groupby(rows, key=itemgetter(0)):
                 distinct: dict[_Saved, None] = {}
                 for row in group:
                     if len(distinct) < _MAX_ROWS or row[1:] in distinct or self._is_many_passes(id):
@@ -67,7 +75,8 @@ class Numbering:
                         cause = f"its id has more rows than the limit of {_MAX_ROWS:,}; is that column the id?"
                         yield self._context.reject(Record(row[1], f"the rows of {id}"), cause)
                 batch[id] = list(distinct)
-                size_bytes += sum(len(saved[0]) + len(saved[3]) for saved in distinct)
+                for saved in distinct:
+                    size_bytes += len(saved[0]) + len(saved[3])
                 if size_bytes >= _BYTES_PER_LOOKUP:
                     yield from self._of_batch(batch)
                     batch, size_bytes = {}, 0
@@ -86,7 +95,7 @@ class Numbering:
             places = range(asked, asked := 2 * asked + 2)
             names = {_job_id(id, place): id for id in wanted for place in places}
             found = self._context.stored(names, kind=self._context.options["kind"])
-            for name, id in names.items():
+            for name, id in names.items() if found else ():
                 if name in found and name == _job_id(id, len(jobs[id])):
                     jobs[id].append([event for event in found[name] if event.state])
             wanted = [id for id in wanted if len(jobs[id]) == asked]
@@ -94,17 +103,17 @@ class Numbering:
 
     def _of_batch(self, batch: dict[str, list[_Saved]]) -> Iterator[Event | Reject]:
         for id, stored in self._stored(batch).items():
+            if not stored and not self._is_many_passes(id) and (events := self._as_they_are(batch[id])):
+                for file in {saved[2] for saved in batch[id]}:
+                    self._extents[file].add(events[0].time, events[-1].time if events[-1].state in ENDS else None)
+                yield from events
+                continue
             rows = [Row(list(map(parse_event, saved[0].split(b"\n"))), *saved[1:]) for saved in batch[id]]
             attempts = [
                 list(events)
                 for job in stored
                 for _, events in groupby(sorted(job, key=lambda event: event.attempt), key=lambda event: event.attempt)
             ]
-            if not stored and not self._is_many_passes(id) and (events := _as_they_are(rows)):
-                for file in {row.file for row in rows}:
-                    self._extents[file].add(events[0].time, events[-1].time if events[-1].state in ENDS else None)
-                yield from events
-                continue
             if any(row.events[0].time == NO_TIME for row in rows):
                 yield from self._stamp_ends(id, rows, attempts)
             runs = (of_attempts if all(row.is_wide for row in rows) else of_changes)(rows, attempts, self._context)
@@ -137,17 +146,17 @@ class Numbering:
                 cause = "it ends with no time, and no row before that has one"
                 yield self._context.reject(Record({"id": id, "state": event.state}, f"the rows of {id}"), cause)
 
-
-def _as_they_are(rows: list[Row]) -> list[Event]:
-    """Most ids have one attempt, whose events go from state to state in order. Those need no sorting out."""
-    events = [event for row in rows for event in row.events]
-    if events[0].time == NO_TIME or (len(rows) > 1 and (any(row.is_wide for row in rows) or scope(events))):
-        return []
-    for before, after in pairwise(events):
-        in_order = before.time <= after.time and order(before) < order(after) and before.state not in ENDS
-        if not in_order or before.attempt != after.attempt:
+    def _as_they_are(self, rows: list[_Saved]) -> list[Event]:
+        """Most ids have one attempt, whose events go from state to state in order. Those need no sorting out."""
+        read = self._context.light_event_from
+        events = cast("list[Event]", [read(line, "") for row in rows for line in row[0].split(b"\n")])
+        if events[0].time == NO_TIME or (len(rows) > 1 and (any(row[4] for row in rows) or scope(events))):
             return []
-    return events
+        for before, after in pairwise(events):
+            in_order = before.time <= after.time and order(before) < order(after) and before.state not in ENDS
+            if not in_order or before.attempt != after.attempt:
+                return []
+        return events
 
 
 class _Try(NamedTuple):

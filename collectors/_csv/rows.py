@@ -71,7 +71,7 @@ class RowReader:
             number = described["attempt"] = stated + 1 - self._first_attempt or None
         events = []
         for change in changes:
-            event = self._context.event(**described | change)
+            event = self._context.light_event(None, described | change)
             if isinstance(event, Reject):
                 raise ValueError(event.cause)
             events.append(event)
@@ -129,7 +129,8 @@ class RowReader:
             self._context.remark(f"{now.state}, but with no time for it, so shown in the state before", counting="row")
         changes: list[Fields] = [{"time": times[state], "state": state} for state in self._states if state in times]
         if (
-            times.keys() >= {"blocked", "queued"}
+            "blocked" in times
+            and "queued" in times
             and "blocked" not in self._layout.times
             and times["blocked"] < times["queued"]
         ):
@@ -148,23 +149,25 @@ class RowReader:
         """By state, and the states whose cell cannot be read."""
         times: dict[str, datetime] = {}
         odd: set[str] = set()
-
-        def read(text: str, state: str) -> datetime | None:
-            odd.add(state)
-            before = next(reversed(times.values()), None)
-            time = self._time(text, state, before)
-            odd.remove(state)
-            if time and before and state in self._borrow_day and before - time > MAX_SKEW:
-                self._context.remark(
-                    "earlier in the day than the time before it, so read as the next day", counting="time"
-                )
-                return (time.astimezone(self._zones[state] or self._context.tz) + timedelta(days=1)).astimezone(UTC)
-            return time
-
+        before: datetime | None = None
         for state in self._layout.times:
-            if time := self._cell(cells, state, read, state):
-                times[state] = time
+            if state not in cells:
+                continue
+            time = self._context.cell(self._names[state], self._time_of, cells[state], state, before, odd)
+            if time:
+                times[state] = before = time
         return times, odd
+
+    def _time_of(self, text: str, state: str, before: datetime | None, odd: set[str]) -> datetime | None:
+        try:
+            time = self._context.time(text, after=before, tz=self._zones[state])
+        except ValueError:
+            odd.add(state)
+            raise
+        if time and before and state in self._borrow_day and before - time > MAX_SKEW:
+            self._context.remark("earlier in the day than the time before it, so read as the next day", counting="time")
+            return (time.astimezone(self._zones[state] or self._context.tz) + timedelta(days=1)).astimezone(UTC)
+        return time
 
     def _use_lengths(
         self, cells: Cells, times: dict[str, datetime], gone: datetime | None, ended: bool
@@ -272,7 +275,7 @@ class RowReader:
     def _described(self, row: dict[str, str], cells: Cells) -> Fields:
         layout = self._layout
         described: Fields = {field: cells[field] for field in cells.keys() & _COPIED}
-        described["kind"] = self._kind
+        described["system"], described["kind"] = self._context.system, self._kind
         if "E+" in cells.get("id", "") and re.fullmatch(r"\d[.,]\d+E\+\d+", cells["id"]):
             raise ValueError(f"the id {cells['id']!r} was rounded by a spreadsheet; save that column as text")
         if "needs" in cells:
@@ -282,7 +285,7 @@ class RowReader:
             # Taskcluster's small `run_id` counts attempts, and Airflow's `map_index` is -1 where there is none.
             run = [row[key] for key in layout.run if not (key == "runid" and re.fullmatch(r"\d\d?", row[key]))]
             attrs.setdefault("run", "/".join(cell for cell in run if cell.lower() not in EMPTY and cell != "-1"))
-            described["attrs"] = attrs
+            described["attrs"] = {name: value for name, value in attrs.items() if value} or None
         if "deadline" in cells:
             described["deadline"] = self._cell(cells, "deadline", self._time, "deadline")
         if "slots" in cells:

@@ -33,7 +33,7 @@ def about(run: Run, use: int) -> dict[str, Any]:
     if use == 1:
         return run.about
     attrs = run.about.get("attrs", {}) | {"reused_id": run.id}
-    return run.about | {"group_id": stored_id(run.about.get("group_id", ""), use), "attrs": attrs}
+    return run.about | {"group_id": stored_id(run.about.get("group_id") or "", use), "attrs": attrs}
 
 
 class Job:
@@ -55,7 +55,7 @@ class Job:
         """False if the run is another job's. Give a job's runs oldest first."""
         known, end = self.numbers.known, run.first if run.lost else run.end
         user = run.about["attrs"].get("user")
-        same = [attempt for attempt in known if _is_same(attempt, run)]
+        same = [attempt for attempt in known if _is_same(attempt, run)] if known else None
         if not same and known:
             if (user and self._users and user not in self._users) or any(self._is_apart(a, run) for a in known):
                 return False
@@ -68,7 +68,8 @@ class Job:
                 run.about = run.about | {"slots": None}  # the size of its last part is not that of the whole run
         else:
             attempt = self.numbers.add(run.first, end, submitted_s=run.submit, least=_least_restarts(run) + 1)
-        self._users.update([user] if user else ())
+        if user:
+            self._users.add(user)
         if run.state in ENDS:
             self._end_states[attempt.number] = run.state
         self.runs.append((run, attempt))
@@ -119,10 +120,10 @@ def sort_into_jobs(
     """The jobs that these runs belong to. `remembered` are a watcher's attempts, which the store may not have yet."""
     jobs = []
     for use in range(1, _MAX_USES + 1):
-        stored = context.stored(stored_id(id, use) for id in runs_by_id)
+        names = [stored_id(id, use) for id in runs_by_id]
+        stored = context.stored(names)
         of_other_jobs: dict[str, list[Run]] = {}
-        for id, runs in runs_by_id.items():
-            name = stored_id(id, use)
+        for name, (id, runs) in zip(names, runs_by_id.items(), strict=True):
             job = Job(context, name, use, stored.get(name, []))
             if remembered is not None:
                 numbers = {attempt.number for attempt in job.numbers.known}
@@ -130,15 +131,17 @@ def sort_into_jobs(
             elif job.stored:
                 for run in runs:
                     job.check_zone(run)
-            if others := [run for run in runs if not job.take(run)]:
-                of_other_jobs[id] = others
+            for run in runs:
+                if not job.take(run):
+                    of_other_jobs.setdefault(id, []).append(run)
             if job.runs and use > 1:
                 context.warn(
                     "has the id of another job, and is stored as ID~2, ID~3 and so on. If it is from another cluster, "
                     "`lifecycle forget` the system, and give each cluster its own --system",
                     counting="job",
                 )
-            jobs += [job] if job.runs else []
+            if job.runs:
+                jobs.append(job)
         if not (runs_by_id := of_other_jobs):
             return jobs
     raise Refused(f"more than {_MAX_USES} different jobs have the id {min(runs_by_id)}; check the column JobID")

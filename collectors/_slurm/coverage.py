@@ -47,23 +47,29 @@ class Export:
         self._owners: set[tuple[str | None, str | None]] = set()
 
     def add(self, run: Run) -> None:
+        # Comparisons are spelled out, since max() would double the cost.
         first, start, end, attrs = run.first, run.start, run.end, run.about["attrs"]
         self._states[run.state] += 1
-        self._forecasts += run.has_forecast and run.state == "RUNNING"
+        if run.has_forecast and run.state == "RUNNING":
+            self._forecasts += 1
         self._owners.add((attrs.get("user"), attrs.get("account")))
         self.pools.add(run.about["pool"])
-        if (newest := max(first, start or 0, end or 0)) > self._future:
-            return
-        self.newest = max(self.newest, newest)
+        newest = start if start and start > first else first
+        newest = end if end and end > newest else newest
+        if newest > self.newest:
+            if newest > self._future:
+                return
+            self.newest = newest
         if end:
-            self._longest_s = max(self._longest_s, end - (start or end))
-            if end < self._first_end_by_day.get(end // _DAY_S, math.inf):
-                self._first_end_by_day[end // _DAY_S] = end
-        if first > self._last_submit_by_day.get(first // _DAY_S, 0):
-            self._last_submit_by_day[first // _DAY_S] = first
-        if start and start < self._first_start:
-            self._first_start, self._submits_of_first_start = start, set()
-        if start == self._first_start:
+            if start and end - start > self._longest_s:
+                self._longest_s = end - start
+            if end < self._first_end_by_day.get(day := end // _DAY_S, math.inf):
+                self._first_end_by_day[day] = end
+        if first > self._last_submit_by_day.get(day := first // _DAY_S, 0):
+            self._last_submit_by_day[day] = first
+        if start and start <= self._first_start:
+            if start < self._first_start:
+                self._first_start, self._submits_of_first_start = start, set()
             self._submits_of_first_start.add(first)
         self._submits.add(first)
         if len(self._submits) > 100 * _NEWEST_SUBMITS:

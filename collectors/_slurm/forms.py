@@ -114,8 +114,8 @@ def _looks_like_rows(head: str) -> bool:
     return 2 * sum(has_state) > len(lines) and re.search(r"\d\d:\d\d|\d{10}", head) is not None
 
 
-def form_of(source: Source, context: Context) -> Form:
-    """For any file but sinfo's. Raises Refused."""
+def form_of(source: Source, context: Context, memory: dict[str, Any]) -> Form:
+    """For any file but sinfo's. In `memory` goes what one record leaves for the next. Raises Refused."""
     if _is_queue(source):
         raise Refused(_QUEUE_ONLY)
     if failure := _SACCT_ERROR.match(source.head):
@@ -131,10 +131,10 @@ def form_of(source: Source, context: Context) -> Form:
         return Form(documents.log_lines(source.lines()), documents.from_log_line, only_ended=True)
     if _JSON_JOB.search(source.head) and re.search(r"^\{", source.head, re.MULTILINE):
         raise Refused(f"other text comes before its JSON: {source.head.lstrip()[:60]!r}. Remove that")
-    return _table(source, context)
+    return _table(source, context, memory)
 
 
-def _table(source: Source, context: Context) -> Form:
+def _table(source: Source, context: Context, memory: dict[str, Any]) -> Form:
     columns, delimiter = context.options["columns"], context.options["delimiter"]
     layout = tables.find_layout(source.head, [*_COLUMNS, *_RENAMED, *(columns or ())], delimiter)
     if layout:
@@ -150,10 +150,9 @@ def _table(source: Source, context: Context) -> Form:
     floats = not any(re.search(r"\.(batch|extern)", line.value) for line in first_lines) and all(
         re.search(r"\d\.\d", line.value) for line in first_lines if line.value.strip() != layout.header
     )
-    job = ""
+    memory["job"] = ""
 
     def to_rows(line: str) -> list[Row] | None:
-        nonlocal job
         if line.strip() == layout.header:
             return None
         if line.startswith("sacct: ") and _SACCT_ERROR.match(line):
@@ -163,8 +162,9 @@ def _table(source: Source, context: Context) -> Form:
         row = tables.split(line, layout)
         if layout.columns and any(row.get(key, "").endswith("+") for key in ("partition", "jobname", "user")):
             context.remark("Names that end in + were cut short by sacct; --parsable2 keeps them whole.")
-        id = row["jobid"] = _whole_id(row, job, floats)
-        job = job if "." in id else id
+        id = row["jobid"] = _whole_id(row, memory["job"], floats)
+        if "." not in id:
+            memory["job"] = id
         return [row]
 
     return Form(chain(first_lines, lines), to_rows)
@@ -185,11 +185,13 @@ def _whole_id(row: Row, previous_job: str, floats: bool) -> str:
     makes `7.0` of 7.
     """
     id = row.get("jobid") or row.get("jobidraw") or ""
-    if id == f"{previous_job}+" and row.get("jobname") in ("batch", "extern"):
+    if id.isdigit() and id != previous_job:
+        return id
+    if id[-1:] == "+" and id[:-1] == previous_job and row.get("jobname") in ("batch", "extern"):
         return f"{previous_job}.{row['jobname']}"
     # Every job has a partition and a user, and no step does.
     owner = row.get("partition", row.get("user"))
-    if not id.isdigit() and _GROUPED_DIGITS.fullmatch(id) and (owner or "." not in id):
+    if _GROUPED_DIGITS.fullmatch(id) and (owner or "." not in id):
         return id if id.startswith(f"{previous_job}.") and id.count(".") == 1 else re.sub(r"\D", "", id)
     if id.endswith((".0", ",0")) and (owner or (owner is None and floats)) and id[:-2].isdigit():
         return id[:-2] if owner or id[:-2] != previous_job else id

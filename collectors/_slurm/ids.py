@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
 
 _MAX_TASKS = 4_000_001  # Slurm's own limit on an array
 _MAX_NODES = 200_000
@@ -11,23 +10,18 @@ _JOB_ID = re.compile(r"(\d{1,10})(?:_(\d{1,10})|_\[([^\]]*)\]?|\+(\d{1,4}))?(?:\
 _RANGE = re.compile(r"(\d{1,10})(?:-(\d{1,10})(?::([1-9]\d{0,9}))?)?", re.ASCII)
 
 
-class JobId(NamedTuple):
-    ids: list[str]
-    """One, or the tasks of `7_[1-3]`."""
-    group: str
-    """The id of the array or heterogeneous job, if it is part of one."""
-    step: str
-
-
 def looks_like_job_id(text: str) -> bool:
     return _JOB_ID.fullmatch(text) is not None and text.count("[") == text.count("]")
 
 
-def job_id(text: str) -> JobId:
-    """Raises ValueError. The first part of a heterogeneous job, `7+0`, is `7`: the id that sbatch printed."""
+def job_id(text: str) -> tuple[list[str], str | None, str | None]:
+    """The id, or the tasks of `7_[1-3]`; the array or heterogeneous job that it is part of; and the step.
+
+    Raises ValueError. The first part of a heterogeneous job, `7+0`, is `7`: the id that sbatch printed.
+    """
     if text.isascii() and text.isdigit():
-        return JobId([text], "", "")
-    if re.fullmatch(r"\d([.,]\d+)?E\+\d+", text):
+        return [text], None, None
+    if "E+" in text and re.fullmatch(r"\d([.,]\d+)?E\+\d+", text):
         raise ValueError(f"the job id {text!r:.60} was rounded by a spreadsheet; import sacct's own file")
     match = _JOB_ID.fullmatch(text)
     if match is None or (match[3] is not None and ("]" not in text or "..." in text)):
@@ -41,7 +35,7 @@ def job_id(text: str) -> JobId:
         ids = [f"{job}_{number}" for number in _tasks(tasks.partition("%")[0])]
     else:
         ids = [f"{job}_{task}" if task else f"{job}+{part}" if part and int(part) else job]
-    return JobId(ids, job if tasks or task or part else "", step or "")
+    return ids, job if tasks or task or part else None, step
 
 
 def _tasks(text: str) -> list[str]:

@@ -50,7 +50,8 @@ def read(sources: Sequence[Source], context: Context) -> Iterator[Event | Reject
     hosts.state_sharing(context)
 
 
-def _events(context: Context, job: Job, newest: float, unlisted: Unlisted) -> Iterator[Event | Reject]:
+def _events(context: Context, job: Job, newest: float, unlisted: Unlisted) -> list[Event | Reject]:
+    events: list[Event | Reject] = []
     for run, attempt in job.runs:
         # A file does not say when it was made, only that this was after all that it records.
         marks = recorded(run, newest if run.reason == "BeginTime" else time.time())
@@ -58,7 +59,7 @@ def _events(context: Context, job: Job, newest: float, unlisted: Unlisted) -> It
         if run.lost:
             context.remark("ended at an unknown time, so its last stage is left out of the figures", counting="job")
         gone = unlisted.end_of(job, run, attempt.number, marks[-1])
-        if not gone and _is_runaway(run, newest):
+        if run.state == "RUNNING" and not gone and _is_runaway(run, newest):
             context.warn(
                 "is listed as running more than a day past its time limit, and counts as busy. Slurm may have lost "
                 "its end (see `sacctmgr show runawayjobs`); `lifecycle close-lost` ends it here",
@@ -75,17 +76,19 @@ def _events(context: Context, job: Job, newest: float, unlisted: Unlisted) -> It
         described = about(run, job.use)
         if job.stored:
             described = described | {"seq": job.seq(run, attempt.number, marks[-1])}
-        yield from to_events(context, job.id, attempt.number, marks, described, run.origin)
+        events += to_events(context, job.id, attempt.number, marks, described, run.origin)
         if gone:
-            yield from to_events(context, job.id, attempt.number, gone, {}, run.origin)
-    for attempt in sorted(job.numbers.known, key=attrgetter("first_s"))[:-1]:
+            events += to_events(context, job.id, attempt.number, gone, {}, run.origin)
+    known = job.numbers.known
+    for attempt in sorted(known, key=attrgetter("first_s"))[:-1] if len(known) > 1 else ():
         if attempt.end_s is None:
             context.remark("was requeued, but its end is not recorded; use sacct --duplicates", counting="run")
-            yield from to_events(context, job.id, attempt.number, [given_up("", attempt.last_change_s)], {}, "")
+            events += to_events(context, job.id, attempt.number, [given_up("", attempt.last_change_s)], {}, "")
+    return events
 
 
 def _is_runaway(run: Run, newest: float) -> bool:
-    limit_s = run.about["attrs"].get("time_limit_s") if run.state == "RUNNING" else None
+    limit_s = run.about["attrs"].get("time_limit_s")
     return bool(limit_s and run.start and newest - run.start > int(limit_s) + 86400)
 
 
@@ -93,13 +96,17 @@ class _File:
     def __init__(self, source: Source, context: Context, hosts: Hosts, exports_before: int) -> None:
         self._exports_before = exports_before
         self._name, self._context, self._hosts = source.name, context, hosts
-        self._form, self._rows = forms.form_of(source, context), RowReader(context)
-        self._is_wanted = True
+        self._memory: dict[str, Any] = {"is_wanted": True}
+        self._form, self._rows = forms.form_of(source, context, self._memory), RowReader(context)
         self.exports = [self._new_export()]
         """Several, where files were joined: nothing says that they leave no gap."""
 
     def runs(self) -> Iterator[Run]:
-        for run in self._context.convert(self._form.records, self._convert):
+        for run in self._context.convert_in_parallel(self._form.records, self._convert, self._memory):
+            if run is None:
+                if self.exports[-1].newest:
+                    self.exports.append(self._new_export())
+                continue
             if run.state != STEP:
                 self.exports[-1].add(run)
                 if run.state not in ENDS:
@@ -111,20 +118,22 @@ class _File:
     def _new_export(self) -> Export:
         return Export(self._context, self._name, only_ended=self._form.only_ended)
 
-    def _convert(self, record: Record[Any]) -> Iterator[Run]:
-        rows = self._form.to_rows(record.value)
-        if rows is None and self.exports[-1].newest:
-            self.exports.append(self._new_export())
-        for row in rows or ():
+    def _convert(self, record: Record[Any]) -> Sequence[Run | None]:
+        """None stands between two exports."""
+        if (rows := self._form.to_rows(record.value)) is None:
+            return [None]
+        runs: list[Run] = []
+        for row in rows:
             if "." not in row["jobid"]:
-                self._is_wanted = self._takes_cluster(row)
-            if self._is_wanted:
-                yield from self._rows.runs(row, record.origin)
+                self._memory["is_wanted"] = self._takes_cluster(row)
+            if self._memory["is_wanted"]:
+                runs += self._rows.runs(row, record.origin)
+        return runs
 
     def _takes_cluster(self, row: dict[str, str]) -> bool:
         wanted = self._context.options["cluster"]
         cluster = row["cluster"] = row.get("cluster") or wanted or ""
-        if wanted not in (None, cluster):
+        if wanted is not None and wanted != cluster:
             self._context.remark(f"not of the cluster {wanted}, and left out", counting="record")
             return False
         try:

@@ -13,24 +13,38 @@ _IN_TRES = re.compile(r"(?:^|,)(cpu|node|mem|gres/gpu)(:[^=,]*)?=(\d{1,15}(?:\.\
 _REQUESTED_MEMORY = re.compile(r"(\d{1,15}(?:\.\d+)?)([KMGTP]?)([cn]?)", re.ASCII)
 
 
-def resources(context: Context, row: Mapping[str, str]) -> tuple[int | None, dict[str, str]]:
+def resources(context: Context, row: Mapping[str, str]) -> tuple[int | None, Mapping[str, str]]:
     """The number of CPUs, and the attributes `gpus`, `nodes` and `memory_mb` where they are known."""
+    get, cell = row.get, context.cell
+    alloctres, reqtres = get("alloctres", ""), get("reqtres", "")
+    given, asked = _tres(alloctres), _tres(reqtres)
+    cpus = (
+        ((text := get("alloccpus")) and cell("AllocCPUS", _count, context, text))
+        or ((text := get("ncpus")) and cell("NCPUS", _count, context, text))
+        or given.get("cpu")
+        or ((text := get("reqcpus")) and cell("ReqCPUS", _count, context, text))
+        or asked.get("cpu")
+    )
+    nodes = (
+        given.get("node")
+        or ((text := get("allocnodes")) and cell("AllocNodes", _count, context, text))
+        or ((text := get("nnodes")) and cell("NNodes", _count, context, text))
+        or asked.get("node")
+        or ((text := get("reqnodes")) and cell("ReqNodes", _count, context, text))
+        or 0
+    )
+    return cpus, _attrs(alloctres, reqtres, get("reqmem", ""), cpus, nodes)
 
-    def count(key: str, column: str) -> int | None:
-        return context.cell(column, _count, context, row[key]) if row.get(key) else None
 
-    given, asked = _tres(row.get("alloctres", "")), _tres(row.get("reqtres", ""))
-    cpus = count("alloccpus", "AllocCPUS") or count("ncpus", "NCPUS") or given.get("cpu")
-    cpus = cpus or count("reqcpus", "ReqCPUS") or asked.get("cpu")
-    tres = asked | given
-    nodes = given.get("node") or count("allocnodes", "AllocNodes") or count("nnodes", "NNodes")
-    nodes = nodes or asked.get("node") or count("reqnodes", "ReqNodes")
+@lru_cache(maxsize=4096)
+def _attrs(alloctres: str, reqtres: str, reqmem: str, cpus: int | None, nodes: int) -> Mapping[str, str]:
+    tres = _tres(reqtres) | _tres(alloctres)
     memory_mb = tres.get("mem")
-    if not memory_mb and (stated := _REQUESTED_MEMORY.fullmatch(row.get("reqmem", ""))):
+    if not memory_mb and (stated := _REQUESTED_MEMORY.fullmatch(reqmem)):
         # Before 21.08, c and n say whether it is for each CPU or for each node.
         memory_mb = _megabytes(stated[1], stated[2]) * ({"c": cpus, "n": nodes, "": 1}[stated[3]] or 0)
     attrs = {"gpus": tres.get("gres/gpu"), "nodes": nodes, "memory_mb": memory_mb}
-    return cpus, {name: str(value) for name, value in attrs.items() if value}
+    return {name: str(value) for name, value in attrs.items() if value}
 
 
 def _count(context: Context, text: str) -> int | None:

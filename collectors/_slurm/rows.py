@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
+from functools import lru_cache
 from typing import Any
+
+from msgspec.structs import replace
 
 from .. import MAX_SKEW, Context
 from .ids import job_id
@@ -21,6 +23,8 @@ _CODES = {
     "OOM": "OUT_OF_MEMORY", "DL": "DEADLINE", "NF": "NODE_FAIL", "BF": "BOOT_FAIL", "PR": "PREEMPTED", "RQ": "REQUEUED",
 }  # fmt: skip
 _STATE = re.compile(r"([A-Z_]*)(?: BY ?(\d*))?(\+?)")
+_FAILED_WITH = re.compile(r"([1-9]\d*):\d+")
+_CANCELLED_BY = re.compile(r"(?i)CANCELLED by (\d+)")
 # The clocks of a cluster's hosts may differ by this much. Past it, times in the wrong order are a fault of the record.
 _SKEW_S = MAX_SKEW.total_seconds()
 
@@ -38,6 +42,7 @@ def state_of(text: str) -> str | None:
     return longer[0] if len(longer) == 1 else None
 
 
+@lru_cache(maxsize=1024)
 def known_state(text: str) -> str:
     """Also abbreviated, or in words. Raises ValueError."""
     if (state := state_of(text) or _CODES.get(text) or state_of(text.replace(" ", "_"))) is None:
@@ -57,15 +62,15 @@ class RowReader:
 
     def runs(self, row: dict[str, str], origin: str) -> list[Run]:
         """One run, or one for each task of `7_[1-3]`. Raises ValueError."""
-        ids, group, step = job_id(row.get("jobid") or row.get("jobidraw") or "")
-        length_s = self._times.length_s
-        wait_s = None if step else length_s("Planned", row.get("planned") or row.get("reserved"))
-        suspended_s = length_s("Suspended", row.get("suspended")) or 0
-        elapsed_s = length_s("Elapsed", row.get("elapsedraw") or row.get("elapsed"))
+        get, length_s = row.get, self._times.length_s
+        ids, group, step = job_id(get("jobid") or get("jobidraw") or "")
+        wait_s = length_s("Planned", text) if not step and (text := get("planned") or get("reserved")) else None
+        suspended_s = (length_s("Suspended", text) or 0) if (text := get("suspended")) else 0
+        elapsed_s = length_s("Elapsed", text) if (text := get("elapsedraw") or get("elapsed")) else None
         run_s = None if elapsed_s is None else elapsed_s + suspended_s  # Elapsed leaves out the time suspended
         submit, eligible, start, end = self._times.read(row, wait_s, run_s)
         if step:
-            return [Run(ids[0], STEP, start=start, end=end)]
+            return [Run(ids[0], STEP, None, None, start, end)]
         state = self._context.cell("State", known_state, row["state"]) if "state" in row else None
         if state is None:
             state = "" if end or (start and "end" not in row) else "RUNNING" if start else "PENDING"
@@ -75,9 +80,10 @@ class RowReader:
         self._settle_times(run, row, run_s)
         self._cross_check(run, row, wait_s, run_s, suspended_s)
         run.origin = origin
-        if restarts := row.get("restarts"):
+        if restarts := get("restarts"):
             run.restarts = self._context.cell("Restarts", self._context.whole_number, restarts)
-        run.reason = "" if row.get("reason", "") in _NOTHING else row["reason"]
+        if (reason := get("reason", "")) not in _NOTHING:
+            run.reason = reason
         run.about = self._about(run, row, group)
         return [run] if len(ids) == 1 else [replace(run, id=id) for id in ids]
 
@@ -115,35 +121,41 @@ class RowReader:
         self, run: Run, row: dict[str, str], wait_s: float | None, run_s: float | None, suspended_s: float
     ) -> None:
         check = self._context.cross_check
-        if run.start and run.eligible and run.eligible <= run.start:
+        if wait_s is not None and run.start and run.eligible and run.eligible <= run.start:
             check("Planned and Start less Eligible", wait_s, run.start - run.eligible)
-        if not (run.start and run.end and run.state in ENDS):
+        if (run_s is None and not suspended_s) or not (run.start and run.end and run.state in ENDS):
             return
         advice = "" if "suspended" in row else "If jobs were suspended, add the column Suspended"
         check("Elapsed and End less Start", run_s, run.end - run.start, advice=advice)
-        if suspended_s > max(0, run.end - run.start):
+        if suspended_s <= 0:
+            return
+        if suspended_s > run.end - run.start:
             self._context.warn("Suspended is longer than the run, and was left out", counting="record")
         else:
-            run.suspended_s = max(0, suspended_s)
+            run.suspended_s = suspended_s
 
-    def _about(self, run: Run, row: dict[str, str], group: str) -> dict[str, Any]:
-        attrs: dict[str, Any] = {name: row[name] for name in _ATTRS if row.get(name, "") not in _NOTHING}
+    def _about(self, run: Run, row: dict[str, str], group: str | None) -> dict[str, Any]:
+        get, length_s = row.get, self._times.length_s
+        cpus, counts = resources(self._context, row)
+        attrs = {**counts}
+        for name in _ATTRS:
+            if name in row and row[name] not in _NOTHING:
+                attrs[name] = row[name]
         if "priority" in attrs:
             attrs["priority"] = attrs["priority"].removesuffix(".0")
-        cpus, counts = resources(self._context, row)
         if cpus is None and not row.keys().isdisjoint(CPU_COLUMNS):
             self._context.remark("has no usable number of CPUs, and counts as one slot", counting="record")
-        minutes = self._times.length_s("TimelimitRaw", row.get("timelimitraw"))
-        if limit_s := 60 * minutes if minutes else self._times.length_s("Timelimit", row.get("timelimit")):
+        minutes = length_s("TimelimitRaw", text) if (text := get("timelimitraw")) else None
+        if limit_s := 60 * minutes if minutes else length_s("Timelimit", text) if (text := get("timelimit")) else None:
             attrs["time_limit_s"] = str(round(limit_s))
         # Slurm gives 0 for a job that was killed, and in some versions of --json for every job.
-        if run.state in ENDS and run.start and (code := re.fullmatch(r"([1-9]\d*):\d+", row.get("exitcode", ""))):
+        if run.state in ENDS and run.start and (code := _FAILED_WITH.fullmatch(get("exitcode", ""))):
             attrs["exit_code"] = code[1]
         if run.suspended_s:
             attrs["suspended_s"] = str(round(run.suspended_s))
-        if run.state == "CANCELLED" and (canceller := re.fullmatch(r"(?i)CANCELLED by (\d+)", row["state"])):
+        if run.state == "CANCELLED" and (canceller := _CANCELLED_BY.fullmatch(row["state"])):
             attrs["cancelled_by_uid"] = canceller[1]
-        pool = row.get("partition", "")
+        pool = get("partition", "")
         if "," in pool:
             partitions = [name for name in re.split(r" *, *", pool) if name] or [""]
             # Once the job has started, Slurm lists that partition first.
@@ -153,14 +165,15 @@ class RowReader:
             attrs["partition"], pool = pool, one_pool
         elif "," in pool:
             attrs["waits_in"], pool = pool, pool.partition(",")[0]
-        nodes = row.get("nodelist", "") if run.start is not None else ""
+        nodes = get("nodelist", "") if run.start is not None else ""
+        host = "" if nodes.endswith("+") else nodes if len(nodes) <= 4096 else f"{nodes[:4093]}..."
         return {
-            "name": row.get("jobname", "")[:1024],
+            "name": get("jobname", "")[:1024] or None,
             "pool": pool or None,
             "group_id": group,
-            "host": None if nodes.endswith("+") else nodes if len(nodes) <= 4096 else f"{nodes[:4093]}...",
+            "host": host or None,
             "slots": cpus,
-            "attrs": attrs | counts,
+            "attrs": attrs,
         }
 
 

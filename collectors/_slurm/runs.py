@@ -6,9 +6,10 @@ So whatever a later record may revise is approximate here, and a snapshot leaves
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from lifecycle.events import Event
 
@@ -69,8 +70,7 @@ HOLDS = frozenset(
 BLOCKING = HOLDS | {"Dependency", "BeginTime"}
 
 
-@dataclass(slots=True)
-class Run:
+class Run(msgspec.Struct, gc=False):
     """A job from its submission, or from a requeue, to its end. Times are seconds since 1970."""
 
     id: str
@@ -89,7 +89,7 @@ class Run:
     """It is over, and the source cannot say since when."""
     restarts: int | None = None
     reason: str = ""
-    about: dict[str, Any] = field(default_factory=dict)
+    about: dict[str, Any] = msgspec.field(default_factory=dict)
     """The descriptive fields of its events."""
     origin: str = ""
     suspended_s: float = 0
@@ -103,7 +103,7 @@ class Run:
         return self.submit or self.start or 0
 
 
-class Mark(NamedTuple):
+class Mark(msgspec.Struct, gc=False):
     """A change of state."""
 
     state: str
@@ -180,15 +180,24 @@ def to_events(
     context: Context, id: str, attempt: int, marks: list[Mark], about: dict[str, Any], origin: str
 ) -> list[Event | Reject]:
     """Only the last event describes the job in full, since the fold takes the last value stated."""
-    record, pool, events = Record(id, origin), {"pool": about.get("pool")}, []
+    record, pool, events = Record(id, origin), about.get("pool"), []
     for mark in marks:
-        state, time, approximate, step, reason, outcome, time_unknown = mark
-        at = datetime.fromtimestamp(time, UTC)
-        fields = {"id": id, "attempt": attempt, "state": state, "time": at, "approximate": approximate}
-        if step or reason or outcome:
-            fields |= {"step": step, "reason": reason, "outcome": outcome}
-        if time_unknown:
+        fields = {
+            "system": context.system,
+            "id": id,
+            "attempt": attempt,
+            "state": mark.state,
+            "time": datetime.fromtimestamp(mark.time, UTC),
+            "approximate": mark.approximate,
+        }
+        if mark.step or mark.reason or mark.outcome:
+            fields["step"], fields["reason"], fields["outcome"] = mark.step, mark.reason or None, mark.outcome
+        if mark.time_unknown:
             fields |= {**TIME_UNKNOWN, "source": "slurm"}
-        fields |= about if mark is marks[-1] else pool
-        events.append(context.event(record, **fields))
+        if mark is marks[-1]:
+            fields |= about
+            fields["attrs"] = about.get("attrs") or None
+        else:
+            fields["pool"] = pool
+        events.append(context.light_event(record, fields))
     return events

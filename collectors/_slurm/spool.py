@@ -6,15 +6,12 @@ import marshal
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import fields
-from itertools import groupby
-from operator import attrgetter
+
+from msgspec.structs import astuple
 
 from .. import LifecycleError
 from .records import one_per_run
 from .runs import STEP, Run
-
-_as_tuple = attrgetter(*(field.name for field in fields(Run)))
 
 
 class Spool:
@@ -29,20 +26,30 @@ class Spool:
     def add(self, runs: Iterable[Run]) -> None:
         """All of them or, if `runs` raises, none."""
         with self._database:
-            packed = ((run.id, marshal.dumps(_as_tuple(run))) for run in with_steps(runs))
+            packed = ((run.id, marshal.dumps(astuple(run))) for run in with_steps(runs))
             self._database.executemany("INSERT INTO runs VALUES (?, ?)", packed)
 
     def jobs(self) -> Iterator[list[Run]]:
         """The runs of each job id, oldest first."""
-        rows = self._database.execute("SELECT run FROM runs ORDER BY id, rowid")
-        for _, records in groupby((Run(*marshal.loads(row[0])) for row in rows), attrgetter("id")):
-            found = list(records)
-            runs = one_per_run([run for run in found if run.state != STEP])
-            for step in found:
-                if step.state == STEP and not any(_take(run, step) for run in reversed(runs)):
-                    self.lone_steps += 1
-            if runs:
-                yield runs
+        found: list[Run] = []
+        for (packed,) in self._database.execute("SELECT run FROM runs ORDER BY id, rowid"):
+            run = Run(*marshal.loads(packed))
+            if found and run.id != found[0].id:
+                if runs := self._runs(found):
+                    yield runs
+                found = []
+            found.append(run)
+        if runs := self._runs(found):
+            yield runs
+
+    def _runs(self, records: list[Run]) -> list[Run]:
+        if len(records) == 1 and records[0].state != STEP:
+            return one_per_run(records)
+        runs = one_per_run([run for run in records if run.state != STEP])
+        for step in records:
+            if step.state == STEP and not any(_take(run, step) for run in reversed(runs)):
+                self.lone_steps += 1
+        return runs
 
 
 @contextmanager
@@ -78,6 +85,6 @@ def _take(run: Run, step: Run) -> bool:
     """Note the step's end, unless it belongs to an earlier run."""
     if step.start is not None and step.start < run.first:
         return False
-    if step.end is not None:
-        run.gone = max(run.gone or 0, step.end)
+    if step.end is not None and step.end > (run.gone or 0):
+        run.gone = step.end
     return True

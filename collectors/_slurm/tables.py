@@ -123,7 +123,8 @@ def row_lines(lines: Iterable[Record[str]], layout: Layout, context: Context) ->
     lines = iter(lines)
     if layout.header:
         next((line for line in lines if line.value.strip() == layout.header), None)
-    body = (line for line in lines if line.value.strip(f"-` \t{layout.delimiter}"))
+    filler = f"-` \t{layout.delimiter}"
+    body = (line for line in lines if line.value.strip(filler))
     if not layout.delimiter or _FREE_TEXT.isdisjoint(layout.keys):
         return body
     return _joined(body, layout, context)
@@ -154,6 +155,10 @@ def _joined(lines: Iterator[Record[str]], layout: Layout, context: Context) -> I
 
     for line in lines:
         count = line.value.count(delimiter)
+        if marks and count >= whole and len(pieces) == 1:  # as nearly always
+            yield pieces[0]
+            pieces[0], marks = line, count
+            continue
         if not goes_on(line.value, count):
             yield from rows()
             pieces, marks = [], 0

@@ -4,34 +4,37 @@ from __future__ import annotations
 
 import itertools
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
 from .. import Context
 
-_COLUMNS = {"submit": "Submit", "eligible": "Eligible", "start": "Start", "end": "End"}
+_COLUMNS = (("submit", "Submit"), ("eligible", "Eligible"), ("start", "Start"), ("end", "End"))
 _EARLY = datetime(1971, 1, 1, tzinfo=UTC)
 _LATE = datetime(2100, 1, 1, tzinfo=UTC)
 _NO_LENGTH = frozenset({"invalid", "unlimited", "partition_limit", "not_set"})
+_FRACTION = re.compile(r"\d+[.,]\d*[1-9]\d*")
 _DAY_S = 86400
 
-Times = tuple[float | None, ...]
+Times = Sequence[float | None]
 
 
 class RecordTimes:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._read_length = lru_cache(maxsize=4096)(self._length)
+        self._read_length = lru_cache(maxsize=2**14)(self._length)
+        self._read_time = lru_cache(maxsize=64)(self._seconds)  # a job's steps repeat its times
         self._clocks_go_back = lru_cache(maxsize=4096)(self._go_back_near)
 
-    def length_s(self, column: str, text: str | None) -> float | None:
+    def length_s(self, column: str, text: str) -> float | None:
         """Slurm's `[D-][HH:]MM:SS`, or seconds."""
-        return self._context.cell(column, self._read_length, text) if text else None
+        return self._context.cell(column, self._read_length, text)
 
     def _length(self, text: str) -> float | None:
         if text.lower() in _NO_LENGTH:
             return None
-        if re.fullmatch(r"\d+[.,]\d*[1-9]\d*", text):
+        if _FRACTION.fullmatch(text):
             raise ValueError(f"{text!r:.60} looks like a spreadsheet's part of a day; format it as [h]:mm:ss")
         return self._context.seconds(f"0:{text.zfill(5)}" if text.count(":") == 1 else text)
 
@@ -43,18 +46,19 @@ class RecordTimes:
         times: list[float | None] = []
         previous: str | None = None
         time: float | None = None
-        for key, column in _COLUMNS.items():
+        in_doubt = False
+        for key, column in _COLUMNS:
             text = row.get(key)
             if text != previous:
-                previous, time = text, self._context.cell(column, self._seconds, text, _EARLY) if text else 0
+                previous, time = text, self._context.cell(column, self._read_time, text) if text else 0
+                if time and self._clocks_go_back(time // _DAY_S):
+                    in_doubt = True
             if time is None and text:
                 del row[key]
             times.append(time or None)
-        if any(map(self._clocks_go_back, {time // _DAY_S for time in times if time})):
-            return self._best_reading(row, times, wait_s, run_s)
-        return tuple(times)
+        return self._best_reading(row, times, wait_s, run_s) if in_doubt else times
 
-    def _seconds(self, text: str, near: datetime) -> float:
+    def _seconds(self, text: str, near: datetime = _EARLY) -> float:
         """0 if it is unknown."""
         if len(text) == 10 and text[0] == "1" and text.isascii() and text.isdigit():
             return float(text)
@@ -75,7 +79,7 @@ class RecordTimes:
     def _best_reading(
         self, row: dict[str, str], early: list[float | None], wait_s: float | None, run_s: float | None
     ) -> Times:
-        late = [self._seconds(row.get(key, ""), _LATE) or None for key in _COLUMNS]
+        late = [self._seconds(row.get(key, ""), _LATE) or None for key, _ in _COLUMNS]
         readings = list(itertools.product(*(dict.fromkeys(pair) for pair in zip(early, late, strict=True))))
 
         def faults(times: Times) -> int:

@@ -11,6 +11,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from .runs import BLOCKING, ENDS, HOLDS, Mark, Run, ending, given_up, suspension, waiting
 
 # How long a job may be COMPLETING, with no word from accounting on whether it was killed, until it counts as finishing.
@@ -47,7 +49,7 @@ class Track:
             if (key := f"{mark.state} {mark.time} {mark.outcome}") not in self.closing:
                 self.closing.append(key)
                 # Our clock may be ahead of Slurm's, and the fold drops an approximate end that any state follows.
-                marks.append(mark._replace(time=max(mark.time, self.changed)))
+                marks.append(replace(mark, time=max(mark.time, self.changed)))
         self.seen = now if phase else self.seen
         return marks
 
@@ -89,7 +91,7 @@ class Track:
         if not self.state and current.state:
             yield from before
             # Unlike a snapshot, a watcher will see a later hold for itself.
-            yield current._replace(approximate=False) if phase == "PENDING" else current
+            yield replace(current, approximate=False) if phase == "PENDING" else current
         elif self.state == "blocked" and current.state == "queued" and not held:
             since = current.time if current.time >= self.changed else max(self.changed, math.floor(self.seen))
             yield Mark("queued", since)

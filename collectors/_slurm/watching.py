@@ -7,8 +7,9 @@ import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict
 from typing import Any
+
+import msgspec
 
 from lifecycle.events import Event
 
@@ -54,7 +55,7 @@ def poll(context: Context, state: dict[str, Any]) -> Iterator[Event | Reject]:
     if has_accounting and (missing := jobs.vanished()):
         jobs.try_accounting(lambda: slurm.records_of(missing), only_tracked=True)
     yield from jobs.events(now)
-    state["runs"] = [asdict(track) for track in jobs.tracks.values()]
+    state["runs"] = msgspec.to_builtins(list(jobs.tracks.values()))
     sees_all_jobs = not context.options["user"] and "jobs" not in settings.get("PrivateData", "").split(",")
     yield from _node_events(context, state.setdefault("said", {}), node_rows, jobs, sees_all_jobs, now)
     if not sees_all_jobs:

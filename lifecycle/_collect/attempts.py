@@ -59,13 +59,16 @@ class AttemptNumbers:
 
         If later tries leave no such number free, it takes the next after them all, and the summary says so.
         """
+        number = self._next(first_s, least) if self.known or least < 1 else least
+        self.known.append(KnownAttempt(number, first_s, end_s, outcome, submitted_s, first_s))
+        return self.known[-1]
+
+    def _next(self, first_s: float, least: int) -> int:
         for known in self.known[self._compared :]:
             self._newest_s, self._highest = max(self._newest_s, known.first_s), max(self._highest, known.number)
         self._compared = len(self.known)
         # Most tries are the newest, and a table may have tens of thousands of one id.
-        number = max(least, self._highest + 1) if first_s > self._newest_s else self._among_others(first_s, least)
-        self.known.append(KnownAttempt(number, first_s, end_s, outcome, submitted_s, first_s))
-        return self.known[-1]
+        return max(least, self._highest + 1) if first_s > self._newest_s else self._among_others(first_s, least)
 
     def _among_others(self, first_s: float, least: int) -> int:
         number = max([least, *(known.number + 1 for known in self.known if known.first_s <= first_s)])

@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, tzinfo
 from typing import Any, ParamSpec, TypeVar
 
-from lifecycle._wire.rejects import Reject, cause_of
+from lifecycle._facts import _Fact
+from lifecycle._wire.lines import fact_of, item_of
+from lifecycle._wire.rejects import Reject, cause_of, from_line
 from lifecycle.events import Event, InvalidEvent, parse_event
 from lifecycle.fold import fold
 
@@ -71,10 +73,14 @@ class Context:
         """In a watcher, the end of the period last stated with `covers`, even before a restart."""
         self._on_reject: Callable[[Reject], None] = self.rejects.append
         self._record: Record[Any] | None = None
+        self._source: Source | None = None
         self._trouble = Trouble()
         self._numbers = NumberReader(self._trouble)
         self._clusters: set[str] = set()
         self._stop = threading.Event()
+        # `import` replaces these.
+        self._gives_facts = False
+        self._convert_long: Callable[..., Iterator[Any]] = lambda records, convert, _: self.convert(records, convert)
         # The commands replace these with ones that ask the store.
         self._find_events: Callable[[str, str, Sequence[str]], Iterable[Event]] = self._in_history
         self._find_clusters: Callable[[str], Iterable[str]] = self._clusters_in_history
@@ -138,6 +144,19 @@ class Context:
             finally:
                 self._record = outer
             yield from items
+
+    def convert_in_parallel(
+        self,
+        records: Iterable[Record[V]],
+        convert: Callable[[Record[V]], Iterable[T]],
+        memory: dict[str, Any] | None = None,
+    ) -> Iterator[T]:
+        """`convert`, but `lifecycle import` shares a long file out among copies of its process.
+
+        So the function may change nothing but this context and `memory`, in which it can keep a few values from the
+        latest records for the next. It may use no open file, and what it gives should be quick to pickle.
+        """
+        return self._convert_long(records, convert, {} if memory is None else memory)
 
     def cell(self, column: str, read: Callable[P, T], /, *arguments: P.args, **more: P.kwargs) -> T | None:
         """Read a cell that its record can do without: `context.cell("End", context.time, row["end"])`.
@@ -211,6 +230,26 @@ class Context:
                 record or Record(stated, self.system), str(error)
             )
 
+    def light_event(self, record: Record[Any] | None, fields: dict[str, Any]) -> Event | Reject:
+        """`event(record, **fields)` for formats with millions of records.
+
+        In `lifecycle import` it may give a stand-in, at a fraction of the cost, which is good only for yielding, for
+        `canonical()`, and for reading `kind`, `id`, `attempt`, `time`, `state` and `attrs`. The saving needs each value
+        in its field's own type: datetimes for times, text for ids and in `attrs`, and None instead of "".
+        """
+        if self._gives_facts:
+            try:
+                fact = item_of(fields if "system" in fields else {"system": self.system, **fields})
+                if type(fact) is _Fact and fact.attrs != {} and b'""' not in fact.line:
+                    return fact
+            except InvalidEvent:
+                pass
+        return self.event(record, **fields)
+
+    def light_event_from(self, line: bytes, origin: str) -> Event | Reject:
+        """`read_event_line(line, origin)`, or a stand-in as from `light_event`."""
+        return (fact_of(line) if self._gives_facts else None) or from_line(line, origin)
+
     def reject(self, record: Record[Any], cause: str) -> Reject:
         """A record that cannot be used. Put values in quotes: the summary groups causes that differ only there."""
         return Reject(record.data, record.origin, cause, self.system)
@@ -280,6 +319,7 @@ class Context:
         source._on_reject = lambda reject: self._on_reject(reject)
 
     def _begin(self, source: Source) -> None:
+        self._source = source
         self._times.next_file(source._look_ahead)
         self._numbers.next_file(source._look_ahead, source._delimiter)
 

@@ -24,12 +24,19 @@ class Extent:
 
     def add(self, first: datetime, end: datetime | None) -> None:
         """A job's first time, and its end unless it is still there."""
-        self._first, self._last_arrival = min(self._first, first), max(self._last_arrival, first)
+        if first < self._first:
+            self._first = first
+        if first > self._last_arrival:
+            self._last_arrival = first
         if end is None:
             self._has_open_jobs = True
-        else:
-            self._first_end, self._last_end = min(self._first_end, end), max(self._last_end, end)
-            self._longest = max(self._longest, end - first)
+            return
+        if end < self._first_end:
+            self._first_end = end
+        if end > self._last_end:
+            self._last_end = end
+        if end - first > self._longest:
+            self._longest = end - first
 
     def state(self, context: Context) -> None:
         since = max(self._first_end, self._first + self._longest)

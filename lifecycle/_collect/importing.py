@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from datetime import timedelta
+from functools import partial
 from typing import Self
 
 from lifecycle._base.settings import Settings
 from lifecycle._base.text import clock
+from lifecycle._facts import _Fact
 from lifecycle._pipeline.sink import Sink, open_sink
 from lifecycle._wire.lines import Item, compact
 from lifecycle._wire.rejects import Reject, oversized
@@ -18,14 +20,17 @@ from . import periods, registry
 from .collector import Collector
 from .context import Context
 from .memory import Memory
+from .parallel import convert_in_parts
 from .periods import ALL_POOLS, Interval, Period, Size
 from .records import Refused
 from .source import Source
 from .summary import Summary
+from .writing import SinkFault, Writes
 
 BATCH_ITEMS = 30_000
 BATCH_BYTES = 32 * 2**20
-_COUNTED_AT_ONCE = 300  # few enough that the events are still in the CPU's cache
+_COUNTED_AT_ONCE = 1000  # few enough that the events are still in the CPU's cache
+_KEPT_TOGETHER = 20
 _INSTANT = timedelta(seconds=1)  # enough to state a size on the far side of a change
 
 
@@ -58,9 +63,11 @@ class Importer:
         self._memory = self._exits.enter_context(closing(Memory(settings)))
         self._sink: Sink | None = None
         self._to_store = not (dry_run or settings.kafka)
-        self._uncounted: list[Event | Reject] = []
+        self._writes = Writes(self._note_written)
+        self._uncounted: list[Item] = []
         self._batch: list[Item] = []
         self._batch_bytes = 0
+        self._room = min(BATCH_ITEMS, _COUNTED_AT_ONCE)
         self._group_reach: Interval | None = None
         self._advance: Callable[[int], None] = lambda _: None
 
@@ -68,7 +75,8 @@ class Importer:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._exits.close()
+        with self._exits:
+            self._writes.close()
 
     @property
     def destination(self) -> str | None:
@@ -88,8 +96,9 @@ class Importer:
         """A source that fails is noted in the context, and the others carry on. A sink that fails raises."""
         self.summaries.append(summary := Summary(collector, context, sources))
         self._advance = advance
-        self._memory.serve(context)
-        context._on_reject = self._add
+        self._memory.serve(context, self._writes.finish)
+        context._on_reject, context._gives_facts = self._add, True
+        context._convert_long = partial(convert_in_parts, context)
         for source in sources:
             context._adopt(source)
             if not source.head and not source.is_folder:
@@ -97,9 +106,10 @@ class Importer:
         try:
             for group in [sources] if collector.together else [[source] for source in sources]:
                 self._read(summary, group)
+            self._writes.finish()
             self._apply_covers(summary)
             self._flush(list(self._notes(summary)))
-        except _SinkFault as fault:
+        except SinkFault as fault:
             raise fault.error from None
         if self._sink and self._to_store:
             summary.left_out = [row for each in summary.reach.items() for row in self._memory.left_out(*each)]
@@ -190,28 +200,27 @@ class Importer:
             context.warn(f"The size of {pool} before {clock(sizes[0][0][0])} is not given; add --slots {pool}=N.")
         return periods.size_notes(system, pool, sizes, self._memory.events(system, "pool", [pool]))
 
-    def _add(self, item: Event | Reject) -> None:
-        if not isinstance(item, Event | Reject):
+    def _add(self, item: Item) -> None:
+        if type(item) is _Fact:
+            size_bytes = len(item.line)
+        elif isinstance(item, (Event, Reject)):
+            size_bytes = _rough_size_bytes(item)
+        else:
             raise TypeError(f"it gave a {type(item).__name__}, not an Event or a Reject")
-        if self._slots and isinstance(item, Event) and self._is_overruled(item):
+        if self._slots and not isinstance(item, Reject) and self._is_overruled(item):
             return
-        size_bytes = _rough_size_bytes(item)
-        if size_bytes > 100_000 and isinstance(item, Event):
+        if size_bytes > 100_000 and not isinstance(item, Reject):
             try:
                 item.canonical()
             except InvalidEvent as error:
                 item = oversized(item, error)
         self._uncounted.append(item)
         self._batch_bytes += size_bytes
-        is_full = len(self._batch) + len(self._uncounted) >= BATCH_ITEMS or self._batch_bytes >= BATCH_BYTES
-        if is_full or len(self._uncounted) >= _COUNTED_AT_ONCE:
+        if len(self._uncounted) >= self._room or self._batch_bytes >= BATCH_BYTES:
             self._count()
-        if is_full:
-            summary = self.summaries[-1]
-            # Should the import be cut off, what it has stored must not pass for all there is.
-            is_first = summary.found("job") and summary.events + summary.rejects <= len(self._batch)
-            is_first &= summary.collector.states_period
-            self._flush([periods.note(key, ALL_POOLS, "partial", it) for key, it in summary.reach.items() if is_first])
+            self._writes.poll()
+            if len(self._batch) >= BATCH_ITEMS or self._batch_bytes >= BATCH_BYTES:
+                self._pass_on()
 
     def _is_overruled(self, event: Event) -> bool:
         """Notes which pools of `--slots` occur. The size that the user states replaces the source's."""
@@ -227,11 +236,29 @@ class Importer:
     def _count(self) -> None:
         items, self._uncounted = self._uncounted, []
         self._group_reach = periods.hull(self._group_reach, self.summaries[-1].add(items))
-        self._batch += map(compact, items) if self._to_store else items
+        self._batch += [compact(item) if self._to_store and type(item) is not _Fact else item for item in items]
+        self._room = min(BATCH_ITEMS - len(self._batch), _COUNTED_AT_ONCE)
+
+    def _pass_on(self) -> None:
+        """A full batch."""
+        summary = self.summaries[-1]
+        # Should the import be cut off, what it has stored must not pass for all there is.
+        is_first = summary.found("job") and summary.events + summary.rejects <= len(self._batch)
+        is_first &= summary.collector.states_period
+        if is_first or not (self._sink and self._to_store):
+            self._flush([periods.note(key, ALL_POOLS, "partial", it) for key, it in summary.reach.items() if is_first])
+        else:
+            self._writes.begin(self._sink, self._take_batch(_before_last_id(self._batch)))
+
+    def _take_batch(self, size: int) -> list[Item]:
+        batch, self._batch, self._batch_bytes = self._batch[:size], self._batch[size:], 0
+        self._room = min(BATCH_ITEMS - len(self._batch), _COUNTED_AT_ONCE)
+        return batch
 
     def _flush(self, notes: list[Event]) -> None:
-        batch, self._batch, self._batch_bytes = self._batch, [], 0
-        summary = self.summaries[-1]
+        """All is written on return."""
+        batch, summary, over_limit = self._take_batch(len(self._batch)), self.summaries[-1], []
+        self._writes.finish()
         if not self._to_store:
             summary.find_left_out(batch)
         if (batch or notes) and not self._dry_run:
@@ -240,10 +267,13 @@ class Importer:
                 over_limit = self._sink.write([*notes, *batch])
                 self._memory.note_clusters(summary.context)
             except Exception as error:
-                raise _SinkFault(error) from None
-            summary.events -= len(over_limit)
-            summary.add(over_limit)
-        self._advance(len(batch))
+                raise SinkFault(error) from None
+        self._note_written(len(batch), over_limit)
+
+    def _note_written(self, size: int, over_limit: list[Reject]) -> None:
+        self.summaries[-1].events -= len(over_limit)
+        self.summaries[-1].add(over_limit)
+        self._advance(size)
 
     def _open_sink(self) -> Sink:
         sink = self._exits.enter_context(open_sink(self._settings, journal_as="import"))
@@ -252,11 +282,11 @@ class Importer:
         return sink
 
 
-class _SinkFault(BaseException):
-    """Carries the sink's error past a collector on the stack, which must neither catch it nor be blamed for it."""
-
-    def __init__(self, error: Exception) -> None:
-        self.error = error
+def _before_last_id(batch: Sequence[Item]) -> int:
+    """Where to cut, so that the last job's few events stay together and the next batch need not wait for this one."""
+    ids = [None if isinstance(item, Reject) else item.id for item in batch[-_KEPT_TOGETHER:]]
+    kept = next((count for count, id in enumerate(reversed(ids)) if id != ids[-1]), 0)
+    return len(batch) - kept * (ids[-1] is not None)
 
 
 def _note_refusal(context: Context, group: Sequence[Source], reason: str) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -73,8 +73,11 @@ class Memory:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._store: Store | None = None
+        self._written: Callable[[Sequence[str] | None], None] = lambda _: None
 
-    def serve(self, context: Context) -> None:
+    def serve(self, context: Context, written: Callable[[Sequence[str] | None], None] = lambda _: None) -> None:
+        """`written` waits for the writes under way that have any of these ids, or for all."""
+        self._written = written
         context._find_events = self.events
         context._find_clusters = self._clusters
         context._find_open_jobs = self._open_jobs
@@ -88,6 +91,7 @@ class Memory:
             self._store.close()
 
     def events(self, system: str, kind: str, ids: Sequence[str]) -> list[Event]:
+        self._written(ids)
         store = self._existing_store()
         histories = store.histories((system, kind, id) for id in ids if "\0" not in id) if store else ()
         return [event for _, events in histories for event in events]
@@ -115,6 +119,7 @@ class Memory:
                 save(path, known | dict.fromkeys(context._clusters))
 
     def _clusters(self, system: str) -> list[str]:
+        self._written(None)
         noted = list(load(state_file(self._settings, system, "clusters"))) if self._settings.kafka else []
         try:
             store = self._existing_store()
@@ -126,6 +131,7 @@ class Memory:
         return noted + [row["cluster"] for row in rows]
 
     def _open_jobs(self, system: str) -> list[str]:
+        self._written(None)
         store = self._existing_store()
         return [row["id"] for row in store.query(_SQL["open_jobs"], {"system": system}).rows] if store else []
 

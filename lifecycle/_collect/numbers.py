@@ -75,8 +75,8 @@ class NumberReader:
     def seconds(self, value: object) -> float | None:
         text = str(value).strip()
         if clock := _CLOCK.fullmatch(text):
-            days, hours, minutes, seconds = (float(part.replace(",", ".")) for part in clock.groups("0"))
-            return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+            days, hours, minutes, seconds = clock.groups("0")
+            return ((int(days) * 24 + int(hours)) * 60 + int(minutes)) * 60 + float(seconds.replace(",", "."))
         if re.fullmatch(r"\d+:\d\d", text):
             raise ValueError(f"{text!r:.60} may be hours or minutes; write it as h:mm:ss")
         if re.match(r"PT?\d", text):

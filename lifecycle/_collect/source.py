@@ -183,9 +183,11 @@ class Source:
                 self._reject(Record(text[:MAX_KEPT_BYTES].encode(errors="surrogateescape"), place, number), cause)
             elif blank or not text.isspace():
                 text = text.removeprefix("\ufeff").strip("\r\n")  # files joined with cat have several marks
-                raw = text.encode(errors="surrogateescape")
-                if text or blank:
-                    yield Record(text if text.isascii() else self._decoded(raw), place, number, raw)
+                if not text.isascii():
+                    raw = text.encode(errors="surrogateescape")
+                    yield Record(self._decoded(raw), place, number, raw)
+                elif text or blank:
+                    yield Record(text, place, number, text.encode())
         self._line_number = 0
 
     def _decoded(self, raw: bytes) -> str:

@@ -9,15 +9,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby
+from operator import attrgetter
 from typing import get_args
 
 import numpy as np
 
 from lifecycle._base.text import clock, count
 from lifecycle._base.vocabulary import ENDS, MAX_SKEW
+from lifecycle._facts import _Fact
 from lifecycle._wire.lines import Item
 from lifecycle._wire.rejects import Reject
-from lifecycle.events import Event, Kind
+from lifecycle.events import Event, Kind, parse_event
 from lifecycle.fold import fold
 
 from . import periods
@@ -96,16 +98,17 @@ class Summary:
     def succeeded(self) -> bool:
         return not (self.failed or self.rejects or self.context.refusals or self.is_half_understood)
 
-    def add(self, items: Sequence[Event | Reject]) -> Interval | None:
+    def add(self, items: Sequence[Item]) -> Interval | None:
         """Gives how far these reach."""
-        events, latest = [item for item in items if isinstance(item, Event)], periods.now() + MAX_SKEW
+        events, latest = [item for item in items if not isinstance(item, Reject)], periods.now() + MAX_SKEW
         for reject in [item for item in items if isinstance(item, Reject)] if len(events) < len(items) else ():
             self._add_reject(reject)
-        ids: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
         times: defaultdict[str, list[datetime]] = defaultdict(list)
-        for event in events:
-            ids[event.system, event.kind].add(event.id)
-            times[event.system].append(event.time)
+        ids: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+        for key, group in groupby(events, attrgetter("system", "kind")):
+            alike = list(group)
+            ids[key].update([event.id for event in alike])
+            times[key[0]] += [event.time for event in alike]
         for (system, kind), each in ids.items():
             self._entities[kind].add({hash((system, id)) for id in each if kind != "pool" or id != ALL_POOLS})
         self.events += len(events)
@@ -123,7 +126,7 @@ class Summary:
 
     def find_left_out(self, batch: Sequence[Item]) -> None:
         """With no store to ask, what one batch shows."""
-        states = [item for item in batch if isinstance(item, Event) and item.state and item.kind in ("job", "loop")]
+        states = [it for it in batch if not isinstance(it, Reject) and it.state and it.kind in ("job", "loop")]
         latest_first = sorted(
             (event for event in states if event.state in ENDS), key=lambda end: end.time, reverse=True
         )
@@ -132,7 +135,9 @@ class Summary:
         histories: defaultdict[tuple[str, str, str], set[Event]] = defaultdict(set)
         for event in states if suspects else ():
             if event.id in suspects:
-                histories[event.system, event.kind, event.id].add(event)
+                histories[event.system, event.kind, event.id].add(
+                    parse_event(event.line) if isinstance(event, _Fact) else event
+                )
         for (_, _, id), history in histories.items():
             ended = {each.attempt: each.end_time for each in fold(history) if "after_end" in each.flags}
             if later := sum(event.time > (ended.get(event.attempt) or event.time) for event in history):

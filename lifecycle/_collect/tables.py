@@ -125,7 +125,7 @@ def _split(
 
     while line := following():
         if not quoted or '"' not in line.value:
-            yield line, [cell.strip() for cell in line.value.split(delimiter)]
+            yield line, list(map(str.strip, line.value.split(delimiter)))
             continue
         taken = [line]
         try:

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from decimal import Decimal
-from functools import lru_cache
+from functools import lru_cache, partial
 from zoneinfo import ZoneInfo
 
 from .numbers import UNKNOWN
@@ -68,6 +68,7 @@ class TimeReader:
         self._seen_order: str | None = None
         self._look_ahead: Callable[[], Iterable[str]] = tuple
         self._remark = remark
+        self._steady_day = lru_cache(maxsize=1024)(partial(_steady_day, zone))
 
     @property
     def zone_name(self) -> str:
@@ -93,8 +94,8 @@ class TimeReader:
             return time.astimezone(UTC)
         if zone is None:
             zone, self.used_zone = self.zone, True
-        if zone is UTC:
-            return time.replace(tzinfo=UTC)
+        if zone is self.zone and (midnight := self._steady_day(time.toordinal())):
+            return midnight[1] + (time - midnight[0])
         first = time.replace(tzinfo=zone).astimezone(UTC)
         second = time.replace(tzinfo=zone, fold=1).astimezone(UTC)
         if first == second:
@@ -114,7 +115,7 @@ class TimeReader:
         return first
 
     def _parse(self, text: str, zone: tzinfo) -> datetime | None:
-        if text.startswith(_UNKNOWN_DAYS) or text.lower() in UNKNOWN:
+        if text.startswith(_UNKNOWN_DAYS):
             return None
         try:
             if _ISO.fullmatch(text):
@@ -123,6 +124,8 @@ class TimeReader:
                 return datetime.fromisoformat(f"{text[:8]}T{text[8:].removeprefix('T')}")
         except ValueError:
             raise ValueError(f"{text!r:.60} is not a valid time") from None
+        if text.lower() in UNKNOWN:
+            return None
         if _NUMBER.fullmatch(text):
             return _unix_time(text)
         if _ROUNDED.fullmatch(text):
@@ -199,6 +202,13 @@ class TimeReader:
                     if len(possible) < 2:
                         return min(possible, default=None)
         return None
+
+
+def _steady_day(zone: tzinfo, ordinal: int) -> tuple[datetime, datetime] | None:
+    """The day's start on the zone's clocks and in UTC, unless they change within a day of it."""
+    midnight = datetime.fromordinal(ordinal)
+    offsets = {(midnight + timedelta(days)).replace(tzinfo=zone).utcoffset() for days in (-1, 0, 1, 2)}
+    return (midnight, midnight.replace(tzinfo=zone).astimezone(UTC)) if len(offsets) == 1 else None
 
 
 def _in_named_zone(time: datetime, name: str, zone: tzinfo, text: str) -> datetime:

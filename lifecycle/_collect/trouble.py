@@ -42,13 +42,28 @@ class Trouble:
             example = f"{record.origin}: {cause}" if record else cause
             self.add("warning", f"{column} could not be read; the rest was kept", "record", example[:500])
 
-    def add(self, level: Level, text: str, counting: str | None = None, example: str = "") -> None:
+    def add(self, level: Level, text: str, counting: str | None = None, example: str = "", times: int = 1) -> None:
         """Notes cannot crowd out a warning."""
         key = counting, text
         if key not in self.remarks and len(self.remarks) < _MAX_REMARKS * (2 if level == "warning" else 1):
             self.remarks[key] = Remark(level, text, counting, example)
         if key in self.remarks:
-            self.remarks[key].times += 1
+            self.remarks[key].times += times
+
+    def count_afresh(self) -> None:
+        for remark in self.remarks.values():
+            remark.times = 0
+        self.good_cells.clear()
+        self.odd_cells.clear()
+
+    def take(self, later: Trouble) -> None:
+        """Add what was said about later records."""
+        for remark in later.remarks.values():
+            if remark.times:
+                self.add(remark.level, remark.text, remark.counting, remark.example, remark.times)
+        for column, cells in later.good_cells.items():
+            self.good_cells[column] += cells
+        self.odd_cells.update(later.odd_cells)
 
     def said(self, level: Level) -> list[str]:
         return [str(remark) for remark in self.remarks.values() if remark.level == level]

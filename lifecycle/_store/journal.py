@@ -5,15 +5,16 @@ from __future__ import annotations
 import json
 import os
 import socket
+import threading
 import time
 import uuid
 from collections.abc import Collection, Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, Self
 
 from lifecycle._wire.lines import Item
 from lifecycle._wire.rejects import Reject
-from lifecycle.events import Event
-from lifecycle.fold import _Fact
 
 from .database import Database
 from .histories import Entity
@@ -69,8 +70,8 @@ class Unfolded(Entry):
 
     def name(self, entities: Collection[Entity]) -> None:
         ids: dict[str, dict[str, list[str]]] = {}
-        for system, kind, id_ in entities:
-            ids.setdefault(system, {}).setdefault(kind, []).append(id_)
+        for (system, kind), alike in groupby(entities, itemgetter(0, 1)):
+            ids.setdefault(system, {}).setdefault(kind, []).extend(map(itemgetter(2), alike))
         self.write(ids=ids)
 
     @property
@@ -84,27 +85,32 @@ class Unfolded(Entry):
 
 
 class JournalledWriter:
-    """Stores batches, each after naming its entities. The entry stays until `close`, and after a batch that failed."""
+    """Stores batches, each after naming its entities. The entry stays until `close`, and after a batch that failed.
+
+    Threads may write at once if their batches have no entity in common.
+    """
 
     def __init__(self, store: Store, command: str) -> None:
         self.name = store.name
         self._store, self._entry = store, Unfolded.new(store, command)
-        self._is_settled = False
+        self._naming = threading.Lock()
+        self._unsettled: set[Entity] = set()
+        self._is_named = False
 
     def write(self, items: Sequence[Item]) -> list[Reject]:
-        self._is_settled = False
-        self._entry.name({_entity(item) for item in items if not isinstance(item, Reject)})
+        entities = {(item.system, item.kind, item.id) for item in items if not isinstance(item, Reject)}
+        with self._naming:
+            self._unsettled |= entities
+            self._entry.name(self._unsettled)
+            self._is_named = True
         over_limit = self._store.ingest(items).over_limit
-        self._is_settled = True
+        with self._naming:
+            self._unsettled -= entities
         return over_limit
 
     def close(self) -> None:
-        if self._is_settled:
+        if self._is_named and not self._unsettled:
             self._entry.remove()
-
-
-def _entity(item: Event | _Fact) -> Entity:
-    return item.entity if isinstance(item, _Fact) else (item.system, item.kind, item.id)
 
 
 def _is_running(pid: int) -> bool:

@@ -151,7 +151,7 @@ def test_what_was_not_read_whole_is_not_covered(run, written, texts, flags):
 def test_an_import_that_is_cut_off_has_already_said_that_it_is_partial(run, written, monkeypatch):
     def items(sources, context):
         yield from read(sources, context)
-        raise importing._SinkFault(Unavailable("gone"))
+        raise importing.SinkFault(Unavailable("gone"))
 
     collector = Collector(name="lab", summary="", read=items)
     monkeypatch.setattr(importing, "BATCH_ITEMS", 2)
