@@ -25,10 +25,9 @@ WITH
             system, id, attempt, pool, name, runs_as.system AS carrier_system, runs_as.id AS carrier_id,
             ifNull(runs_as.attempt, 0) AS carrier_attempt, approximate AS own_approximate,
             -- A kill that sent the attempt back to the queue is over.
+            arrayLastIndex(stage -> stage IN ('blocked', 'queued'), stage_names) AS last_wait,
             arrayFirstOrNull(
-                (start, stage, position) -> stage = 'killing'
-                    AND position > arrayLastIndex(other -> other IN ('blocked', 'queued'), stage_names),
-                stage_starts, stage_names, arrayEnumerate(stage_names)
+                (start, stage) -> stage = 'killing', arraySlice(stage_starts, last_wait + 1), arraySlice(stage_names, last_wait + 1)
             ) AS requested,
             end_time AS declared, group_id, attrs, state,
             groupArray((arrayFirstOrNull((start, stage) -> stage = 'running', stage_starts, stage_names), end_time))

@@ -11,10 +11,12 @@ WITH
     arrayFilter(key -> key LIKE 'attrs.%', keys) AS attrs_asked,
     (SELECT (groupArray(system), groupArray(horizon_us)) FROM _systems(at = {at:String}, now = {now:String})) AS horizons,
     selected AS (
-        -- The table holds the sums by stage. Those by step are made here, at the first visit to each.
+        -- The table holds the sums by stage. Those by step are made here, at the first visit to each. No lambda may name
+        -- an array of steps, and none may be left for after the ARRAY JOIN: it would be copied for each step.
         WITH
             arrayEnumerateDense(stage_names, stage_steps) AS visits,
-            arrayMap(visit -> indexOf(visits, visit), arrayDistinct(visits)) AS firsts
+            arrayMap(nth -> nth = 1, arrayEnumerateUniq(visits)) AS is_first,
+            arrayFilter((place, first) -> first, arrayEnumerate(visits), is_first) AS firsts
         SELECT
             -- One short text, the inside of a JSON object, is the cheapest key. What is not asked for is not read.
             concat(
@@ -33,16 +35,18 @@ WITH
                     key -> concat(toJSONString(key), ':', toJSONString(attrs[substring(key, 7)]), ','), attrs_asked
                 )))
             ) AS traits,
+            if(by_step, arrayPushBack(
+                CAST(arrayFilter((stage, first) -> first, stage_names, is_first), toTypeName(sum_stages)), sum_stages[-1]
+            ), sum_stages) AS stages,
+            if(by_step, arrayPushBack(arrayMap(part -> arraySum(part), arraySplit(
+                (us, nth) -> nth = 1, arraySort((us, visit) -> visit, stage_us, visits), arrayEnumerateUniq(arraySort(visits))
+            )), sum_us[-1]), sum_us) AS sums_us,
             if(by_step, arrayPushBack(arrayMap(
-                first -> sum_stages[indexOf(CAST(sum_stages AS Array(String)), stage_names[first])], firsts
-            ), sum_stages[-1]), sum_stages) AS stages,
-            if(by_step, arrayPushBack(arrayMap(
-                first -> arraySum((us, visit) -> us * (visit = visits[first]), stage_us, visits), firsts
-            ), sum_us[-1]), sum_us) AS sums_us,
-            if(by_step, arrayPushBack(arrayMap(
-                first -> if(visits[first] = visits[-1], sum_fates[-1], 0), firsts
+                (visit, last) -> if(visit = last.1, last.2, 0),
+                arrayEnumerate(firsts), arrayWithConstant(length(firsts), (visits[-1], sum_fates[-1]))
             ), sum_fates[-1]), sum_fates) AS fates,
-            if(by_step, firsts, []) AS places, if(by_step, stage_steps, []) AS steps,
+            if(by_step, arrayPushBack(firsts, 0), arrayEnumerate(sum_stages)) AS places,
+            if(by_step, arrayPushBack(arrayFilter((step, first) -> first, stage_steps, is_first), ''), arrayMap(stage -> '', sum_stages)) AS steps,
             if(open_since_us = 0, 0, greatest(least(
                 horizons.2[indexOf(horizons.1, system)],
                 ifNull(if(state IN ('blocked', 'queued'), toUnixTimestamp64Micro(deadline), NULL), 9000000000000000)
@@ -57,14 +61,14 @@ WITH
     by_fate AS (
         WITH closed_us + open_us * (fate = 1) AS us
         SELECT
-            if(by_step, concat(traits, '"step":', toJSONString(steps[places[position]]), ','), traits) AS all_traits,
+            if(by_step, concat(traits, '"step":', toJSONString(step), ','), traits) AS all_traits,
             stage, fate,
             count() AS attempts, sum(toFloat64(us)) / 1e6 AS spent, max(us) / 1e6 AS longest,
             quantilesExactInclusive(0.5, 0.9, 0.99)(us) AS percentiles_us,
-            avg(if(by_step, places[position], 0)) AS first_place, sum(no_start) AS unseen, sum(approximate) AS rough,
+            avg(if(by_step, place, 0)) AS first_place, sum(no_start) AS unseen, sum(approximate) AS rough,
             count() - sum(started) AS unstarted, sum(lost) AS closed, groupUniqArrayIf(system, fate = 1) AS open_in
         FROM selected
-        ARRAY JOIN stages AS stage, sums_us AS closed_us, fates AS fate, arrayEnumerate(stages) AS position
+        ARRAY JOIN stages AS stage, sums_us AS closed_us, fates AS fate, places AS place, steps AS step
         GROUP BY all_traits, stage, fate
     ),
     named AS (

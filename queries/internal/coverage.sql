@@ -26,7 +26,7 @@ SELECT * EXCEPT (earlier, seconds, stage_ends), false AS changed FROM _attempts_
 
 -- name: no_host_lives
 -- This and the next stand in for their views where the store has no worker.
-SELECT '' AS system, '' AS worker, toInt64(0) AS up_us, toInt64(0) AS down_us, false AS is_worker WHERE false;
+SELECT '' AS system, '' AS worker, [(toInt64(0), 0)] AS turns WHERE false;
 
 -- name: no_first_workers
 SELECT '' AS system, '' AS pool, toInt64(0) AS first_us, false AS began_empty WHERE false;

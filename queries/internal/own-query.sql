@@ -17,7 +17,7 @@ SELECT
 FROM (SELECT * EXCEPT (start_time, end_time, seconds) FROM ($selected))
 ARRAY JOIN
     arrayEnumerate(stage_names) AS position, stage_names AS stage, stage_steps AS step, stage_starts AS start_time,
-    stage_ends AS end_time, arrayMap(place -> place = length(stage_names), arrayEnumerate(stage_names)) AS is_last
+    stage_ends AS end_time, arrayMap(place -> place = 1, arrayReverse(arrayEnumerate(stage_names))) AS is_last
 WHERE start_time < {until:String} AND ifNull(end_time >= {since:String}, true);
 
 -- name: events

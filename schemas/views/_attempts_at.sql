@@ -10,7 +10,9 @@ FROM (
     SELECT
         system, kind, id, attempt, name, pool, pools, waits_in, group_id, slots, deadline, parent, attrs, horizon_us,
         stage_names[-1] AS stage, stage_steps[-1] AS step, stage IN ('blocked', 'queued') AS waiting,
-        toUnixTimestamp64Micro(stage_starts[arrayLastIndex(other -> other != stage, stage_names) + 1]) AS entered_us,
+        toUnixTimestamp64Micro(stage_starts[
+            arrayLastIndex((this, before) -> this != before, stage_names, arrayShiftRight(stage_names, 1))
+        ]) AS entered_us,
         ifNull(toUnixTimestamp64Micro(deadline), 9000000000000000) AS deadline_us,
         stage_starts[arrayLastIndex(other -> other = 'down', stage_names) + 1] AS came
     FROM _selected(

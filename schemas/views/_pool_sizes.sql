@@ -6,10 +6,10 @@ WITH
         SELECT
             system, pool,
             arraySort(groupArrayIf((turn, time_us, value), until_us < time_us)) AS plain,
-            -- (when it was stated, start, end, size)
-            arraySort(groupArrayIf((
-                parseDateTime64BestEffortOrZero(JSONExtractString(line, 'attrs', 'stated_at'), 6), time_us, until_us, value
-            ), until_us >= time_us)) AS dated
+            groupArrayIf((
+                toUnixTimestamp64Micro(parseDateTime64BestEffortOrZero(JSONExtractString(line, 'attrs', 'stated_at'), 6)),
+                time_us, until_us, value
+            ), until_us >= time_us) AS dated
         FROM _standing_notes(
             notes = ['max_slots'], system = {system:String}, pool = {pool:String}, since = {since:String}, until = {until:String}
         )
@@ -17,40 +17,51 @@ WITH
         GROUP BY system, pool
     ),
     pools AS (
-        SELECT system, pool, plain, dated, arrayFilter(period -> (period.1 = '*' OR period.1 = pool), covered) AS periods
+        SELECT system, pool, plain, dated,
+            arrayFilter(period -> (period.1 = '*' OR period.1 = pool), if(empty(dated), [], covered)) AS periods
         FROM notes JOIN _systems(at = {at:String}, now = {now:String}) AS systems USING (system)
     ),
-    -- A mark is (time, 0 for a note with no period and else 1, its place among those, its size).
+    -- A span is (its order among its like, start, end, size). place numbers the times at which any begins or ends.
     marks AS (
-        SELECT
-            system, pool, dated, arraySort(size -> (size.3, size), dated) AS by_end,
-            -- (start, size, the end of the covered period before it)
-            arrayMap(size -> (
-                size.2, size.4, arrayMax(period -> if(period.2 < size.2, period.3, 0), periods)
-            ), arrayReverseSort(size -> (-size.2, size), dated)) AS by_start,
-            arraySort(arrayConcat(
-                arrayMap((note, place) -> (note.2, 0, place, note.3), plain, arrayEnumerate(plain)),
-                arrayMap(time_us -> (time_us, 1, 0, 0.), if(empty(dated), [], arrayConcat([0], dated.2, dated.3, periods.3)))
-            )) AS all_marks
+        SELECT system, pool, mark.1 AS mark_us, mark.2 AS what, mark.3 AS span,
+            dense_rank() OVER (PARTITION BY system, pool ORDER BY mark_us) AS place
         FROM pools
+        ARRAY JOIN arrayConcat(
+            arrayMap((note, order) -> (note.2, 'plain', (order, note.2, 0, note.3)), plain, arrayEnumerate(plain)),
+            arrayMap(size -> (size.2, 'start', size), dated),
+            arrayMap(size -> (size.3, 'end', size), dated),
+            arrayMap(period -> (period.2, 'covered', (0, period.2, period.3, 0.)), periods),
+            arrayMap(time_us -> (time_us, '', (0, 0, 0, 0.)), if(empty(dated), [], arrayPushFront(periods.3, 0)))
+        ) AS mark
+    ),
+    -- A size with a period is handed to each time within it.
+    times AS (
+        SELECT
+            system, pool, max(mark_us) AS time_us, maxIf(span, what = 'start' AND reached < last_place) AS holding,
+            maxIf(span, what = 'start' AND reached = place) AS starting, maxIf((span.3, span), what = 'end') AS ending,
+            maxIf(span, what = 'plain') AS stated, maxIf(span.3, what = 'covered') AS covered_to_us
+        FROM (SELECT *, max(place) OVER (PARTITION BY system, pool, span, what IN ('start', 'end')) AS last_place FROM marks)
+        ARRAY JOIN range(place, greatest(place + 1, last_place * (what = 'start'))) AS reached
+        GROUP BY system, pool, reached
     )
 SELECT
     system, pool, time_us,
-    argMax(multiIf(
+    multiIf(
         holding.2 > 0, holding.4,
-        next.1 > 0 AND time_us >= next.3, next.2,
-        last_plain.2 = 0 AND last_plain.1 > past.2, last_plain.4,
+        next.2 > 0 AND time_us >= last_covered_us, next.4,
+        last_plain.2 > past.2, last_plain.4,
         past.2 > 0, past.4,
         NULL
-    ), turn) AS max_slots
+    ) AS max_slots
 FROM (
     SELECT
-        system, pool, mark.1 AS time_us, turn, last_plain,
-        arrayLast(size -> size.2 <= time_us AND time_us < size.3, dated) AS holding,
-        arrayFirst(size -> size.1 > time_us, by_start) AS next,
-        arrayLast(size -> size.3 <= time_us, by_end) AS past
-    FROM marks
-    ARRAY JOIN all_marks AS mark, arrayEnumerate(all_marks) AS turn, arrayFill(one -> one.2 = 0, all_marks) AS last_plain
+        system, pool, time_us, holding, max(stated) OVER so_far AS last_plain, (max(ending) OVER so_far).2 AS past,
+        max(covered_to_us) OVER so_far AS last_covered_us,
+        -- The size that starts next, unless a covered period starts before it.
+        argMinIf(starting, time_us, starting.2 > 0 OR covered_to_us > 0) OVER to_come AS next
+    FROM times
+    WINDOW
+        so_far AS (PARTITION BY system, pool ORDER BY time_us ROWS UNBOUNDED PRECEDING),
+        to_come AS (PARTITION BY system, pool ORDER BY time_us DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 )
-GROUP BY system, pool, time_us
-HAVING max_slots IS NOT NULL;
+WHERE max_slots IS NOT NULL;

@@ -34,19 +34,33 @@ WITH
         WHERE stage = 'queued'
             OR (in_pool = pool AND stage NOT IN ('suspended', 'down') AND before_killing NOT IN ('blocked', 'queued'))
     ),
+    -- The jobs of a host count together, so that none of them has to meet each of its lives.
+    by_host AS (
+        WITH if(stage = 'queued', least(end_us, deadline_us), end_us) AS last_us, if(holds, toInt64(slots), 1) AS amount
+        SELECT
+            system, in_pool, worker, if(holds, 'held', stage) AS what, if(holds, 1, slots) AS each,
+            groupArrayArray([(start_us, amount), (last_us, -amount)]) AS own
+        FROM stages
+        WHERE start_us < last_us
+        GROUP BY system, in_pool, worker, what, each
+    ),
     changes AS (
-        SELECT system, in_pool AS pool, change.1 AS change_us, what, change.2 AS delta, slots, NULL AS figure
+        SELECT system, in_pool AS pool, change_us, what, delta, each AS slots, NULL AS figure
         FROM (
-            SELECT
-                system, in_pool, slots, if(holds, 'held', stage) AS what, greatest(start_us, up_us) AS first_us,
-                least(end_us, multiIf(is_worker, down_us, stage = 'queued', deadline_us, never_us)) AS last_us
-            FROM stages
+            -- A mark is (time, change in the slots that are taken, change in the host's lives).
+            SELECT system, in_pool, what, each, own, arraySort(mark -> mark.1, arrayConcat(
+                arrayMap(change -> (change.1, change.2, 0), if(empty(turns), [], own)), arrayMap(turn -> (turn.1, 0, turn.2), turns)
+            )) AS marks
+            FROM by_host
             LEFT JOIN _host_lives(
                 system = {system:String}, pool = {pool:String}, since = {since:String}, until = {until:String}, at = {at:String}
             ) AS lives USING (system, worker)
         )
-        ARRAY JOIN [(first_us, 1), (last_us, -1)] AS change
-        WHERE first_us < last_us
+        ARRAY JOIN
+            if(empty(marks), own.1, marks.1) AS change_us,
+            if(empty(marks), own.2, arrayDifference(arrayMap(
+                (taken, lives) -> taken * (lives > 0), arrayCumSum(marks.2), arrayCumSum(marks.3)
+            ))) AS delta
         UNION ALL
         SELECT fact.1, fact.2, fact.3, fact.4, fact.5, 1, fact.6 FROM system.one ARRAY JOIN facts AS fact
     ),
