@@ -4,15 +4,15 @@
 SELECT count() FROM _migrations;
 
 -- name: has_pool
--- Without FINAL, so that it stops at the first row.
+-- Without FINAL, so that the table's projection answers it.
 SELECT count() FROM (
-    (SELECT 1 FROM _events WHERE kind = 'pool' AND id = {pool:String} AND system = {system:String} LIMIT 1)
+    (SELECT 1 FROM _notes WHERE id = {pool:String} AND system = {system:String} GROUP BY system)
     UNION ALL
     (
         SELECT 1 FROM _attempts_by_day
         WHERE (pool = {pool:String} OR has(splitByChar(',', toString(waits_in)), {pool:String})) AND system = {system:String}
             AND state != ''
-        LIMIT 1
+        GROUP BY system
     )
 );
 
@@ -39,12 +39,43 @@ WHERE stage_ends[last_visit] >= toDateTime64({since:String}, 6, 'UTC')
 GROUP BY system, pool, kind, stage
 ORDER BY system, pool, stage;
 
+-- name: is_crowded
+-- Whether more than so many jobs began in a period. Without FINAL, so that it stops there, and an attempt may count twice.
+SELECT count() > {jobs:UInt32} FROM (
+    SELECT 1 FROM _attempts_by_day
+    WHERE kind = 'job' AND day BETWEEN toDate({since:DateTime64(6, 'UTC')}) AND toDate({until:DateTime64(6, 'UTC')})
+        AND start_time BETWEEN {since:DateTime64(6, 'UTC')} AND {until:DateTime64(6, 'UTC')}
+        AND ({system:String} = '' OR system = {system:String})
+    LIMIT {jobs:UInt32} + 1
+)
+SETTINGS max_threads = 1;
+
+-- name: may_have
+-- Whether the period may have workers, passes of loops, and jobs with steps. Any version of a row counts.
+SELECT
+    max(kind = 'worker') AS workers, max(kind = 'loop') AS loops,
+    max(kind = 'job' AND (arrayExists(step -> step != '', stage_steps) OR notEmpty(earlier.since))) AS steps
+FROM _attempts_by_day
+WHERE there_until >= {since:DateTime64(6, 'UTC')} AND day <= toDate({until:DateTime64(6, 'UTC')}) + 1
+    AND ({system:String} = '' OR system = {system:String});
+
+-- name: trends
+-- The report pending over time, with one row for each pool. figures lacks the buckets before the queue's first figure.
+SELECT
+    system, pool, min(time) AS first,
+    arraySort((value, at) -> at, groupArray(peak), groupArray(time)) AS peaks,
+    arraySort((value, at) -> at, groupArray(reported), groupArrayIf(time, reported IS NOT NULL)) AS figures
+FROM ($pending_over_time)
+GROUP BY system, pool;
+
 -- name: pool_marks
 -- A pool's changes, and its errors counted by bucket.
 SELECT note, min(time) AS first, count() AS count, uniqExact(reason) AS reasons, topK(1)(reason)[1] AS commonest
-FROM events
-WHERE kind = 'pool' AND id = {pool:String} AND system = {system:String} AND note IN ('error', 'change')
-    AND time BETWEEN {since:DateTime64(6, 'UTC')} AND {until:DateTime64(6, 'UTC')}
+FROM (
+    SELECT note, time, JSONExtractString(line, 'reason') AS reason FROM _notes FINAL
+    WHERE note IN ('error', 'change') AND id = {pool:String} AND system = {system:String}
+        AND time BETWEEN {since:DateTime64(6, 'UTC')} AND {until:DateTime64(6, 'UTC')}
+)
 GROUP BY note, intDiv(toUnixTimestamp64Micro(time), if(note = 'change', 1, {every_s:Int64} * 1000000))
 ORDER BY first DESC
 LIMIT 1000;
@@ -60,8 +91,8 @@ SELECT * FROM (
     SELECT DISTINCT system, toString(pool) AS pool, '' AS group_id FROM _attempts_by_day
     WHERE kind IN ('job', 'worker') AND positionCaseInsensitiveUTF8(_attempts_by_day.pool, {text:String}) > 0
     UNION DISTINCT
-    SELECT DISTINCT system, id, '' FROM _events
-    WHERE kind = 'pool' AND id != '*' AND positionCaseInsensitiveUTF8(id, {text:String}) > 0
+    SELECT DISTINCT system, id, '' FROM _notes
+    WHERE id != '*' AND positionCaseInsensitiveUTF8(id, {text:String}) > 0
     UNION DISTINCT
     SELECT DISTINCT system, '', group_id FROM _attempts_by_day
     WHERE kind = 'job' AND positionCaseInsensitiveUTF8(group_id, {text:String}) > 0
@@ -80,13 +111,15 @@ SELECT
     count() OVER () AS total, countIf(end_time IS NULL) OVER () AS open
 FROM _attempts_as_of(at = {at:String})
 WHERE kind = {kind:String} AND system = {system:String} AND {column:Identifier} = {value:String}
-    AND id IN (
-        SELECT id FROM _attempts_by_day
+    AND (start_day, id) IN (
+        SELECT day, id FROM _attempts_by_day
         WHERE kind = {kind:String} AND system = {system:String} AND {column:Identifier} = {value:String}
     )
     AND ({started:Bool} = false OR state NOT IN ('blocked', 'queued'))
 ORDER BY id IN $first DESC, end_time DESC NULLS FIRST, id, attempt
 LIMIT {limit:UInt32};
 
--- name: workers
-SELECT DISTINCT id FROM _attempts_by_day WHERE kind = 'worker' AND id IN $ids AND system = {system:String};
+-- name: is_worker
+SELECT count() FROM (
+    SELECT 1 FROM _events WHERE kind = 'worker' AND id = {id:String} AND system = {system:String} AND JSONHas(line, 'state') LIMIT 1
+);

@@ -84,15 +84,16 @@ ORDER BY waited DESC, id, attempt
 LIMIT 10;
 
 -- name: pool_notes
-SELECT time, note, reason FROM events
-WHERE kind = 'pool' AND id = {pool:String} AND system = {system:String} AND note IN ('error', 'change')
+SELECT time, note, JSONExtractString(line, 'reason') AS reason FROM _notes FINAL
+WHERE id = {pool:String} AND system = {system:String} AND note IN ('error', 'change')
     AND time BETWEEN {since:DateTime64(6, 'UTC')} AND {until:DateTime64(6, 'UTC')}
 ORDER BY time, line;
 
 -- name: needed
 -- Every attempt of the jobs in the set $ids.
 SELECT id, attempt, name, state, outcome, start_time, end_time, approximate FROM _attempts_as_of(at = {at:String})
-WHERE kind = 'job' AND id IN $ids AND system = {system:String}
+WHERE kind = 'job' AND system = {system:String}
+    AND (start_day, id) IN (SELECT toDate(time), id FROM _events WHERE kind = 'job' AND id IN $ids)
 ORDER BY id, attempt;
 
 -- name: blocked

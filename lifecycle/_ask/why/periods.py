@@ -14,7 +14,7 @@ from .causes import split
 from .spans import SQL, sweep
 
 # A sweep's memory follows its jobs, so a long history is swept in slices of whole days.
-_JOBS_AT_ONCE = 400_000
+_JOBS_AT_ONCE = 250_000
 
 MainCause = tuple[str | None, float | None]
 

@@ -18,7 +18,7 @@ from lifecycle._base.table import Table
 from lifecycle._base.text import duration
 from lifecycle._base.vocabulary import FLAGS, KINDS_WITH_ATTEMPTS
 from lifecycle._present.wording import command_line
-from lifecycle._store import Store, text_set
+from lifecycle._store import Store
 from lifecycle.fold import Attempt, Stage
 
 from ..asking import SQL, at_of
@@ -142,7 +142,7 @@ def _overlaps(timeline: Timeline) -> Iterator[str]:
 
 
 def _surroundings(store: Store, timeline: Timeline, attempt: Attempt, at: datetime | None) -> dict[str, Any]:
-    known = store.query(SQL["workers"].replace("$ids", text_set([attempt.host])), {"system": attempt.system}).rows
+    known = store.value(SQL["is_worker"], {"system": attempt.system, "id": attempt.host})
     until = attempt.end_time + _MARGIN if attempt.end_time and attempt.end_time + _MARGIN < timeline.now else None
     period = {"since": attempt.start_time - _MARGIN, "until": until} if attempt.start_time < timeline.now else {}
     limit = timeline.limit(attempt)

@@ -16,6 +16,7 @@ from .wording import address_of
 
 _OVERHEAD = ("provisioning", "starting", "finishing", "killing")
 _NOTABLE_SHARE = 0.25
+_MOST_ALIKE = 5
 
 
 class Alarm(NamedTuple):
@@ -31,6 +32,15 @@ def tripped(view: View) -> list[Alarm]:
     at, now = at_of(view.instant), view.instant.now
     findings = run_checks(view.store, system=view.system, pool=view.pool, at=at, now=now)
     return [Alarm(one.title, one.system, one.pool, one.problem, _page_of(view, one)) for one in findings]
+
+
+def fold_alike(alarms: list[Alarm]) -> tuple[list[Alarm], dict[str, list[Alarm]]]:
+    """The first few of each title, and by title the others, so that no kind of trouble buries another."""
+    alike: dict[str, list[Alarm]] = {}
+    for alarm in alarms:
+        alike.setdefault(alarm.title, []).append(alarm)
+    first = [alarm for group in alike.values() for alarm in group[:_MOST_ALIKE]]
+    return first, {title: group[_MOST_ALIKE:] for title, group in alike.items() if group[_MOST_ALIKE:]}
 
 
 def long_wait(view: View, backlogs: list[dict[str, Any]]) -> Alarm:

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from datetime import timedelta
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
 
+from lifecycle._ask.coverage import bind
+from lifecycle._ask.reports.run import query_text
 from lifecycle._base.table import Table
 
+from ..asking import SQL
 from ..backend import TheBackend
 from ..parameters import only
-from ..pools import pool_states
+from ..pools import SLOT_STATES, PoolState, pool_states
 from . import charts
-from .findings import long_wait, overheads, tripped
+from .findings import fold_alike, long_wait, overheads, tripped
 from .rendering import page
-from .view import Period, read_view, side_by_side
+from .view import Period, View, read_view, side_by_side
 
 router = APIRouter()
 
-_MOST_TRENDS = 18
+_MOST_CARDS = 24
 _TREND_BUCKETS = 150
 _MOST_SPLITS = 12
 _MOST_LONG_WAITS = 6
@@ -33,20 +37,21 @@ def overview_page(request: Request, backend: TheBackend, given: Annotated[Period
     found = side_by_side(
         alarms=lambda: tripped(view),
         backlogs=lambda: view.over("backlogs"),
-        over_time=lambda: view.over("pending", every_s=view.bucket_s(_TREND_BUCKETS)),
+        over_time=lambda: _over_time(view),
         latency=lambda: view.over("latency", by=["system", "pool"]),
         pending=lambda: view.at_end("pending"),
         capacity=lambda: view.at_end("capacity"),
         kills=lambda: view.over("kills"),
-        loops=lambda: view.over("loops"),
+        loops=lambda: view.over_if_any("loops", "loops"),
         errors=lambda: view.over("errors", by=["system", "pool"]),
     )
-    over_time, latency = _by_pool(found["over_time"]), _by_pool(found["latency"])
+    over_time, latency = found.pop("over_time"), _by_pool(found["latency"])
     pools = pool_states(found["pending"], found["capacity"], [*over_time, *latency])
-    keys = [(pool.system, pool.pool) for pool in pools[:_MOST_TRENDS]]
+    keys = [(pool.system, pool.pool) for pool in pools[:_MOST_CARDS]]
     splits = _time_splits(latency)
     backlogs = sorted(_by_pool(found["backlogs"]).values(), key=lambda rows: -max(row["longest_wait"] for row in rows))
     found["kills"].rows = [row for row in found["kills"].rows if row["lag"] != 0 or row["overlap"]]
+    found["alarms"], found["folded"] = fold_alike(found["alarms"])
     return page(
         request,
         "overview.html",
@@ -55,10 +60,37 @@ def overview_page(request: Request, backend: TheBackend, given: Annotated[Period
         view.fixed,
         view=view,
         notable=[*overheads(view, splits), *(long_wait(view, rows) for rows in backlogs[:_MOST_LONG_WAITS])],
-        pools=pools,
-        trends={key: charts.sparkline(over_time.get(key, []), view.axis(*key)) for key in keys},
+        pools=pools[:_MOST_CARDS],
+        other_pools=_pool_table(pools[_MOST_CARDS:]),
+        trends={key: charts.sparkline(_buckets(view, over_time.get(key)), view.axis(*key)) for key in keys},
         splits=splits,
         **found,
+    )
+
+
+def _over_time(view: View) -> dict[tuple[str, str], dict[str, Any]]:
+    """A row for each pool and bucket would take long to read where there are thousands of pools."""
+    sql = SQL["trends"].replace("$pending_over_time", query_text("pending-over-time"))
+    params = view.filters.params() | {"every_s": view.bucket_s(_TREND_BUCKETS)}
+    rows = view.store.query(*bind(view.store, view.moment, sql, params)).rows
+    return {(row["system"], row["pool"]): row for row in rows}
+
+
+def _buckets(view: View, trend: dict[str, Any] | None) -> list[dict[str, Any]]:
+    if trend is None:
+        return []
+    step = timedelta(seconds=view.bucket_s(_TREND_BUCKETS))
+    reported = [None] * (len(trend["peaks"]) - len(trend["figures"])) + trend["figures"]
+    return [
+        {"time": trend["first"] + place * step, "peak": peak, "reported": reported[place]}
+        for place, peak in enumerate(trend["peaks"])
+    ]
+
+
+def _pool_table(pools: list[PoolState]) -> Table:
+    rows = [vars(pool) | {state: pool.slots.get(state) for state in SLOT_STATES} for pool in pools]
+    return Table(
+        ["system", "pool", "pending", "oldest", "reported", *SLOT_STATES, "max_slots"], rows, {"oldest": "seconds"}
     )
 
 

@@ -46,6 +46,7 @@ def pool_page(request: Request, backend: TheBackend, given: Annotated[PoolPeriod
     every_s = view.bucket_s(_BUCKETS)
     params = view.filters.params() | {"every_s": every_s, "until": view.until}
     key = "hour" if view.until - view.since <= _HOURLY_UP_TO else "day"
+    whole_system = dataclasses.replace(view, filters=dataclasses.replace(view.filters, pool=""))
     found = side_by_side(
         alarms=lambda: [alarm for alarm in tripped(view) if alarm.pool in (name, "")],
         wait=lambda: explain_pool(store, name, view.system, view.since, view.until, view.moment.now, at=view.at),
@@ -54,10 +55,10 @@ def pool_page(request: Request, backend: TheBackend, given: Annotated[PoolPeriod
         capacity=lambda: own(view.over("capacity", every_s=every_s)),
         pools=lambda: pool_states(own(view.at_end("pending")), own(view.at_end("capacity")), [(view.system, name)]),
         stages=lambda: own(view.over("latency", by=["pool"])),
-        steps=lambda: own(view.over("latency", by=["pool", "step"])),
+        steps=lambda: own(view.over_if_any("steps", "latency", by=["pool", "step"])),
         percentiles=lambda: _percentiles(view, own(view.over("latency", by=["pool", key])).rows, key),
-        workers=lambda: own(view.over("latency", kind="worker", by=["pool"])),
-        loops=lambda: dataclasses.replace(view, filters=dataclasses.replace(view.filters, pool="")).over("loops"),
+        workers=lambda: own(view.over_if_any("workers", "latency", kind="worker", by=["pool"])),
+        loops=lambda: whole_system.over_if_any("loops", "loops"),
         errors=lambda: view.over("errors") if name else Table([], []),
         idle=lambda: own(view.over("idle")),
         stuck=lambda: own(view.at_end("stuck")),

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, Literal
 
-from lifecycle._ask.coverage import Moment, Records, systems
+from lifecycle._ask.coverage import EPOCH, Moment, Records, systems
 from lifecycle._ask.lookup import find_system, quoted
 from lifecycle._ask.reports import run_report
 from lifecycle._base.errors import NotFound, UsageError
@@ -19,13 +20,15 @@ from lifecycle._base.table import Table
 from lifecycle._base.text import clock
 from lifecycle._store import Store
 
-from ..asking import at_of
+from ..asking import SQL, at_of
 from ..parameters import AsOf, time_of
 from .charts import Axis
 from .links import link
 
 _DAY = timedelta(days=1)
-_OLD_LOG_PERIOD = timedelta(days=30)
+# The default period of an old log is the first of these that has no more jobs than this, and else a day.
+_OLD_LOG_PERIODS = (30 * _DAY, 7 * _DAY)
+_MOST_JOBS = 100_000
 _PRESETS = {"1h": timedelta(hours=1), "6h": timedelta(hours=6), "24h": _DAY, "7d": 7 * _DAY, "30d": 30 * _DAY}
 _BUCKETS_S = (1, 5, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200, 86400, 7 * 86400, 28 * 86400)
 _QUERIES_AT_ONCE = 4
@@ -86,14 +89,18 @@ class View:
             return "when the records end"
         return f"at {clock(self.instant.now).replace('Z', ' UTC')}" if at_of(self.instant) else "now"
 
+    @functools.cached_property
+    def _at_instant(self) -> dict[str, Records]:
+        return systems(self.store, self.instant)
+
     def records_end(self, system: str) -> datetime | None:
         """Where the system's records end, if that is before the instant, whose figures are then those of that end."""
-        records = systems(self.store, self.instant).get(system)
+        records = self._at_instant.get(system)
         return records.horizon if records and records.ended else None
 
     def is_covered(self, system: str, pool: str) -> bool:
         """Whether the records have all of the pool's jobs at the instant."""
-        records = systems(self.store, self.instant).get(system)
+        records = self._at_instant.get(system)
         return bool(records and records.covers_horizon(pool))
 
     def axis(self, system: str, pool: str) -> Axis:
@@ -113,6 +120,11 @@ class View:
         }
         table.notes = [_with_report(note, Question("report", report, place)) for note in table.notes]
         return table
+
+    def over_if_any(self, what: Literal["workers", "loops", "steps"], report: str, **options: Any) -> Table:
+        """Like `over`, but with no rows or notes where the period has none of `what`. That is quick to find out."""
+        [has] = self.store.query(SQL["may_have"], self.filters.params() | {"until": self.until}).rows
+        return self.over(report, **options) if has[what] else Table([], [])
 
     def at_end(self, report: str, **options: Any) -> Table:
         """A report on the instant."""
@@ -172,11 +184,20 @@ def read_view(store: Store, given: Period, system: str, pool: str = "", *, hinds
     end = until or _default_end(shown, moment.now)
     end = moment.now if since and since >= end and not until else end
     if not since:
-        earliest = end - (_DAY if _default_end(shown, moment.now) > moment.now - _DAY else _OLD_LOG_PERIOD)
+        is_live = _default_end(shown, moment.now) > moment.now - _DAY
+        earliest = end - (_DAY if is_live else _old_log_period(store, system, end))
         since = first if earliest < (first := _first(shown, end)) < end else earliest
     if (since := _whole(since)) >= end:
         raise UsageError("the period is empty: it must begin before it ends, and in the past")
     return View(store, moment, instant, Filters(system, pool, since=since, until=until), since, end, period, known)
+
+
+def _old_log_period(store: Store, system: str, end: datetime) -> timedelta:
+    for length in _OLD_LOG_PERIODS:
+        params = {"system": system, "since": max(end - length, EPOCH), "until": end, "jobs": _MOST_JOBS}
+        if not store.value(SQL["is_crowded"], params):
+            return length
+    return _DAY
 
 
 def _whole(time: datetime) -> datetime:
