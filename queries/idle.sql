@@ -26,7 +26,7 @@ WITH
             period -> (period.1 = '*' OR period.1 = pool) AND period.2 <= toUnixTimestamp64Micro(start_time)
                 AND period.3 >= least(ifNull(toUnixTimestamp64Micro(end_time), to_us), to_us),
             covered
-        )) AS all_seen
+        ) AND ifNull(toUnixTimestamp64Micro(end_time) >= pruned_us, true)) AS all_seen
         FROM _selected(
             kinds = ['worker'], waiting = false, since = {since:String}, until = {until:String},
             system = {system:String}, pool = {pool:String}, name = '', group_id = '', attr_keys = [], attr_values = [], at = {at:String}

@@ -55,12 +55,14 @@ def test_the_operations_page(tmp_path):
     tracer.job("across").queued(at=at(0)).completed()
     run(["sh", "-ec", "".join(blocks("docs/operations.md", "sh"))], tmp_path)
     found = {}
-    for name in ("home", "restored", "trimmed"):
+    for name in ("home", "restored"):
         with open_store(load_settings(home=tmp_path / name)) as store:
             found[name] = tables(store)
-    assert found["restored"] == found["home"]
-    assert [row["id"] for row in found["home"]["attempts"]] == ["across", "old"]
-    assert found["trimmed"]["attempts"] == found["home"]["attempts"][:1]
+    assert [row["id"] for row in found["restored"]["attempts"]] == ["across", "old"]
+    assert found["home"]["attempts"] == found["restored"]["attempts"][:1]
+    run(["lifecycle", "import", "events", "archive.jsonl.gz"], tmp_path)
+    with open_store(load_settings()) as store:
+        assert tables(store)["attempts"] == found["restored"]["attempts"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

@@ -40,7 +40,7 @@ def entries(store):
 
 
 def empty(store):
-    for table in ("_events", "_attempts_by_day", "_rejects", "_activity"):
+    for table in maintenance.OF_A_SYSTEM:
         store.raw(f"TRUNCATE TABLE {table}")
 
 

@@ -76,7 +76,9 @@ class Records:
     period_end: datetime
     """Where a period with no end of its own ends: the horizon, or `as_of` if it has been silent for a day."""
     covered: dict[str, list[Period]]
-    """By pool, and under WHOLE_SYSTEM."""
+    """By pool, and under WHOLE_SYSTEM. It may reach into pruned time, so ask `gaps` or `covers_horizon`."""
+    pruned: datetime = EPOCH
+    """What was over before this has been removed."""
 
     def gaps(self, pool: str, since: datetime, until: datetime) -> list[Period]:
         """The parts of a period for which some of the pool's jobs may be missing.
@@ -91,19 +93,20 @@ class Records:
 
     def _periods(self, pool: str) -> list[list[Period]]:
         pools = [pool] if pool else self.covered.keys() - {WHOLE_SYSTEM} or [WHOLE_SYSTEM]
-        return [[*self.covered.get(WHOLE_SYSTEM, []), *self.covered.get(name, [])] for name in pools]
+        stated = ([*self.covered.get(WHOLE_SYSTEM, []), *self.covered.get(name, [])] for name in pools)
+        return [[(max(start, self.pruned), end) for start, end in each if end >= self.pruned] for each in stated]
 
 
 def systems(store: Store, moment: Moment) -> dict[str, Records]:
     """Each system that had an event by then, in order of name."""
     found = {}
     for system, *times_us, periods in _snapshot(store, moment).systems:
-        first_event, as_of, horizon, period_end = map(from_microseconds, times_us)
+        first_event, as_of, horizon, period_end, pruned = map(from_microseconds, times_us)
         covered: dict[str, list[Period]] = {}
         for pool, from_us, to_us in periods:
             covered.setdefault(pool, []).append((from_microseconds(from_us), min(from_microseconds(to_us), horizon)))
         ended = horizon < moment.now - _POLL_OVERDUE
-        found[system] = Records(system, first_event, as_of, horizon, ended, period_end, covered)
+        found[system] = Records(system, first_event, as_of, horizon, ended, period_end, covered, pruned)
     return found
 
 

@@ -17,7 +17,7 @@ from lifecycle._store import Entity, Store
 from lifecycle.events import Event
 from lifecycle.fold import _DESCRIPTIVE, Attempt, fold
 
-from .coverage import Moment, Records, bind, from_microseconds, microseconds
+from .coverage import EPOCH, Moment, Records, bind, from_microseconds, microseconds
 from .lookup import describe, listed, namesakes
 
 WAITING = ("blocked", "queued")
@@ -128,7 +128,8 @@ def note_gap(store: Store, history: History, attempt: Attempt, records: Records,
     if attempt.end_time is not None:
         return []
     # A gap that had begun when it was last seen is only the time before the period of its own import.
-    starts = [start for start, _ in records.gaps(attempt.pool, since, until) if start > since]
+    gaps = dataclasses.replace(records, pruned=EPOCH).gaps(attempt.pool, since, until)
+    starts = [start for start, _ in gaps if start > since]
     if not records.covered:
         params = {"system": attempt.system, "since_us": microseconds(since), "until_us": microseconds(until)}
         rows = store.query(*bind(store, moment, _SQL["between_samples"], params)).rows

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from lifecycle._base.filters import Filters
 from lifecycle._base.message import Caveat, Question
 from lifecycle._base.sql import named_queries
-from lifecycle._base.text import count
+from lifecycle._base.text import clock, count
 
-from .coverage import Moment, any_later, bind
+from .coverage import EPOCH, Moment, Records, any_later, bind
 
 if TYPE_CHECKING:
     from lifecycle._store import Store
@@ -29,3 +31,15 @@ def notes(store: Store, moment: Moment, filters: Filters, kind: str | None = "jo
         found.append((row["events"], f"{cause}. If the work ran again, give each run its own attempt number or id"))
     quality = Question("report", "quality", {"system": filters.system})
     return [Caveat(f"Left out: {count(events, 'event')} {why}: ", quality, ".") for events, why in found if events]
+
+
+def pruned(systems: Iterable[Records], since: datetime | None) -> list[Caveat]:
+    """For an answer that looks back to `since`, or else to the beginning."""
+    return [
+        Caveat(
+            f"Left out: what was over in {records.system} before {clock(records.pruned)}, which was pruned. Only "
+            "importing its archive makes that time covered again."
+        )
+        for records in systems
+        if (since or EPOCH) < records.pruned
+    ]

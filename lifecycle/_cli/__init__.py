@@ -52,6 +52,7 @@ _COMMANDS = {
         "export": ("export", "Send spans"),
         "dump": ("maintain", "Write the events as lines"),
         "rebuild": ("maintain", "Fold everything anew"),
+        "prune": ("prune", "Remove old history"),
         "forget": ("maintain", "Remove one system"),
     },
 }

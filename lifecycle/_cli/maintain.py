@@ -2,17 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
-import gzip
-import os
 import shutil
-import sys
-from collections.abc import Iterator
 from datetime import datetime
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
-from typing import IO
 
 import click
 
@@ -22,6 +16,7 @@ from lifecycle._collect.memory import system_folder
 from lifecycle._store import Store, maintenance, open_store
 from lifecycle._wire.rejects import to_line
 
+from .lines import output_file, write_lines
 from .options import TIME, current_settings, expect_batches, say, settings_options
 from .progress import progress
 
@@ -37,18 +32,14 @@ def dump_command(
     system: str, since: datetime | None, until: datetime | None, rejects: bool, output: Path | None
 ) -> None:
     """Write the events as lines, which `lifecycle import events` reads back."""
-    written = 0
     with open_store(current_settings()) as store:
         if system:
-            _totals_of_known(store, system)
+            totals_of_known(store, system)
         lines = maintenance.dump_events(store, system, since, until)
         if rejects:
             lines = chain(lines, (to_line(reject) for _, reject in maintenance.stored_rejects(store, system)))
-        with _opened(output) as file, progress("Dumping", "lines") as advance:
-            while batch := list(islice(lines, 1000)):
-                file.write(b"\n".join(batch) + b"\n")
-                written += len(batch)
-                advance(len(batch))
+        with output_file(output) as file:
+            written = write_lines(file, lines, "Dumping")
     say(f"Wrote {count(written, 'line')}" + (f" to {output}" if output else ""))
 
 
@@ -79,7 +70,7 @@ def forget_command(system: str, yes: bool) -> None:
         if system in store.forgotten and not any(maintenance.totals(store, system).values()):
             forget_watchers()
             return
-        totals = _totals_of_known(store, system)
+        totals = totals_of_known(store, system)
         events, attempts, rejects = (count(totals[noun + "s"], noun) for noun in ("event", "attempt", "reject"))
         what = f"the system {system!r} ({events}, {attempts}, {rejects}) from {store.name}"
         if not yes:
@@ -93,31 +84,9 @@ def forget_command(system: str, yes: bool) -> None:
     say(f"Removed {what}")
 
 
-def _totals_of_known(store: Store, system: str) -> dict[str, int]:
+def totals_of_known(store: Store, system: str) -> dict[str, int]:
     totals = maintenance.totals(store, system)
     known = [row["system"] for row in maintenance.systems(store)]
     if system not in known and not any(totals.values()):
         raise NotFound(f"there is no system {system!r}. The store has: {', '.join(known) or 'none'}")
     return totals
-
-
-@contextlib.contextmanager
-def _opened(output: Path | None) -> Iterator[IO[bytes] | gzip.GzipFile]:
-    """A file takes its name only once it is whole, so a failed dump never replaces a good one."""
-    if output is None:
-        yield sys.stdout.buffer
-    elif output.exists() and not output.is_file():
-        with output.open("wb") as file:
-            yield file
-    else:
-        draft = output.with_name(f"{output.name}.partial")
-        try:
-            with draft.open("wb") as file:
-                packed = output.suffix == ".gz"
-                with gzip.GzipFile("", "wb", 4, file) if packed else contextlib.nullcontext(file) as stream:
-                    yield stream
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(output)
-        finally:
-            draft.unlink(missing_ok=True)

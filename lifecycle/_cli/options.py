@@ -70,6 +70,13 @@ def _pair(text: str) -> tuple[str, str]:
     return key, value
 
 
+def _age_s(text: str) -> float:
+    """With a unit, since a bare 400 would be seconds."""
+    if not text.strip()[-1:].isalpha() or not 1 <= (age_s := parse_duration_s(text)) <= parse_duration_s("50y"):
+        raise ValueError(f"{text!r} is not an age from 1s to 50y, such as 400d")
+    return age_s
+
+
 TIME = _Parsed("time", lambda text: parse_time(text, datetime.now(UTC)))
 DURATION_S = _Parsed("duration", parse_duration_s)
 PAIR = _Parsed("key=value", _pair)
@@ -82,6 +89,13 @@ format_option = click.option(
     help="A table for people (the default), or seconds and UTC times for programs",
 )
 all_rows_option = click.option("--all-rows", is_flag=True, help="Print all of a long table, which is otherwise cut")
+prune_option = click.option(
+    "--prune-older-than",
+    "prune_age_s",
+    type=_Parsed("age", _age_s),
+    envvar="LIFECYCLE_PRUNE_OLDER_THAN",
+    help="Keep removing older history, as `prune --yes` does: 400d, say [LIFECYCLE_PRUNE_OLDER_THAN]",
+)
 at_option = click.option("--at", type=TIME, help="Answer as it was then: a time, or 2h for two hours ago")
 
 

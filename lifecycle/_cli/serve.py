@@ -9,7 +9,7 @@ import click
 from lifecycle._serve.config import Config
 from lifecycle._serve.run import serve
 
-from .options import DURATION_S, current_settings, log_to_stderr, settings_options, stop_on_signals
+from .options import DURATION_S, current_settings, log_to_stderr, prune_option, settings_options, stop_on_signals
 
 
 @click.command("serve")
@@ -31,9 +31,17 @@ from .options import DURATION_S, current_settings, log_to_stderr, settings_optio
     help="The longest that a request's queries may take together; by default 30s",
 )
 @click.option("--github-system", default="github", metavar="NAME", help="The system of webhooks; by default github")
+@prune_option
 @settings_options
 def serve_command(
-    host: str, port: int, jaeger_url: str, no_export: bool, consume: bool, query_timeout: float, github_system: str
+    host: str,
+    port: int,
+    jaeger_url: str,
+    no_export: bool,
+    consume: bool,
+    query_timeout: float,
+    github_system: str,
+    prune_age_s: float | None,
 ) -> None:
     """Serve the pages, the HTTP API and metrics, fold the local log, and send the spans of ended attempts.
 
@@ -53,6 +61,7 @@ def serve_command(
         query_timeout_s=query_timeout,
         export=not no_export,
         consume=consume,
+        prune_age_s=prune_age_s,
     )
     log_to_stderr()
     serve(config, stop_on_signals())

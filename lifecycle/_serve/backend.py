@@ -16,6 +16,7 @@ from lifecycle._base.errors import LifecycleError, Unavailable
 from lifecycle._base.message import Caveat
 from lifecycle._base.retry import Outage
 from lifecycle._pipeline.consumer import Consumer
+from lifecycle._pipeline.retention import pruning_on_schedule
 from lifecycle._pipeline.sink import Sink, StoreSink, open_sink
 from lifecycle._pipeline.spans import Exporter, export_configured
 from lifecycle._pipeline.spans.endpoint import read_endpoint
@@ -97,6 +98,8 @@ class Backend:
             if self._exports:
                 exporter = self.exporter = Exporter(self._store, self.config.settings)
                 stack.callback(_started(lambda: exporter.run(self._stop)).join, 5)
+            if self.config.prune_age_s:
+                stack.enter_context(pruning_on_schedule(self._store, self.config.settings, self.config.prune_age_s))
             self._keep_trying(self._consume, "nothing is acknowledged until it is stored")
 
     def _connect(self) -> None:

@@ -24,6 +24,7 @@ class Config:
     query_timeout_s: float
     export: bool
     consume: bool
+    prune_age_s: float | None = None
 
     def __post_init__(self) -> None:
         if not self.token and not is_loopback(self.host):

@@ -10,6 +10,7 @@ from lifecycle._base.errors import Unavailable
 
 from .database import SQL, Database
 from .disk import DiskFull
+from .embedded import ENGINE
 from .schema import CHANGES
 
 _POLL_S = 0.02
@@ -25,19 +26,20 @@ def rewrite(database: Database, statement: str, table: str, params: Mapping[str,
     """Run an ALTER that writes the table's parts again, and wait for it."""
     params = {**params, "table": table}
     if database.folder is None:
-        database.raw(f"{statement} SETTINGS mutations_sync = 2", params)
+        database.raw(f"{statement} SETTINGS mutations_sync = 2, allow_nondeterministic_mutations = 1", params)
         return
     # The embedded engine would wait for room for ever, and keep every other command out meanwhile.
     require_room_to_delete(database, table)
-    database.raw(f"{statement} SETTINGS mutations_sync = 0", params)
-    while (pending := database.query(SQL["pending_deletions"], params).rows[0])["count"]:
-        require_room_to_delete(database, table)
-        if pending["failure"]:
-            database.raw(CHANGES["cancel_deletions"], params)
-            if "space" not in pending["failure"].lower():
-                raise Unavailable(f"cannot change {database.name}: {pending['failure'].splitlines()[0]}")
-            raise DiskFull(database.name)
-        time.sleep(_POLL_S)
+    with ENGINE.holding():
+        database.raw(f"{statement} SETTINGS mutations_sync = 0", params)
+        while (pending := database.query(SQL["pending_deletions"], params).rows[0])["count"]:
+            require_room_to_delete(database, table)
+            if pending["failure"]:
+                database.raw(CHANGES["cancel_deletions"], params)
+                if "space" not in pending["failure"].lower():
+                    raise Unavailable(f"cannot change {database.name}: {pending['failure'].splitlines()[0]}")
+                raise DiskFull(database.name)
+            time.sleep(_POLL_S)
 
 
 def require_room_to_delete(database: Database, table: str) -> None:

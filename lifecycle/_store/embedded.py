@@ -51,7 +51,7 @@ class _Engine:
         self._held = contextlib.ExitStack()
         self._clients: list[Client] = []
         self._free: dict[str, list[Client]] = {}
-        self._users = 0
+        self._users = self._holds = 0
         self._opened_at = self._used_at = self._yielded_at = 0.0
         self._keeper: threading.Thread | None = None
 
@@ -92,6 +92,17 @@ class _Engine:
                 self._used_at = time.monotonic()
                 self._free.setdefault(repr(settings), []).append(client)
                 self._changed.notify_all()
+
+    @contextlib.contextmanager
+    def holding(self) -> Iterator[None]:
+        """Other processes wait meanwhile. For the engine's work in the background, which each closing would undo."""
+        with self._changed:
+            self._holds += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._holds -= 1
 
     def release(self) -> None:
         """Give the folder up now, unless a query is running."""
@@ -156,7 +167,7 @@ class _Engine:
         self._changed.notify_all()
 
     def _turn_is_over(self) -> bool:
-        if self._folder is None or time.monotonic() - self._opened_at < _TURN_S:
+        if self._folder is None or self._holds or time.monotonic() - self._opened_at < _TURN_S:
             return False
         try:
             return abs(time.time() - (self._folder / "wanted").stat().st_mtime) < _ASKED_S

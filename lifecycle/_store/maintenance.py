@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from lifecycle._base.errors import Unavailable
 from lifecycle._base.sql import named_queries
+from lifecycle._base.vocabulary import LATEST
 from lifecycle._wire.rejects import Reject, from_line
 from lifecycle.events import Event
 
@@ -20,9 +21,11 @@ from .store import Store
 
 SQL = named_queries("lifecycle.queries", "internal/maintenance.sql")
 
-_FOLLOWING_FROM_EVENTS = ("_attempts_by_day", "_exported", "_large_entities", "_activity", "_notes", "_stated_periods")
+# The tables whose rows each have an entity's system, kind and id. Any other needs a step of its own in pruning.py.
+OF_AN_ENTITY = ("_attempts_by_day", "_exported", "_large_entities")
+_FOLLOWING_FROM_EVENTS = (*OF_AN_ENTITY, "_activity", "_notes", "_stated_periods")
 # The truth first, so that what an interrupted run leaves behind can never be folded into rows again.
-_OF_A_SYSTEM = ("_events", "_rejects", *_FOLLOWING_FROM_EVENTS)
+OF_A_SYSTEM = ("_events", "_rejects", *_FOLLOWING_FROM_EVENTS)
 # These fill the tables that an insert into `_events` feeds.
 _RESTORING = ("restore_activity", "restore_notes")
 _PAGE_BYTES = 32 * 2**20
@@ -52,7 +55,7 @@ def dump_events(store: Store, system: str, since: datetime | None, until: dateti
     for page in _entity_pages(store, system):
         if page[0][1] == "pool":
             for pool in page:
-                yield from _pool_notes(store, pool, since, until)
+                yield from pool_notes(store, pool, since, until)
             continue
         for time, wanted in ((since, True), (until, False)):
             if time is not None and page:
@@ -63,11 +66,11 @@ def dump_events(store: Store, system: str, since: datetime | None, until: dateti
         yield from read_lines(store, page)
 
 
-def stored_rejects(store: Store, system: str = "") -> Iterator[tuple[int, Reject]]:
+def stored_rejects(store: Store, system: str = "", before: datetime = LATEST) -> Iterator[tuple[int, Reject]]:
     """Each reject, after the digest of its bytes."""
     limit = max(1, min(20_000, _PAGE_BYTES // (store.value(SQL["largest_reject"]) + 1)))
     after: dict[str, Any] = {"after_system": "", "after_origin": "", "after_digest": 0}
-    while rows := store.query(SQL["next_rejects"], {"system": system, "limit": limit, **after}).rows:
+    while rows := store.query(SQL["next_rejects"], {"system": system, "before": before, "limit": limit, **after}).rows:
         for row in rows:
             yield row["digest"], Reject(bytes.fromhex(row["data"]), row["origin"], row["cause"], row["system"])
         after = {f"after_{name}": rows[-1][name] for name in ("system", "origin", "digest")}
@@ -96,10 +99,13 @@ def fold_anew(store: Store, entry: Entry, advance: Callable[[int], None] = lambd
         entry.write(started=store.value(SQL["now"]).isoformat(), after=("", "", ""))
     for page in _entity_pages(store, "", tuple(entry.details["after"])):
         if page[0][1] != "pool":
-            entities += store.refold(set(page))
+            with store.around_writing():
+                entities += store.refold(set(page))
             entry.write(after=page[-1])
             advance(len(page))
-    _replace_stale(store, datetime.fromisoformat(entry.details["started"]))
+    # Rows that the fold did not replace have no events behind them, or claim more than there are.
+    stale = store.query(SQL["not_refolded"], {"time": datetime.fromisoformat(entry.details["started"])}).rows
+    replace_rows(store, [(row["system"], row["kind"], row["id"]) for row in stale], "rebuild")
     for change in _RESTORING:
         store.raw(CHANGES[change].replace("$entities", "1"))
     entry.remove()
@@ -109,14 +115,15 @@ def fold_anew(store: Store, entry: Entry, advance: Callable[[int], None] = lambd
 def settle(store: Store, entities: Collection[Entity]) -> None:
     """Make all that follows from these entities' events agree with them."""
     if entities:
-        store.refold({entity for entity in entities if entity[1] != "pool"})
+        with store.around_writing():
+            store.refold({entity for entity in entities if entity[1] != "pool"})
         for change in _RESTORING:
             store.raw(entity_filter(CHANGES[change], entities))
 
 
 def forget(store: Store, system: str, begun: Callable[[], object] = lambda: None) -> None:
     """Once it has `begun`, the next command finishes it if this one cannot."""
-    for table in _OF_A_SYSTEM:
+    for table in OF_A_SYSTEM:
         require_room_to_delete(store, table)
     entry = Entry(store, "forget", system)
     entry.write()
@@ -128,16 +135,15 @@ def forget(store: Store, system: str, begun: Callable[[], object] = lambda: None
 
 
 def finish_forgetting(store: Store, entry: Entry) -> None:
-    for table in _OF_A_SYSTEM:
+    for table in OF_A_SYSTEM:
         delete(store, "delete_system", table, {"system": entry.subject})
     entry.remove()
 
 
-def _replace_stale(store: Store, started: datetime) -> None:
-    """Rows that the fold did not replace have no events behind them, or claim more than there are."""
-    stale = sorted(tuple(row.values()) for row in store.query(SQL["not_refolded"], {"time": started}).rows)
-    entry = Unfolded.new(store, "rebuild")
-    for (system, kind), group in groupby(stale, key=lambda entity: entity[:2]):
+def replace_rows(store: Store, stale: Collection[Entity], command: str) -> None:
+    """Fold these entities anew, even if their stored rows have a higher version."""
+    entry = Unfolded.new(store, command)
+    for (system, kind), group in groupby(sorted(stale), key=lambda entity: entity[:2]):
         for part in _slices(list(group), _PER_MUTATION):
             entry.name(part)
             ids = [entity[2] for entity in part]
@@ -158,12 +164,14 @@ def _entity_pages(store: Store, system: str, past: Entity = ("", "", "")) -> Ite
             after = rows[-1]["id"]
 
 
-def _pool_notes(store: Store, pool: Entity, since: datetime | None, until: datetime | None) -> Iterator[bytes]:
+def pool_notes(store: Store, pool: Entity, since: datetime | None, until: datetime | None) -> Iterator[bytes]:
     params = {"system": pool[0], "id": pool[2], "time": since or datetime.fromtimestamp(0, UTC), "digest": 0}
     if since is not None:
         yield from (row["line"].encode() for row in store.query(SQL["standing_pool_notes"], params).rows)
     while rows := store.query(SQL["next_pool_notes"], params).rows:
         yield from (row["line"].encode() for row in rows if until is None or row["time"] < until)
+        if until is not None and rows[-1]["time"] >= until:
+            return
         params |= {"time": rows[-1]["time"], "digest": rows[-1]["digest"]}
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from lifecycle._base import progress
 from lifecycle.fold import _REVISION
 
-from . import maintenance
+from . import maintenance, pruning
 from .connection import ReadOnly
 from .database import SQL
 from .disk import DiskFull
@@ -23,6 +23,7 @@ logger = logging.getLogger("lifecycle")
 
 def recover(store: Store, state: Mapping[str, str]) -> None:
     """Work that cannot be written now becomes a caveat, and the store tries it again before it takes any event."""
+    store.around_writing = pruning.Guard(store, state.get(pruning.MARK, ""))
     _finish(store, state)
     if not store.caveats:
         return
@@ -48,6 +49,14 @@ def _finish(store: Store, state: Mapping[str, str]) -> None:
             maintenance.finish_forgetting(store, entry)
             store.forgotten.add(entry.subject)
             logger.warning("Finished removing the system %r, which an earlier `forget` had begun.", entry.subject)
+    for entry in filter(pruning.is_left_over, Entry.all(store, state, "prune")):
+        if not pruning.has_begun(entry):
+            with contextlib.suppress(DiskFull, ReadOnly):
+                pruning.finish(store, entry)
+            continue
+        with or_caveat(store, "A `prune` was cut off, and some of what it removes is still there"):
+            pruning.finish(store, entry)
+            logger.warning("Finished a `prune` that was cut off.")
     for batch in Unfolded.all(store, state, "unfolded"):
         command, systems = batch.details["command"], ", ".join(map(repr, sorted(batch.details["ids"])))
         with or_caveat(store, f"An unfinished `{command}` may have left some attempts of {systems} out of date"):

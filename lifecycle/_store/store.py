@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -85,6 +86,8 @@ class Store(Database):
         """The systems whose removal was finished on opening."""
         self.before_writing: list[Callable[[], None]] = []
         """Earlier work that must be finished first: an unfinished `forget` would take new events with it."""
+        self.around_writing: Callable[[], AbstractContextManager[None]] = nullcontext
+        """Must enclose reading events and writing their rows, in case a `prune` comes between the two."""
 
     def ingest(self, items: Iterable[Item]) -> Ingested:
         """Store one batch and fold what it touches. All is on disk on return; after a failure, send it again.
@@ -94,6 +97,10 @@ class Store(Database):
         """
         for finish in self.before_writing.copy():
             finish()
+        with self.around_writing():
+            return self._ingest(items)
+
+    def _ingest(self, items: Iterable[Item]) -> Ingested:
         stream = iter(items)
         part = _Slice(islice(stream, _SLICE_ITEMS))
         if part.size < _SLICE_ITEMS:

@@ -27,5 +27,5 @@ HAVING events > 0;
 
 -- name: has_stated_and_jobs
 SELECT
-    EXISTS (SELECT 1 FROM _events WHERE system = {system:String} AND kind = 'pool' AND id = '*') AS has_stated,
+    EXISTS (SELECT 1 FROM _events WHERE system = {system:String} AND kind = 'pool' AND id = '*' AND JSONExtractString(line, 'note') NOT IN ('pruned', 'restored')) AS has_stated,
     EXISTS (SELECT 1 FROM _events WHERE system = {system:String} AND kind = 'job') AS has_jobs;

@@ -39,11 +39,17 @@ SELECT line FROM (
     WHERE kind = 'pool' AND id = {id:String} AND system = {system:String}
         AND note IN ('max_slots', 'reported_pending') AND time < {time:DateTime64(6, 'UTC')}
 )
-WHERE place = 1;
+WHERE place = 1
+UNION ALL
+-- Pruned time must stay uncovered.
+SELECT line FROM events
+WHERE kind = 'pool' AND id = '*' AND id = {id:String} AND system = {system:String}
+    AND note IN ('pruned', 'restored') AND time < {time:DateTime64(6, 'UTC')};
 
 -- name: next_rejects
 SELECT system, origin, cause, hex(bytes) AS data, digest FROM _rejects FINAL
 WHERE ({system:String} = '' OR system = {system:String})
+    AND received_at < {before:DateTime64(6, 'UTC')}
     AND (system, origin, digest) > ({after_system:String}, {after_origin:String}, {after_digest:UInt64})
 ORDER BY system, origin, digest LIMIT {limit:UInt32};
 

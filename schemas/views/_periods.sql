@@ -6,7 +6,7 @@ WITH
     toDateTime64({until:String}, 6, 'UTC') AS until,
     since >= {now:String} AND dateDiff('microsecond', since, until) <= 1 AS instant
 SELECT
-    system, covered,
+    system, covered, pruned_us,
     if(instant, horizon_us, greatest(first_us, toUnixTimestamp64Micro(since))) AS from_us,
     multiIf(
         instant, horizon_us + 1, until < '2200-01-01', least(toUnixTimestamp64Micro(until), horizon_us), end_us

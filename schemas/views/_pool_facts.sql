@@ -19,7 +19,7 @@ WITH
         SELECT groupArray((toString(system), pool))
         FROM _shared_hosts(system = {system:String}, since = {since:String}, until = {until:String}, at = {at:String})
     ) AS sharing,
-    (SELECT (groupArray(system), groupArray(covered)) FROM _systems(at = {at:String}, now = {now:String})) AS periods
+    (SELECT (groupArray(system), groupArray(covered), groupArray(pruned_us)) FROM _systems(at = {at:String}, now = {now:String})) AS periods
 SELECT system, pool, change.1 AS change_us, change.2 AS what, change.3 AS delta, change.4 AS figure
 FROM (
     SELECT fact.1 AS system, fact.2 AS pool, groupArrayArray(fact.4) AS changes
@@ -36,6 +36,7 @@ FROM (
 ARRAY JOIN arrayConcat(
     changes,
     [(0, 'shares_hosts', toInt8(has(sharing, (system, pool))), NULL)],
+    [(0, 'pruned', 1, NULL), (periods.3[indexOf(periods.1, system)], 'pruned', -1, NULL)],
     arrayFlatten(arrayMap(
         period -> [(period.2, 'covered', 1, NULL), (period.3, 'covered', -1, NULL)],
         arrayFilter(period -> has(['*', pool], period.1), periods.2[indexOf(periods.1, system)])

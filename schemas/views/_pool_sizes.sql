@@ -17,8 +17,10 @@ WITH
         GROUP BY system, pool
     ),
     pools AS (
-        SELECT system, pool, plain, dated,
-            arrayFilter(period -> (period.1 = '*' OR period.1 = pool), if(empty(dated), [], covered)) AS periods
+        -- No size reaches back into pruned time, whose periods are no longer known.
+        SELECT system, pool, plain, dated, arrayFilter(
+            period -> (period.1 = '*' OR period.1 = pool), if(empty(dated), [], arrayPushBack(covered, ('*', 0, pruned_us)))
+        ) AS periods
         FROM notes JOIN _systems(at = {at:String}, now = {now:String}) AS systems USING (system)
     ),
     -- A span is (its order among its like, start, end, size). place numbers the times at which any begins or ends.

@@ -2,7 +2,8 @@
 -- A stage adds to a count when it begins and takes away when it ends, and running sums give the counts in between.
 --
 -- wanted is the slots of the pending jobs. free is the running slots that no job was seen to hold. They are idle only
--- where the time is covered and the pool shares no host. Where a pool has had neither a worker nor a max_slots, both are NULL.
+-- where the time is covered and the pool shares no host. Where a pool has had neither a worker nor a max_slots, both are NULL,
+-- and so they are in pruned time, whose workers are gone too.
 CREATE OR REPLACE VIEW _pool_spells AS
 WITH
     9000000000000000 AS never_us,
@@ -74,6 +75,7 @@ WITH
             sumIf(more, what = 'running') AS running, sumIf(more, what = 'stopping') AS stopping,
             sumIf(more, what = 'has_workers') AS has_workers, sumIf(more, what = 'began_empty') AS began_empty,
             sumIf(more, what = 'covered') AS covered, sumIf(more, what = 'shares_hosts') AS shares_hosts,
+            sumIf(more, what = 'pruned') AS pruned,
             argMaxIf(figure, change_us, real) AS size
         FROM changes
         ARRAY JOIN [true, false] AS real
@@ -87,7 +89,8 @@ WITH
             sum(pending) OVER so_far AS pending, sum(wanted) OVER so_far AS wanted, sum(held) OVER so_far AS held,
             sum(booting) OVER so_far AS workers_booting, sum(running) OVER so_far AS workers_running,
             sum(stopping) OVER so_far AS workers_stopping, sum(has_workers) OVER so_far > 0 AS has_workers,
-            sum(began_empty) OVER so_far > 0 AS began_empty, sum(covered) OVER so_far > 0 AS covered,
+            sum(began_empty) OVER so_far > 0 AS began_empty, sum(pruned) OVER so_far > 0 AS is_pruned,
+            sum(covered) OVER so_far > 0 AND NOT is_pruned AS covered,
             sum(shares_hosts) OVER so_far > 0 AS shares_hosts
         FROM moments
         WINDOW
@@ -102,4 +105,4 @@ SELECT
     running - busy AS free,
     if(covered AND NOT shares_hosts, free, NULL) AS idle,
     if(running IS NULL, NULL, workers_stopping) AS stopping
-FROM (SELECT *, if(has_workers, toFloat64(workers_running), max_slots * (1 - began_empty)) AS running FROM sums);
+FROM (SELECT *, multiIf(is_pruned, NULL, has_workers, toFloat64(workers_running), max_slots * (1 - began_empty)) AS running FROM sums);

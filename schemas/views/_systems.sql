@@ -3,7 +3,8 @@
 --
 -- as_of_us is the later of its newest event and the end of what it has stated. horizon_us is what open stages are
 -- measured to, and end_us where a period with no end of its own ends. covered holds (pool, from_us, to_us), where the
--- pool * is the whole system. A period that reaches the horizon has no end there.
+-- pool * is the whole system. A period that reaches the horizon has no end there. Before pruned_us nothing is covered,
+-- whatever covered says: that is the end of the latest pruning whose archive has not been imported, or 0.
 CREATE OR REPLACE VIEW _systems AS
 WITH
     toUnixTimestamp64Micro(toDateTime64({at:String}, 6, 'UTC')) AS at_us,
@@ -41,6 +42,21 @@ WITH
             GROUP BY system
         )
     ) AS found,
+    (
+        -- The note restored of a pruning that this store never had means that it holds the archive without the rest.
+        SELECT maxMap(map(system, greatest(
+            arrayMax(one -> if(has(restored, one), 0, one.2), pruned),
+            if(arrayMax(restored) > arrayMax(pruned), arrayMax(restored).2, 0)
+        )))
+        FROM (
+            SELECT
+                toString(system) AS system, groupArrayIf((value, until_us), note = 'pruned') AS pruned,
+                groupArrayIf((value, until_us), note = 'restored') AS restored
+            FROM _pool_notes
+            WHERE note IN ('pruned', 'restored') AND pool = '*'
+            GROUP BY system
+        )
+    ) AS pruned_until_us,
     -- Only where the instant falls among one hour's events does it take that hour's events to find the newest.
     arrayExists(row -> row.4 AND row.5 < at_us, found) AS look_closer
 SELECT
@@ -48,7 +64,8 @@ SELECT
     -- Where hooks feed a system as well as a watcher, it is live. Its last poll then holds for up to five minutes.
     if(stated_us = 0, [('*', first_us, 9000000000000000)], arrayMap(
         period -> (period.1, period.2, if(period.3 >= horizon_us - 300000000 * is_live, 9000000000000000, period.3)), periods
-    )) AS covered
+    )) AS covered,
+    pruned_until_us[system] AS pruned_us
 FROM (
     SELECT
         row.1 AS system, row.2 AS first_us, row.5 AS stated_us, row.6 AS periods,

@@ -28,7 +28,7 @@ _PATHS = ("kafka", "local", *commands.PATHS)
 
 @click.command(context_settings={"show_default": True}, epilog=f"Kinds: {', '.join(KINDS)}")
 @click.option("--seed", "seeds", type=int, multiple=True, default=(1, 2, 3, 4), help="May be repeated")
-@click.option("--faults", type=click.IntRange(1), help="For each seed; by default 75, with each kind")
+@click.option("--faults", type=click.IntRange(1), help="For each seed; by default 87, with each kind")
 @click.option("--kind", "kinds", type=click.Choice(list(KINDS)), metavar="KIND", multiple=True, help="May be repeated")
 @click.option("--path", type=click.Choice(_PATHS), help="Only a pipeline of that kind, or commands on such a store")
 @click.option("--per-round", type=click.IntRange(1), default=16, help="Faults between two checks, at most")

@@ -1,7 +1,7 @@
 """Faults in the middle of a command that changes the store. Each has a store of its own, and no other process.
 
-embedded:  `import`, `forget`, `rebuild` and migrations, on a small disk
-server:    the first three, on the ClickHouse server
+embedded:  `import`, `forget`, `prune`, `rebuild` and migrations, on a small disk
+server:    the first four, on the ClickHouse server
 """
 
 import contextlib
@@ -35,6 +35,7 @@ PATHS = ("embedded", "server")
 _RELEASED_HOME = Path(__file__).parents[1] / "compatibility/format-1/home.tar.xz"
 _PATIENCE_S = 180
 _EVENTS = random_histories(random.Random(1), 80)
+_CUT = sorted(each.time for each in _EVENTS)[len(_EVENTS) * 9 // 10]
 _DISAGREEING = """
 SELECT count() FROM (
     SELECT system, kind, id, uniqExact(line) AS events FROM events GROUP BY ALL HAVING max(state) != ''
@@ -77,6 +78,7 @@ class Job(NamedTuple):
 JOBS = {
     "import": [Job("import", ("import", "events", "FILE"), _half_imported)],
     "forget": [Job("forget", ("forget", "--system", "lab", "--yes"), _whole)],
+    "prune": [Job("prune", ("prune", "--older-than", _CUT.isoformat(), "--archive", "ARCHIVE", "--yes"), _whole)],
     "rebuild": [Job("rebuild", ("rebuild",), _in_need_of_a_rebuild)],
     "migration": [Job("first release's home", ("status",)), Job("new home", ("status",))],
 }
@@ -168,6 +170,10 @@ class Bench(contextlib.ExitStack):
                 found = _contents(store)
         for name, rows in clean.after.items():
             same(f"rows of {name} after the {job.name}", map(repr, rows), map(repr, found[name]))
+        if job.name == "prune":
+            archived = _archive(self._folder.parent).read_text().splitlines()
+            lost = {row["line"] for row in clean.before["events"]} - {row["line"] for row in found["events"]}
+            same("pruned events in the archive", lost, lost.intersection(archived))
         self.compared.update(events=len(found["events"]), attempts=len(found["attempts"]))
 
 
@@ -207,7 +213,14 @@ def _file(folder):
 
 
 def _words(job, folder):
-    return [str(_file(folder)) if word == "FILE" else word for word in job.words]
+    files = {"FILE": _file(folder), "ARCHIVE": _archive(folder)}
+    if "ARCHIVE" in job.words:
+        files["ARCHIVE"].unlink(missing_ok=True)
+    return [str(files.get(word, word)) for word in job.words]
+
+
+def _archive(folder):
+    return folder / f"archive of process {os.getpid()}.jsonl"
 
 
 def _command(job, folder, home, url, defect):

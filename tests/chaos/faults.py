@@ -232,7 +232,7 @@ KINDS = {
     "kill-in-migration": Kind(partial(kill_during, "migration"), ("embedded",), 6),
     **{
         f"kill-in-{name}": Kind(partial(kill_during, name), ("embedded", "server"), 6)
-        for name in ("import", "forget", "rebuild")
+        for name in ("import", "forget", "prune", "rebuild")
     },
     **{f"full-disk-in-{name}": Kind(partial(full_disk_during, name), ("embedded",), 6) for name in JOBS},
 }

@@ -15,7 +15,7 @@ _SHAPE = """
 SELECT
     (SELECT sum(cityHash64(name, create_table_query)) FROM system.tables WHERE database = currentDatabase()),
     (SELECT sum(cityHash64(version, uuid)) FROM _migrations),
-    (SELECT sum(cityHash64(key, value)) FROM _state FINAL WHERE value != '')
+    (SELECT sum(cityHash64(key, value)) FROM _state FINAL WHERE value != '' AND key != 'pruned')
 """
 _FILLED = """
 SELECT groupArray(name) FROM system.tables

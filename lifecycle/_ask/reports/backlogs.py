@@ -39,6 +39,7 @@ def _add_causes(request: Request, rows: list[dict[str, Any]]) -> None:
 
     # What caused a backlog began when its first late job was queued.
     threshold = timedelta(seconds=request.params["longer_than_s"])
+    request.looks_back_to = min([request.params["since"], *(row["start"] - threshold for row in rows)])
     systems: dict[str, dict[str, list[dict[str, Any]]]] = {}
     for row in rows:
         systems.setdefault(row["system"], {}).setdefault(row["pool"], []).append(row)

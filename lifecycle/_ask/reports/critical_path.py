@@ -148,6 +148,7 @@ def _finish(request: Request, table: Table) -> None:
         return
     chain, circular = _walk(jobs, last)
     began_us, ended_us = min(row["start_us"] for row in attempts), max(map(_end_us, jobs.values()))
+    request.looks_back_to = from_microseconds(began_us)
     length_us, span = (
         ended_us - began_us,
         {"_began": from_microseconds(began_us), "_ended": from_microseconds(ended_us)},

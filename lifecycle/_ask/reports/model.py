@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from lifecycle._ask.coverage import Moment, Records, bind, systems
@@ -29,6 +30,8 @@ class Request:
     notes: list[str] = field(default_factory=list)
     instant: bool = False
     """Whether the answer is about the moment alone, and not about a period."""
+    looks_back_to: datetime | None = None
+    """When what the answer shows began, where that is not its period's start."""
 
     @property
     def records(self) -> dict[str, Records]:

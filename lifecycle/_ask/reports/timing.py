@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from datetime import timedelta
 
-from lifecycle._ask.coverage import Moment, Period, merged, seconds_in
+from lifecycle._ask.coverage import Moment, Period, Records, merged, seconds_in
 from lifecycle._base.errors import UsageError
 from lifecycle._base.message import Caveat, Message, Param, Question
 from lifecycle._base.text import clock, duration
@@ -101,12 +101,13 @@ def note_period(request: Request, pools: Iterable[tuple[str, str]], effect: str)
         elif records.ended and end != until:
             request.notes.append(f"The period stops where the records of {system} end, at {clock(end)}.")
         if gaps := merged(gap for pool in names for gap in records.gaps(pool, start, end)):
-            request.notes.append(_gaps_note(system, gaps, seconds_in([(start, end)]), effect))
+            request.notes.append(_gaps_note(records, gaps, seconds_in([(start, end)]), effect))
 
 
-def _gaps_note(system: str, gaps: list[Period], period_s: float, effect: str) -> Message:
+def _gaps_note(records: Records, gaps: list[Period], period_s: float, effect: str) -> Message:
+    system = records.system
     start, end = max(gaps, key=lambda gap: gap[1] - gap[0])
     where = f"{f'in {len(gaps):,} parts, the longest ' if gaps[1:] else ''}from {clock(start)} to {clock(end)}"
     text = f"The records of {system} may lack jobs for {duration(seconds_in(gaps))} of {duration(period_s)}, {where}."
     kind = Caveat if seconds_in(gaps) >= _NOTABLE_GAP * period_s else Message
-    return kind(f"{text} {effect}", *_STATE_COVERAGE)
+    return kind(f"{text} {effect}", *(_STATE_COVERAGE if gaps[-1][1] > records.pruned else ()))

@@ -91,12 +91,14 @@ def _explain_queued(answer: JobWait, store: Store, moment: Moment, job: Attempt,
     others = sorted(set(job.attrs.get("waits_in", "").split(",")) - {"", job.pool})[:_MOST_POOLS]
     pools = sweep(store, moment, job.system, {name: [(since, until)] for name in (job.pool, *others)})
     pool = pools[job.pool]
-    gaps = systems(store, moment)[job.system].gaps(job.pool, since, until)
+    records = systems(store, moment)[job.system]
+    gaps = records.gaps(job.pool, since, until)
     answer.uncovered = _uncovered(gaps)
     _fill(answer, store, moment, pool, waits, (since, until))
     answer.ahead = _ahead(pool, periods_us, microseconds(job.start_time))
     answer.other_pools = {other: split(pools[other], waits).causes() for other in others}
-    if gaps and "unknown" in answer.causes:
+    answer.caveats += left_out.pruned([records], since)
+    if gaps and gaps[-1][1] > records.pruned and "unknown" in answer.causes:
         answer.caveats.append(caveats.uncovered(gaps, "slots that look free may have been busy"))
 
 
@@ -150,6 +152,8 @@ def explain_pool(
                 answer.caveats.append(caveats.outlier(system, row["id"], share))
     if gaps := records.gaps(pool, start, end):
         answer.uncovered = _uncovered(gaps)
+    answer.caveats += left_out.pruned([records], since)
+    if gaps and gaps[-1][1] > records.pruned:
         answer.caveats.append(
             caveats.uncovered(gaps, "waits may be missing, and slots that look free may have been busy")
         )
@@ -176,7 +180,8 @@ def _fill(answer: Wait, store: Store, moment: Moment, pool: PoolSpans, waits: Wa
         answer.shares_hosts = shared_hosts(store, moment, answer.system, *period).get(answer.pool, [])
     if answer.causes.keys() & {"idle", "too_few"}:
         answer.caveats += caveats.unknown_ends(store, moment, answer.system, answer.pool, period)
-    unknown = parts.seconds["unknown"] > 0
+    pruned_us = microseconds(systems(store, moment)[answer.system].pruned)
+    unknown = (parts.seconds["unknown"] > 0) & (parts.times_us[:-1] >= pruned_us)
     if (unknown & ~parts.sized).any():
         answer.caveats.append(caveats.no_size(answer.pool))
     if (unknown & parts.sized).any() and answer.shares_hosts:
