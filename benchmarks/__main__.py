@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import ageing, asking, consuming, emitting, freshness, history, importing, printing, steps
+from benchmarks import ageing, asking, consuming, emitting, freshness, history, importing, pages, printing, steps
 from benchmarks.lab import Lab
 from benchmarks.measuring import say
 
@@ -19,6 +19,8 @@ BENCHMARKS = {
     "freshness": freshness.measure,
     "pandas": asking.against_pandas,
     "history": history.measure,
+    "pages": pages.against_the_first_release,
+    "pools": pages.against_fewer_pools,
     "growing": consuming.against_a_smaller_store,
     "import": importing.measure,
     "ageing": ageing.measure,

@@ -156,6 +156,8 @@ def _stuck(run: _Run) -> Iterator[Finding]:
 
 
 def _orphans(run: _Run) -> Iterator[Finding]:
+    if not run.store.value(_SQL["any_resource"]):
+        return
     limit_s = run.limits.orphaned_for_s
     for (system,), listed in _grouped(run.rows("orphans", longer_than_s=limit_s), "system").items():
         if group := [row for row in listed if row["age"] > limit_s]:
@@ -233,11 +235,16 @@ def run_checks(
     checks: Collection[str] = CHECKS,
     at: datetime | None = None,
     now: datetime | None = None,
+    moment: Moment | None = None,
 ) -> list[Finding]:
-    """What trips now, or at `at`. With nothing to look at that is the finding `no_data`, so none means healthy."""
+    """What trips now, or at `at`. With nothing to look at that is the finding `no_data`, so none means healthy.
+
+    A `moment` that is shared with other questions stands in for `at` and `now`.
+    """
     if not checks:
         raise UsageError("every check is turned off")
-    moment = Moment.of(at, now)
+    at = moment.now if moment and moment.is_past else at
+    moment = moment or Moment.of(at, now)
     try:
         records = _records(store, moment, system, pool)
     except NotFound as error:

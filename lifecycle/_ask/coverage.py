@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from lifecycle._base.filters import Filters
 from lifecycle._base.sql import inline_views, named_queries
 from lifecycle._base.vocabulary import MAX_SKEW
 from lifecycle.events import Event
@@ -46,6 +47,8 @@ class Moment:
     now: datetime
     cutoff: datetime
     snapshots: dict[str, _Snapshot] = field(default_factory=dict, compare=False, repr=False)
+    scope: Filters | None = field(default=None, compare=False)
+    """For a page, whose store asks once: the system, pool and period in which most of its counts of slots lie."""
 
     @classmethod
     def of(cls, at: datetime | None = None, now: datetime | None = None) -> Moment:
@@ -122,7 +125,9 @@ def bind(store: Store, moment: Moment, sql: str, params: Mapping[str, Any]) -> t
     """
     known = _snapshot(store, moment)
     added = {"at": moment.cutoff, "now": moment.now, "known_systems": json.dumps(known.systems)}
-    return _inlined(sql, known.any_later, known.any_changed, known.any_worker), {**params, **added}
+    facts = _known_pool_facts(store, moment, params) if "_pool_spells(" in sql else None
+    sql = _inlined(sql, known.any_later, known.any_changed, known.any_worker, facts is not None)
+    return sql.replace("$facts", facts) if facts else sql, {**params, **added}
 
 
 def shared_hosts(store: Store, moment: Moment, system: str, since: datetime, until: datetime) -> dict[str, list[str]]:
@@ -166,9 +171,28 @@ def _snapshot(store: Store, moment: Moment) -> _Snapshot:
     return moment.snapshots[store.name]
 
 
+def _known_pool_facts(store: Store, moment: Moment, params: Mapping[str, Any]) -> str | None:
+    """Those of the moment's scope as SQL, if they hold for `params`. They take half the time of a count of slots."""
+    from lifecycle._store import text_set  # Here, so that a command's help does not load the store.
+
+    if moment.scope is None:
+        return None
+    scope = moment.scope.params()
+    is_inside = scope["since"] <= params["since"] and params["until"] <= scope["until"]
+    if not (is_inside and all(scope[key] in ("", params[key]) for key in ("system", "pool"))):
+        return None
+    [row] = store.query(*bind(store, moment, _SQL["pool_facts"], scope)).rows
+    # Hosts that are shared in a period may not be in a part of it.
+    if row["any_sharing"] and any(scope[key] != params[key] for key in ("since", "until")):
+        return None
+    return text_set(row["facts"])
+
+
 @functools.cache
-def _inlined(sql: str, any_later: bool, any_changed: bool, any_worker: bool) -> str:
+def _inlined(sql: str, any_later: bool, any_changed: bool, any_worker: bool, knows_facts: bool) -> str:
     stand_ins = {"_systems": f"({_SQL['known_systems']})"}
+    if knows_facts:
+        stand_ins["_pool_facts"] = f"({_SQL['known_pool_facts']})"
     if not any_later:
         stand_ins["_attempts_as_of"] = "_attempts_with_stages"
     if not any_changed:

@@ -8,3 +8,7 @@ WHERE started AND arrayExists(
     (stage, left_at) -> stage NOT IN ('blocked', 'queued', 'suspended') AND ifNull(left_at >= {since:String}, true),
     stage_names, stage_ends
 );
+
+-- name: any_resource
+-- Most systems report none, and then it spares a query that takes twenty times as long to plan.
+SELECT count() FROM (SELECT 1 FROM _attempts_by_day WHERE kind = 'resource' LIMIT 1);

@@ -32,6 +32,20 @@ SELECT '' AS system, '' AS worker, [(toInt64(0), 0)] AS turns WHERE false;
 -- name: no_first_workers
 SELECT '' AS system, '' AS pool, toInt64(0) AS first_us, false AS began_empty WHERE false;
 
+-- name: pool_facts
+SELECT
+    groupArray(toJSONString((system, pool, change_us, what, delta, figure, known_us))) AS facts,
+    max(what = 'shares_hosts' AND delta > 0) AS any_sharing
+FROM _pool_facts(
+    system = {system:String}, pool = {pool:String}, since = {since:String}, until = {until:String}, at = {at:String}, now = {now:String}
+);
+
+-- name: known_pool_facts
+-- Stands in for the view _pool_facts, with the set $facts that pool_facts gave for a period at least as long.
+SELECT fact.1 AS system, fact.2 AS pool, fact.3 AS change_us, fact.4 AS what, fact.5 AS delta, fact.6 AS figure, fact.7 AS known_us
+FROM (SELECT JSONExtract(*, 'Tuple(String, String, Int64, String, Int16, Nullable(Float64), Int64)') AS fact FROM $facts)
+WHERE what != '' AND ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR pool = {pool:String});
+
 -- name: shared_hosts
 SELECT pool, others
 FROM _shared_hosts(system = {system:String}, since = {since:String}, until = {until:String}, at = {at:String});

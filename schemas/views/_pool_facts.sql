@@ -1,5 +1,5 @@
 -- What is known of each pool that has a size or a worker, as changes for _pool_spells to sum: each adds delta to the
--- count `what`, or sets the figure max_slots.
+-- count `what`, or sets the figure max_slots. known_us is when the pool had its first size or worker.
 --
 -- Each part is one value, which is worked out once. As a table it would be planned again for each query around it.
 CREATE OR REPLACE VIEW _pool_facts AS
@@ -20,9 +20,9 @@ WITH
         FROM _shared_hosts(system = {system:String}, since = {since:String}, until = {until:String}, at = {at:String})
     ) AS sharing,
     (SELECT (groupArray(system), groupArray(covered), groupArray(pruned_us)) FROM _systems(at = {at:String}, now = {now:String})) AS periods
-SELECT system, pool, change.1 AS change_us, change.2 AS what, change.3 AS delta, change.4 AS figure
+SELECT system, pool, change.1 AS change_us, change.2 AS what, change.3 AS delta, change.4 AS figure, known_us
 FROM (
-    SELECT fact.1 AS system, fact.2 AS pool, groupArrayArray(fact.4) AS changes
+    SELECT fact.1 AS system, fact.2 AS pool, groupArrayArray(fact.4) AS changes, min(fact.3) AS known_us
     FROM system.one
     ARRAY JOIN arrayConcat(
         arrayMap(size -> (size.1, size.2, size.3, [(size.3, 'size', 0, size.4)]), sizes),
@@ -31,7 +31,6 @@ FROM (
         ), first_workers)
     ) AS fact
     GROUP BY system, pool
-    HAVING min(fact.3) < toUnixTimestamp64Micro(toDateTime64({until:String}, 6, 'UTC'))
 )
 ARRAY JOIN arrayConcat(
     changes,

@@ -12,6 +12,7 @@ WITH
             system = {system:String}, pool = {pool:String}, since = {since:String}, until = {until:String},
             at = {at:String}, now = {now:String}
         )
+        WHERE known_us < toUnixTimestamp64Micro(toDateTime64({until:String}, 6, 'UTC'))
     ) AS facts,
     (
         SELECT (groupArray(system), groupArray(from_us), groupArray(to_us)) FROM _periods(

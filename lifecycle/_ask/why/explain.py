@@ -111,9 +111,10 @@ def explain_pool(
     now: datetime | None = None,
     *,
     at: datetime | None = None,
+    moment: Moment | None = None,
 ) -> PoolWait:
     """The sum of the causes of all the pool's waits, as far as they lie in the period. Raises NotFound or Ambiguous."""
-    moment = Moment.of(at, now)
+    moment = moment or Moment.of(at, now)
     if since and since >= min(until or moment.now, moment.now):
         raise UsageError(
             "the period is empty: ", Param("since"), " must lie before ", Param("until"), ", and in the past"

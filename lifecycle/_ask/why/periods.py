@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime
@@ -24,13 +25,16 @@ def main_causes(
 ) -> dict[str, list[MainCause]]:
     """For each period of each pool, the largest cause of the pending jobs' waiting, and its share."""
     whole = {pool: _around(own) for pool, own in periods.items()}
-    sharing = _sharing(store, moment, system, whole)
+    slices = _slices(store, system, *_around(list(whole.values())))
+    sharing = functools.cache(lambda: _sharing(store, moment, system, whole))
     totals: dict[str, list[Counter[str]]] = {pool: [Counter() for _ in own] for pool, own in periods.items()}
-    for start, end in _slices(store, system, *_around(list(whole.values()))):
+    for start, end in slices:
         inside = {pool: [(max(since, start), min(until, end)) for since, until in own] for pool, own in periods.items()}
         asked = {pool: merged(one for one in own if one[0] < one[1]) for pool, own in inside.items()}
         for pool, spans in sweep(store, moment, system, {pool: own for pool, own in asked.items() if own}).items():
-            spans.spells.shares_hosts.fill(pool in sharing)
+            # A pool that shares no host in the time of all pools shares none in its own.
+            if len(slices) > 1 or spans.spells.shares_hosts.any():
+                spans.spells.shares_hosts.fill(pool in sharing())
             parts = split(spans, spans.waits)
             for total, (since, until) in zip(totals[pool], inside[pool], strict=True):
                 if since < until:

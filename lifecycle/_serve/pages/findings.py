@@ -9,7 +9,6 @@ from lifecycle._ask.check import Finding, run_checks
 from lifecycle._ask.why import CAUSES
 from lifecycle._base.text import duration
 
-from ..asking import at_of
 from .links import entity_link
 from .view import View
 from .wording import address_of
@@ -29,8 +28,7 @@ class Alarm(NamedTuple):
 
 def tripped(view: View) -> list[Alarm]:
     """Exactly what `lifecycle check` finds at the instant."""
-    at, now = at_of(view.instant), view.instant.now
-    findings = run_checks(view.store, system=view.system, pool=view.pool, at=at, now=now)
+    findings = run_checks(view.store, system=view.system, pool=view.pool, moment=view.instant)
     return [Alarm(one.title, one.system, one.pool, one.problem, _page_of(view, one)) for one in findings]
 
 

@@ -49,7 +49,7 @@ def pool_page(request: Request, backend: TheBackend, given: Annotated[PoolPeriod
     whole_system = dataclasses.replace(view, filters=dataclasses.replace(view.filters, pool=""))
     found = side_by_side(
         alarms=lambda: [alarm for alarm in tripped(view) if alarm.pool in (name, "")],
-        wait=lambda: explain_pool(store, name, view.system, view.since, view.until, view.moment.now, at=view.at),
+        wait=lambda: explain_pool(store, name, view.system, view.since, view.until, moment=view.moment),
         marks=lambda: store.query(SQL["pool_marks"], params).rows,
         pending=lambda: own(view.over("pending", every_s=every_s)),
         capacity=lambda: own(view.over("capacity", every_s=every_s)),

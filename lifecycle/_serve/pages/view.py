@@ -189,7 +189,10 @@ def read_view(store: Store, given: Period, system: str, pool: str = "", *, hinds
         since = first if earliest < (first := _first(shown, end)) < end else earliest
     if (since := _whole(since)) >= end:
         raise UsageError("the period is empty: it must begin before it ends, and in the past")
-    return View(store, moment, instant, Filters(system, pool, since=since, until=until), since, end, period, known)
+    filters = Filters(system, pool, since=since, until=until)
+    instant = dataclasses.replace(instant, scope=Filters(system, pool, since=since))
+    moment = dataclasses.replace(moment, scope=filters) if hindsight and until else instant
+    return View(store, moment, instant, filters, since, end, period, known)
 
 
 def _old_log_period(store: Store, system: str, end: datetime) -> timedelta:
