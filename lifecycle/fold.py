@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from operator import attrgetter
-from typing import cast
 
 from ._base.vocabulary import ENDS, INHERITED, LOST_SOURCE, MAX_SKEW, TIME_UNKNOWN_NOTE
 from ._facts import _Fact as _Fact
@@ -23,7 +22,7 @@ _COME_BACK = ("worker", "resource")
 _DESCRIPTIVE = (*INHERITED, "host", "deadline", "needs", "parent", "runs_as", "url", "attrs")
 
 # Rule 4. The sort is stable, so after a move for clock skew the first two keys are enough.
-_BY_OWN_TIME = attrgetter("time", "rank", "seq", "place", "step", "line")
+_BY_OWN_TIME = attrgetter("attempt", "time", "rank", "seq", "place", "step", "line")
 _BY_MOVED_TIME = attrgetter("time", "rank")
 
 
@@ -81,26 +80,30 @@ def fold(events: Iterable[Event]) -> list[Attempt]:
     An attempt that has only notes is left out, since nothing is known of its state. So a pool has no attempts.
     """
     by_line = {_dump(event, exclude_none=True): event for event in events}
-    attempts = [attempt for attempt, _ in _fold_facts([_Fact.of(event, line) for line, event in by_line.items()])]
-    for attempt in attempts:
-        attempt.notes = [by_line[cast(_Fact, note).line] for note in attempt.notes]
+    attempts = []
+    for attempt, _, _, in_order in _fold_facts([_Fact.of(event, line) for line, event in by_line.items()]):
+        attempt.notes = [by_line[fact.line] for fact in in_order if fact.note]
+        attempts.append(attempt)
     return attempts
 
 
-def _fold_facts(facts: Iterable[_Fact]) -> Iterator[tuple[Attempt, datetime | None]]:
-    """Each attempt, and the time of its last event that changed the view of what came before, if one did.
+def _fold_facts(facts: Iterable[_Fact]) -> Iterator[tuple[Attempt, datetime | None, list[_Fact], list[_Fact]]]:
+    """Each attempt, without notes; when it was last revised, if ever; and its events by their own and by moved times.
 
-    From that time on, folding only the events up to an instant gives the same as cutting the attempt there.
-    No two of `facts` may be equal, which is rule 1. The attempts' notes are facts too.
+    An event revises an attempt if it changes the view of what came before. From the last such time on, folding only
+    the events up to an instant gives the same as cutting the attempt there.
+    No two of `facts` may be equal, which is rule 1.
     """
     by_number: dict[int, list[_Fact]] = {}
     for fact in sorted(facts, key=_BY_OWN_TIME):
-        by_number.setdefault(fact.attempt, []).append(fact)
+        if fact.attempt in by_number:
+            by_number[fact.attempt].append(fact)
+        else:
+            by_number[fact.attempt] = [fact]
 
     previous: Attempt | None = None
-    for number in sorted(by_number):
-        events = by_number[number]
-        first = events[0]
+    for number, own in by_number.items():
+        events, first = own, own[0]
         revisions: list[datetime] = []
         standing = _believed(first.kind, events, revisions)
         if moved := _moved_for_skew(first.kind, standing):
@@ -120,14 +123,17 @@ def _fold_facts(facts: Iterable[_Fact]) -> Iterator[tuple[Attempt, datetime | No
             flags.add("reused_id")
         if flags:
             attempt.flags = sorted(flags)
-        attempt.notes = [event for event in events if event.note]
-        yield attempt, max(revisions) if revisions else None
+        yield attempt, max(revisions) if revisions else None, own, events
 
 
 def _believed(kind: str, events: list[_Fact], revisions: list[datetime]) -> list[_Fact]:
     """Rule 2: the changes of state that stand. Where a later event overrules one, its time goes to `revisions`."""
-    states = [event for event in events if event.state]
-    if not any(event.approximate for event in states):
+    states, all_exact = [], True
+    for event in events:
+        if event.state:
+            states.append(event)
+            all_exact = all_exact and not event.approximate
+    if all_exact:
         return states
     standing = []
     for life in _lives(states) if kind in _COME_BACK else [states]:
@@ -163,12 +169,16 @@ def _lives(states: list[_Fact]) -> list[list[_Fact]]:
 
 def _moved_for_skew(kind: str, standing: list[_Fact]) -> dict[_Fact, datetime]:
     """Rule 3: the events that move, each with its new time."""
-    ranks = [event.rank for event in standing]
-    if ranks == sorted(ranks):
+    rank = 0
+    for event in standing:
+        if event.rank < rank:
+            break
+        rank = event.rank
+    else:
         return {}
     moved = {}
     firsts: list[datetime] = []
-    for rank in sorted(set(ranks)):
+    for rank in sorted({event.rank for event in standing}):
         first_of_state: dict[str, datetime] = {}
         for event in standing:
             if event.rank == rank and not (kind in _COME_BACK and event.stage is None):
@@ -245,8 +255,9 @@ def _close(
 
 def _describe(attempt: Attempt, previous: Attempt | None, events: list[_Fact]) -> None:
     """Rule 8's descriptive fields: the last value stated wins, and `attrs` merge."""
-    for name in INHERITED if previous else ():
-        setattr(attempt, name, getattr(previous, name))
+    if previous:
+        for name in INHERITED:
+            setattr(attempt, name, getattr(previous, name))
     # Spelled out, since a loop over the names would cost as much as the rest of the fold.
     for event in events:
         if event.name is not None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from lifecycle._base.errors import Unavailable
@@ -14,6 +15,7 @@ from lifecycle._base.settings import Settings
 from lifecycle._base.text import count
 from lifecycle._store import Ingested, Store, fold_log
 from lifecycle._store.database import SQL
+from lifecycle._wire.lines import Item
 
 if TYPE_CHECKING:
     from lifecycle._kafka.topic import Extent
@@ -24,11 +26,20 @@ logger = logging.getLogger("lifecycle")
 
 _LOG_POLL_S = 0.25
 _STALLED_S = 90.0
+_COMMIT_EVERY_S = 5.0
 
 
 def group_of(store: Store, settings: Settings) -> str:
     """Consumers share the work only if they fill the same store. Two stores in one group would each miss events."""
     return str(settings.kafka_options.get("group_id") or f"lifecycle-{store.value(SQL['identity'])}")
+
+
+def _with_backlog(batch: Iterator[Item], source: KafkaSource, stop: threading.Event | None) -> Iterator[Iterator[Item]]:
+    """While more is waiting, the next poll joins the batch, so that it is parsed while the store writes the last."""
+    deadline = time.monotonic() + _COMMIT_EVERY_S
+    yield batch
+    while source.lag and time.monotonic() < deadline and not (stop and stop.is_set()) and (more := source.poll()):
+        yield more
 
 
 class Consumer:
@@ -45,12 +56,12 @@ class Consumer:
         self.stored_at: float | None = None
         self.healthy = True
 
-    def step(self) -> bool:
+    def step(self, stop: threading.Event | None = None) -> bool:
         """One batch from each source. Returns whether there was any. Nothing is acknowledged before it is stored."""
         busy = fold_log(self._store, self._settings, self._count) > 0
         if self.source is not None and (batch := self.source.poll()) is not None:
             try:
-                self._count(self._store.ingest(batch))
+                self._count(self._store.ingest(chain.from_iterable(_with_backlog(batch, self.source, stop))))
             except BaseException:
                 self.source.rewind()
                 raise
@@ -62,7 +73,7 @@ class Consumer:
         """Until `stop`, through any outage. The batch in hand is finished first."""
         outage = Outage("nothing is acknowledged until it is stored")
         while not stop.is_set():
-            self.healthy = outage.attempt(self.step)
+            self.healthy = outage.attempt(lambda: self.step(stop))
             clock.wait(outage.pause_s or (0 if self.source else _LOG_POLL_S), stop)
 
     def catch_up(self, stop: threading.Event) -> None:
@@ -76,7 +87,7 @@ class Consumer:
         ends = readable_ends(self._settings)
         left, moved_at = -1, time.monotonic()
         while not stop.is_set():
-            if self.step() and self.source.lag:
+            if self.step(stop) and self.source.lag:
                 continue
             # A position can move without a record, past those that Kafka has removed.
             self.source.commit()

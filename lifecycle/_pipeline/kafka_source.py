@@ -19,6 +19,7 @@ from lifecycle.events import Event
 from lifecycle.fold import _Fact
 
 from .kafka_positions import Positions
+from .kafka_runs import MOST_RECORDS, Run, run_of
 from .kafka_unpacking import limit_unpacking
 
 if TYPE_CHECKING:
@@ -30,6 +31,8 @@ _LONGEST_GATHER_S = 3.0
 _BATCH_BYTES = 16 * 2**20
 _BATCH_LINES = 100_000
 _FETCH_BYTES = 8 * 2**20
+# Partitions are read side by side. A job's events in several of them then tend to meet in one batch, and one fold.
+_PARTITION_BYTES = 2**20
 
 
 class KafkaSource:
@@ -62,9 +65,9 @@ class KafkaSource:
                 isolation_level="read_committed",
                 allow_auto_create_topics=False,
                 fetch_max_bytes=_FETCH_BYTES,
-                max_partition_fetch_bytes=_FETCH_BYTES,
+                max_partition_fetch_bytes=_PARTITION_BYTES,
                 fetch_max_wait_ms=200,
-                max_poll_records=5000,
+                max_poll_records=_BATCH_LINES // MOST_RECORDS,
                 # A killed member's partitions wait this long for a new owner.
                 session_timeout_ms=10_000,
                 heartbeat_interval_ms=1000,
@@ -75,17 +78,18 @@ class KafkaSource:
     def poll(self) -> Iterator[Event | _Fact | Reject] | None:
         """The next batch, parsed as it is read; or None if nothing came for a moment."""
         self.connect()
-        records: list[Any] = []
+        records: list[tuple[int, Run]] = []
         skipped: list[tuple[Any, int, int]] = []
         size_bytes = lines = 0
         started = time.monotonic()
         with self._guarded():
             while size_bytes < _BATCH_BYTES and lines < _BATCH_LINES:
                 for partition, fetched in self._consumer.poll(timeout_ms=100).items():
-                    records += fetched
-                    values = b"\n".join([record.value or b"" for record in fetched])
-                    size_bytes, lines = size_bytes + len(values), lines + values.count(b"\n") + 1
-                    skipped += self._advance(partition, fetched[0].offset, fetched[-1].offset + 1)
+                    for run in map(run_of, fetched):
+                        records.append((partition.partition, run))
+                        values = b"\n".join(run.values)
+                        size_bytes, lines = size_bytes + len(values), lines + values.count(b"\n") + 1
+                    skipped += self._advance(partition, run_of(fetched[0]).offsets[0], fetched[-1].offset + 1)
                 # A position also moves without a record: past a transaction's marker, or what was aborted or removed.
                 for partition, position in self._consumer._subscription.all_consumed_offsets().items():
                     skipped += self._advance(partition, position.offset, position.offset)
@@ -149,18 +153,21 @@ class KafkaSource:
                 lag += max(0, (self._consumer.highwater(partition) or 0) - self._read_to[partition.partition])
         return lag
 
-    def _items(self, records: list[Any], lost: list[Reject]) -> Iterator[Event | _Fact | Reject]:
+    def _items(self, records: list[tuple[int, Run]], lost: list[Reject]) -> Iterator[Event | _Fact | Reject]:
         yield from lost
-        for record in records:
-            for number, line in enumerate((record.value or b"").split(b"\n"), 1):
-                if line and (fact := fact_of(line)) is not None:
-                    yield fact
-                elif line.strip():
-                    item = from_line(line, "")
-                    if isinstance(item, Reject) and not item.origin:
-                        origin = f"{self._positions.place(record.partition)}, offset {record.offset}, line {number}"
-                        item = Reject(item.data, origin, item.cause, item.system)
-                    yield item
+        for partition, run in records:
+            for offset, value in zip(*run, strict=True):
+                number = 0
+                for line in value.split(b"\n"):
+                    number += 1  # noqa: SIM113
+                    if line and (fact := fact_of(line)) is not None:
+                        yield fact
+                    elif line.strip():
+                        item = from_line(line, "")
+                        if isinstance(item, Reject) and not item.origin:
+                            origin = f"{self._positions.place(partition)}, offset {offset}, line {number}"
+                            item = Reject(item.data, origin, item.cause, item.system)
+                        yield item
 
 
 _GROUP_MOVED_ON = (kafka_errors.CommitFailedError, kafka_errors.RebalanceInProgressError)

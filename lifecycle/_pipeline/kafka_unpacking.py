@@ -16,6 +16,8 @@ from kafka.record.memory_records import MemoryRecords, MemoryRecordsBuilder
 
 from lifecycle._wire.rejects import Reject, to_line
 
+from .kafka_runs import BatchOfRuns
+
 MAX_BATCH_BYTES = 32 * 2**20
 _FETCH_BYTES = 16 * 2**20
 _READERS: dict[int, Callable[[io.BytesIO], Any]] = {
@@ -32,6 +34,13 @@ _READERS: dict[int, Callable[[io.BytesIO], Any]] = {
 def limit_unpacking() -> None:
     """Applies to every consumer in this process, since kafka-python has no option for it."""
     fetcher.MemoryRecords = _LimitedRecords
+    fetcher.Fetcher.PartitionRecords = _PartitionRecords
+
+
+class _PartitionRecords(fetcher.Fetcher.PartitionRecords):  # type: ignore[misc]
+    def __init__(self, fetch_offset: int, partition: Any, records: _LimitedRecords, **options: Any) -> None:
+        records.start = fetch_offset
+        super().__init__(fetch_offset, partition, records, **options)
 
 
 class _LimitedRecords(MemoryRecords):  # type: ignore[misc]
@@ -41,13 +50,17 @@ class _LimitedRecords(MemoryRecords):  # type: ignore[misc]
         super().__init__(fetched)
         self._unread = memoryview(fetched)
         self._unpacked_bytes = 0
+        self.start = 0
+        """The offset that was asked for. The first batch may begin before it."""
 
     def next_batch(self) -> Any:
         batch = super().next_batch() if self._unpacked_bytes < _FETCH_BYTES else None
         if not isinstance(batch, DefaultRecordBatch):
             return batch
-        packed = self._unread[batch.HEADER_STRUCT.size : batch.size_in_bytes]
-        self._unread = self._unread[batch.size_in_bytes :]
+        whole, self._unread = self._unread[: batch.size_in_bytes], self._unread[batch.size_in_bytes :]
+        packed = whole[batch.HEADER_STRUCT.size :]
+        if not batch.is_control_batch:
+            batch = BatchOfRuns(whole, self.start)
         if batch.compression_type not in _READERS:
             return batch
         size_bytes = _measure(_READERS[batch.compression_type](io.BytesIO(packed)))

@@ -124,10 +124,14 @@ class Database:
         """Insert rows, each a sequence of values in the order of `columns`. They are on disk when this returns."""
         self.insert_lines(table, columns, [to_json(row) for row in rows], "JSONCompactEachRow")
 
-    def insert_lines(self, table: str, columns: Iterable[str], lines: list[bytes], format_: str) -> None:
+    def insert_lines(
+        self, table: str, columns: Iterable[str], lines: list[bytes], format_: str, **settings: Any
+    ) -> None:
         if lines:
             with self._connection.lease(self._settings, self._timeout_s) as lease:
-                lease.client.raw_insert(table, list(columns), b"\n".join(lines) + b"\n", lease.settings, format_)
+                lease.client.raw_insert(
+                    table, list(columns), b"\n".join([*lines, b""]), lease.settings | settings, format_
+                )
 
     def require_room(self, size_bytes: int = 0) -> None:
         """Before an insert the engine makes sure of that itself, but not before other changes."""

@@ -6,8 +6,9 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
-from pydantic_core import to_json
+import msgspec
 
+from lifecycle.events import RunsAs
 from lifecycle.fold import _REVISION, Attempt, Stage, _Fact, _fold_facts
 
 ATTEMPT_COLUMNS = (  # noqa: SIM905
@@ -15,6 +16,7 @@ ATTEMPT_COLUMNS = (  # noqa: SIM905
     "approximate flags deadline needs parent runs_as url attrs stage_names stage_steps stage_starts earlier"
 ).split()
 _NO_ATTEMPT = (None,) * len(ATTEMPT_COLUMNS[6:])
+_encode = msgspec.json.Encoder(enc_hook=RunsAs.model_dump).encode
 _STAGE_COLUMNS = ("stage_names", "stage_steps", "stage_starts")
 _REVISED_COLUMNS = ("state", "outcome", "reason", "start_time", "end_time", "approximate", "flags")
 
@@ -25,31 +27,30 @@ MAX_EARLIER_VIEWS = 32
 def attempt_rows(facts: Collection[_Fact]) -> list[bytes]:
     """Fold one entity's distinct events. Each row is a JSON array, in the order of ATTEMPT_COLUMNS."""
     version = _REVISION << 32 | len(facts)
-    days = {(fact.attempt, fact.time.date()) for fact in facts if fact.state}
     rows = []
-    for a, revised_at in _fold_facts(facts):
-        earlier = _earlier_views(a, revised_at, facts) if revised_at else ()
+    for a, revised_at, own, _ in _fold_facts(facts):
+        earlier = _earlier_views(a, revised_at, own) if revised_at else ()
         day = (min(a.start_time, *(view["start_time"] for view in earlier)) if earlier else a.start_time).date()
-        days.remove((a.attempt, day))
-        rows.append(to_json((
+        names, steps, starts = _as_arrays(a.stages)
+        rows.append(_encode((
             a.system, a.kind, a.id, a.attempt, day, version, a.name, a.pool, a.group_id, a.host, a.slots,
             a.state, a.outcome, a.reason, a.start_time, a.end_time, a.approximate, a.flags,
-            a.deadline, a.needs, a.parent, a.runs_as, a.url, a.attrs, *_as_arrays(a.stages), earlier,
+            a.deadline, a.needs, a.parent, a.runs_as, a.url, a.attrs, names, steps, starts, earlier,
         )))  # fmt: skip
-    # A fold of fewer events may have put the attempt on any other day on which it changed state.
-    for number, day in days:
-        rows.append(to_json((*next(iter(facts)).entity, number, day, version, *_NO_ATTEMPT)))
+        # A fold of fewer events may have put the attempt on any other day on which it changed state.
+        if own[0].time.date() != own[-1].time.date():
+            for other in {fact.time.date() for fact in own if fact.state} - {day}:
+                rows.append(_encode((a.system, a.kind, a.id, a.attempt, other, version, *_NO_ATTEMPT)))
     return rows
 
 
-def _earlier_views(attempt: Attempt, revised_at: datetime, facts: Collection[_Fact]) -> list[dict[str, Any]]:
+def _earlier_views(attempt: Attempt, revised_at: datetime, own: list[_Fact]) -> list[dict[str, Any]]:
     """What the fold gave before later events overruled or moved earlier ones. Answers about that time read these."""
-    own = [fact for fact in facts if fact.attempt == attempt.attempt]
-    first = min(fact.time for fact in own)
+    first = own[0].time
     views: list[dict[str, Any]] = []
     until = revised_at
     while until > first:
-        ((then, since),) = _fold_facts(fact for fact in own if fact.time < until)
+        ((then, since, _, _),) = _fold_facts(fact for fact in own if fact.time < until)
         if since is None or len(views) == MAX_EARLIER_VIEWS - 1:
             since = first
         kept = _common_stages(then.stages, attempt.stages)
@@ -66,4 +67,9 @@ def _common_stages(ours: list[Stage], theirs: list[Stage]) -> int:
 
 
 def _as_arrays(stages: list[Stage]) -> tuple[list[str], list[str], list[datetime]]:
-    return [stage.stage for stage in stages], [stage.step for stage in stages], [stage.start_time for stage in stages]
+    names, steps, starts = [], [], []
+    for stage in stages:
+        names.append(stage.stage)
+        steps.append(stage.step)
+        starts.append(stage.start_time)
+    return names, steps, starts

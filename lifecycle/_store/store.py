@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from itertools import chain, islice
+from operator import itemgetter
 from typing import NamedTuple
 
 from lifecycle._base.errors import LifecycleError
@@ -16,12 +17,16 @@ from lifecycle.events import Event, InvalidEvent
 from lifecycle.fold import _Fact
 
 from . import limits
+from .batches import Batches, without_history
 from .connection import Connection
 from .database import Database
 from .histories import Entity, Facts, read_histories, read_lines, whole_histories
 from .rows import ATTEMPT_COLUMNS, attempt_rows
 
 _SLICE_ITEMS = 40_000
+_SLICE_BYTES = 16 * 2**20
+# No two rows of one insert share a key, so ClickHouse need not look for such.
+_ALL_DISTINCT = {"optimize_on_insert": 0}
 
 
 class Ingested(NamedTuple):
@@ -35,32 +40,43 @@ class Ingested(NamedTuple):
 class _Slice:
     """Part of a batch, sorted as it is read, so that each event can be freed at once."""
 
-    def __init__(self, items: Iterable[Item]) -> None:
+    def __init__(self, items: Iterator[Item]) -> None:
         self.facts: Facts = {}
         self.pool_notes: set[bytes] = set()
         self.rejects: list[Reject] = []
         self.oversized: list[Reject] = []
-        self.size = 0
-        for item in items:
-            self.size += 1
-            if isinstance(item, _Fact):
-                self.facts.setdefault(item.entity, {})[item.line] = item
-            elif isinstance(item, Reject):
-                self.rejects.append(item)
+        facts, size, size_bytes = self.facts, 0, 0
+        for item in islice(items, _SLICE_ITEMS):
+            size += 1
+            if type(item) is _Fact:
+                entity = item.system, item.kind, item.id
+                if (history := facts.get(entity)) is None:
+                    facts[entity] = {item.line: item}
+                else:
+                    history[item.line] = item
+                size_bytes += len(item.line)
             else:
-                self._add(item)
+                size_bytes += self._add(item)
+            if size_bytes > _SLICE_BYTES:
+                break
+        self.size, self.is_full = size, size == _SLICE_ITEMS or size_bytes > _SLICE_BYTES
 
-    def _add(self, event: Event) -> None:
+    def _add(self, item: Event | Reject) -> int:
+        """Returns its size in bytes."""
+        if isinstance(item, Reject):
+            self.rejects.append(item)
+            return len(item.data)
         try:
-            line = event.canonical()
+            line = item.canonical()
         except InvalidEvent as error:
-            self.oversized.append(oversized(event, error))
-            return
-        if event.kind == "pool":
+            self.oversized.append(oversized(item, error))
+            return len(self.oversized[-1].data)
+        if item.kind == "pool":
             self.pool_notes.add(line)
         else:
-            fact = _Fact.of(event, line)
+            fact = _Fact.of(item, line)
             self.facts.setdefault(fact.entity, {})[line] = fact
+        return len(line)
 
 
 class _Inserted(NamedTuple):
@@ -68,6 +84,8 @@ class _Inserted(NamedTuple):
     facts: Facts
     stored: Iterator[bytes]
     """All lines of those entities, as read after the insert."""
+    whole: Facts
+    """The other entities of the slice: those that have no events outside it."""
 
 
 class _Folded(NamedTuple):
@@ -80,6 +98,7 @@ class Store(Database):
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection)
         # The copies that `time_limited` makes share these.
+        self._batches = Batches()
         self.caveats: dict[str, LifecycleError] = {}
         """What is wrong with the answers, as sentences, each with the error that stops it from being put right."""
         self.forgotten: set[str] = set()
@@ -102,10 +121,10 @@ class Store(Database):
 
     def _ingest(self, items: Iterable[Item]) -> Ingested:
         stream = iter(items)
-        part = _Slice(islice(stream, _SLICE_ITEMS))
-        if part.size < _SLICE_ITEMS:
-            counts, facts, stored = self._insert(part)
-            self._write(self._fold(facts, stored))
+        part = _Slice(stream)
+        if not part.is_full:
+            counts, facts, stored, whole = self._insert(part)
+            self._write(self._fold(facts, stored, whole))
             return counts
         # Two threads wait for ClickHouse while this one parses and folds. Sharing that work out would only slow it.
         inserts: deque[Future[_Inserted]] = deque()
@@ -116,10 +135,10 @@ class Store(Database):
                 if part.size:
                     inserts.append(waiters.submit(self._insert, part))
                 if len(inserts) > 1 or not part.size:
-                    counts, facts, stored = inserts.popleft().result()
+                    counts, facts, stored, whole = inserts.popleft().result()
                     totals.append(counts)
-                    writes.append(waiters.submit(self._write, self._fold(facts, stored)))
-                part = _Slice(islice(stream, _SLICE_ITEMS))
+                    writes.append(waiters.submit(self._write, self._fold(facts, stored, whole)))
+                part = _Slice(stream)
         for write in writes:
             write.result()
         events, rejects, over_limit = zip(*totals, strict=True)
@@ -127,7 +146,7 @@ class Store(Database):
 
     def refold(self, entities: Collection[Entity]) -> int:
         """Fold these entities from their stored events. Returns how many of them have any."""
-        folded = self._fold({entity: {} for entity in entities}, read_lines(self, entities))
+        folded = self._fold({entity: {} for entity in entities}, read_lines(self, entities), {})
         self._write(folded)
         return folded.entities
 
@@ -137,15 +156,22 @@ class Store(Database):
 
     def _insert(self, part: _Slice) -> _Inserted:
         over_limit = part.oversized + (limits.remove_excess(self, part.facts) if part.facts else [])
-        lines = [*part.pool_notes, *chain.from_iterable(part.facts.values())]
+        # ClickHouse takes a third longer over rows that are far from its order.
+        by_id = map(part.facts.__getitem__, sorted(part.facts, key=itemgetter(2)))
+        lines = [*chain.from_iterable(by_id), *part.pool_notes]
         self._insert_rejects(part.rejects + over_limit)
-        self.insert_lines("_events", ["line"], lines, "LineAsString")
+        batch = self._batches.begin(part.facts)
+        if lines:
+            end = b"\t%d" % batch.number
+            rows = (end + b"\n").join([*lines[:-1], lines[-1] + end])
+            self.insert_lines("_events", ["line", "batch"], [rows], "TabSeparatedRaw", **_ALL_DISTINCT)
         counts = Ingested(len(lines), len(part.rejects) + len(over_limit), over_limit)
-        return _Inserted(counts, part.facts, read_lines(self, part.facts))
+        whole = {entity: part.facts.pop(entity) for entity in without_history(self, batch)}
+        return _Inserted(counts, part.facts, read_lines(self, part.facts), whole)
 
-    def _fold(self, inserted: Facts, stored: Iterable[bytes]) -> _Folded:
+    def _fold(self, inserted: Facts, stored: Iterable[bytes], whole: Facts) -> _Folded:
         entities, rows, large = 0, [], []
-        for entity, facts in whole_histories(self, inserted, stored):
+        for entity, facts in chain(whole_histories(self, inserted, stored), whole.items()):
             entities += 1
             rows += attempt_rows(facts.values())
             if limits.is_large(facts):
@@ -153,7 +179,7 @@ class Store(Database):
         return _Folded(entities, rows, large)
 
     def _write(self, folded: _Folded) -> None:
-        self.insert_lines("_attempts_by_day", ATTEMPT_COLUMNS, folded.rows, "JSONCompactEachRow")
+        self.insert_lines("_attempts_by_day", ATTEMPT_COLUMNS, folded.rows, "JSONCompactEachRow", **_ALL_DISTINCT)
         self.insert("_large_entities", ("system", "kind", "id"), folded.large)
 
     def _insert_rejects(self, rejects: list[Reject]) -> None:

@@ -18,6 +18,11 @@ PREWHERE $entities
 ORDER BY kind, id, system, time, digest
 SETTINGS max_result_bytes = 100000000, optimize_read_in_order = 0, use_query_condition_cache = 0;
 
+-- name: ids_of_other_batches
+SELECT DISTINCT id FROM _events
+WHERE $entities AND (batch < {first:UInt64} OR batch > {number:UInt64})
+SETTINGS use_query_condition_cache = 0;
+
 -- name: large_entities
 SELECT DISTINCT system, kind, id FROM _large_entities;
 
