@@ -43,3 +43,38 @@ def shuffled_batches(rng, events):
     rng.shuffle(stream)
     cuts = sorted(rng.sample(range(len(stream)), rng.randint(2, 8)))
     return [stream[start:end] for start, end in zip([0, *cuts], [*cuts, len(stream)], strict=True)]
+
+
+def long_life(rng, id, count, system="ci"):
+    """A worker's or resource's events in the order in which they come, which is mostly that of their times."""
+    kind, states = rng.choice(["worker", "resource"]), list(STATES["worker"])
+    rough = {state: rng.choice([0, 0, 0.3, 1]) for state in states}
+    weights = [rng.choice([0.1, 1, 3]) for _ in states]
+    gaps_s = rng.choice([[0, 1, 20], [0, 0.000001, 10, 59, 60, 61, 500], [100, 3000, 50_000]])
+    retries, events, now_s, attempt = rng.choice([0, 0, 0.15]), [], 0, 1
+    for _ in range(count):
+        now_s += rng.choice(gaps_s)
+        attempt += rng.random() < retries
+        fields = {"time": at(now_s - rng.choice(gaps_s) * 3 * (rng.random() < 0.1)), "attempt": attempt}
+        if retries and rng.random() < 0.05:
+            fields["attempt"] = rng.randint(1, attempt + 1)
+        if rng.random() < 0.1:
+            fields["note"] = "hello"
+        else:
+            [state] = rng.choices(states, weights)
+            fields |= {"state": state, "approximate": rng.random() < rough[state]}
+            if state == "stopped" and fields["approximate"] and rng.random() < 0.3:
+                fields |= rng.choice([{"note": "time_unknown"}, {"source": "close-lost"}])
+        optional = {
+            "seq": rng.randint(0, 2),
+            "slots": rng.randint(0, 4),
+            "outcome": rng.choice(["success", "failure"]),
+            "deadline": at(rng.randint(0, 1000)),
+            "needs": rng.choice([[], ["j1"]]),
+            "attrs": {rng.choice(["x", "y", "reused_id"]): rng.choice(TEXTS)},
+            "runs_as": {"system": "slurm", "id": rng.randint(1, 3), "attempt": rng.choice([None, 2])},
+            **{name: rng.choice(TEXTS) for name in ("step", "pool", "name", "host", "group_id", "reason")},
+        }
+        fields |= {name: value for name, value in optional.items() if rng.random() < 0.15}
+        events.append(Event(system=system, kind=kind, id=id, **fields))
+    return events

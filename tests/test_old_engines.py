@@ -10,7 +10,7 @@ from lifecycle._ask.reports import REPORTS
 from lifecycle._base.errors import LifecycleError
 from lifecycle._base.settings import load_settings
 from lifecycle._base.sql import named_queries, read_sql
-from lifecycle._store import connect, connection
+from lifecycle._store import checkpoints, connect, connection
 from lifecycle._store.database import Database
 from tests.histories import random_histories
 from tests.serve.server import ServeHere, lines
@@ -57,7 +57,7 @@ OWN_QUERY = """
 """
 # For the statements that no command above reaches, by the start of a parameter's type.
 ANY_VALUE = {"Array": [], "String": "2026-03-02", "DateTime": at(0), "Identifier": "pool", "": 1}
-ANY_SQL = {"hosts": "('vm')", "ids": "('first')", "first": "('first')", "entities": "id = 'first'"}
+ANY_SQL = {"lines": "('')", "hosts": "('vm')", "ids": "('first')", "first": "('first')", "entities": "id = 'first'"}
 COMMENT = re.compile(r"^ *--.*\n", re.MULTILINE)
 # What the package may replace before it sends a statement: $name, a parameter, and the call of a parameterized view.
 REPLACED = re.compile(r"\$\w+|{\w+:[^{}]+}|\b_\w+\((?:[^()]|\([^()]*\))*\)")
@@ -71,6 +71,10 @@ def tour(quick_cli, url, own_query):
 
     run("import", "events", "-", input=lines(*EVENTS) + b"not JSON\n", status=1)
     run("import", "slurm", ROOT / "tests/fixtures/cases/sacct-one-week.psv", "--tz", "UTC", "--slots", "cpu=10")
+    # Enough to make a checkpoint, and then to move it.
+    for numbers in (range(checkpoints.MIN_EVENTS), range(checkpoints.MIN_EVENTS, checkpoints.MIN_EVENTS + 300)):
+        reboots = [event(n, "dut", ("running", "stopped")[n % 2], system="rack", kind="worker") for n in numbers]
+        run("import", "events", "-", input=lines(*reboots))
     answers, failures = {}, {}
     for words in QUESTIONS:
         done = quick_cli(

@@ -137,14 +137,18 @@ def test_histories_too_large_for_one_answer_come_in_parts(store, monkeypatch):
     store.ingest(events)
     entities = {(each.system, each.kind, each.id) for each in events}
     whole = dict(store.histories(entities))
-    monkeypatch.setitem(histories.SQL, "history", histories.SQL["history"].replace("100000000", "12000"))
+    monkeypatch.setattr(histories, "_MOST_BYTES", 12000)
+    sql = histories.entity_filter(histories.SQL["history"], entities)
     with pytest.raises(QueryError):
-        store.raw(histories.entity_filter(histories.SQL["history"], entities), format_="TSV")
+        store.raw(sql.replace("$most_bytes", "12000"), format_="TSV")
     assert sorted(store.histories(entities)) == sorted(whole.items())
+    monkeypatch.setattr(histories, "_MOST_BYTES", 10)
+    entity = min(entities)
+    assert dict(store.histories([entity])) == {entity: whole[entity]}
 
 
 def test_a_runaway_entity_is_cut_off_and_can_still_end(store, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_EVENTS", 100)
+    monkeypatch.setitem(limits.LIMITS, "job", limits.Limit(100, 32 * 2**20))
     beats = [event(n, "runaway", "running") for n in range(130)]
     for start in range(0, 130, 26):
         store.ingest([*beats[start : start + 26], event(start, f"other-{start}", "queued")])
@@ -160,7 +164,7 @@ def test_a_runaway_entity_is_cut_off_and_can_still_end(store, monkeypatch):
 
 
 def test_a_runaway_entity_is_cut_off_within_one_large_batch(store, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_EVENTS", 100)
+    monkeypatch.setitem(limits.LIMITS, "job", limits.Limit(100, 32 * 2**20))
     monkeypatch.setattr("lifecycle._store.store._SLICE_ITEMS", 50)
     stored, rejected, _ = store.ingest(event(n, "runaway", "running") for n in range(1000))
     assert stored + rejected == 1000
@@ -168,7 +172,7 @@ def test_a_runaway_entity_is_cut_off_within_one_large_batch(store, monkeypatch):
 
 
 def test_an_entity_of_few_but_huge_events_is_cut_off_too(embedded, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_BYTES", 2**20)
+    monkeypatch.setitem(limits.LIMITS, "job", limits.Limit(50_000, 2**20))
     assert len(embedded.ingest(event(n, "j", "running", reason="x" * 60_000) for n in range(20)).over_limit) == 3
 
 

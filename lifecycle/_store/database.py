@@ -148,9 +148,13 @@ class Database:
 
 def text_set(texts: Iterable[str]) -> str:
     """SQL for the right side of IN, for more texts than a parameter can carry. None of them may hold a NUL."""
-    # In hex no text can be taken for SQL.
-    packed = "\0".join(texts).encode(errors="replace").hex()
-    return f"(SELECT arrayJoin(splitByChar(char(0), unhex('{packed}'))))"
+    packed = "\0".join(texts).encode(errors="replace")
+    return f"(SELECT arrayJoin(splitByChar(char(0), {text_value(packed)})))"
+
+
+def text_value(text: bytes) -> str:
+    """SQL for a text that is longer than a parameter can carry. In hex no text can be taken for SQL."""
+    return f"unhex('{text.hex()}')"
 
 
 def _used(sql: str, params: Mapping[str, Any] | None) -> dict[str, Any]:

@@ -19,6 +19,7 @@ Entity = tuple[str, str, str]
 Facts = dict[Entity, dict[bytes, _Fact]]
 """Events by their entities and canonical lines."""
 
+_MOST_BYTES = 100_000_000
 _TOO_MUCH = 396
 
 
@@ -30,7 +31,8 @@ def read_lines(database: Database, entities: Collection[Entity]) -> Iterator[byt
     if not entities:
         return iter(())
     try:
-        output = database.raw(entity_filter(SQL["history"], entities), format_="TabSeparatedRaw")
+        sql = entity_filter(SQL["history"], entities).replace("$most_bytes", str(_MOST_BYTES * (len(entities) > 1)))
+        output = database.raw(sql, format_="TabSeparatedRaw")
     except QueryError as error:
         if error.code != _TOO_MUCH or len(entities) == 1:
             raise
@@ -64,7 +66,7 @@ def whole_histories(
             if line in unseen:
                 unseen.remove(line)
             else:
-                yield fact_of(line, is_canonical=True) or _Fact.of(_parse_stored(line, database), line)
+                yield stored_fact(line, database)
 
     for entity, facts in groupby(others(), attrgetter("entity")):
         if entity in inserted:
@@ -81,6 +83,10 @@ def entity_filter(sql: str, entities: Collection[Entity]) -> str:
     """Fill in `$entities`. It also matches other combinations of these systems, kinds and ids."""
     systems, kinds, ids = (text_set(set(part)) for part in zip(*entities, strict=True))
     return sql.replace("$entities", f"kind IN {kinds} AND id IN {ids} AND system IN {systems}")
+
+
+def stored_fact(line: bytes, database: Database) -> _Fact:
+    return fact_of(line, is_canonical=True) or _Fact.of(_parse_stored(line, database), line)
 
 
 def _parse_stored(line: bytes, database: Database) -> Event:

@@ -22,7 +22,7 @@ from .store import Store
 SQL = named_queries("lifecycle.queries", "internal/maintenance.sql")
 
 # The tables whose rows each have an entity's system, kind and id. Any other needs a step of its own in pruning.py.
-OF_AN_ENTITY = ("_attempts_by_day", "_exported", "_large_entities")
+OF_AN_ENTITY = ("_attempts_by_day", "_exported", "_large_entities", "_checkpoints")
 _FOLLOWING_FROM_EVENTS = (*OF_AN_ENTITY, "_activity", "_notes", "_stated_periods")
 # The truth first, so that what an interrupted run leaves behind can never be folded into rows again.
 OF_A_SYSTEM = ("_events", "_rejects", *_FOLLOWING_FROM_EVENTS)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from datetime import datetime
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -17,7 +18,8 @@ ATTEMPT_COLUMNS = (  # noqa: SIM905
 ).split()
 _NO_ATTEMPT = (None,) * len(ATTEMPT_COLUMNS[6:])
 _encode = msgspec.json.Encoder(enc_hook=RunsAs.model_dump).encode
-_STAGE_COLUMNS = ("stage_names", "stage_steps", "stage_starts")
+STAGE_COLUMNS = ("stage_names", "stage_steps", "stage_starts")
+_AS_STORED = attrgetter("stage", "step", "start_time")
 _REVISED_COLUMNS = ("state", "outcome", "reason", "start_time", "end_time", "approximate", "flags")
 
 # Each earlier view costs one more fold. The oldest one kept also stands for the time before it.
@@ -54,7 +56,7 @@ def _earlier_views(attempt: Attempt, revised_at: datetime, own: list[_Fact]) -> 
         if since is None or len(views) == MAX_EARLIER_VIEWS - 1:
             since = first
         kept = _common_stages(then.stages, attempt.stages)
-        stages = dict(zip(_STAGE_COLUMNS, _as_arrays(then.stages[kept:]), strict=True))
+        stages = dict(zip(STAGE_COLUMNS, _as_arrays(then.stages[kept:]), strict=True))
         revised = {name: getattr(then, name) for name in _REVISED_COLUMNS}
         views.append({"since": since, "until": until, **revised, "kept": kept, **stages})
         until = since
@@ -62,7 +64,9 @@ def _earlier_views(attempt: Attempt, revised_at: datetime, own: list[_Fact]) -> 
 
 
 def _common_stages(ours: list[Stage], theirs: list[Stage]) -> int:
-    differing = (place for place, (one, other) in enumerate(zip(ours, theirs, strict=False)) if one != other)
+    """A row holds no stage's end, so two that differ only in that are the same."""
+    pairs = zip(map(_AS_STORED, ours), map(_AS_STORED, theirs), strict=False)
+    differing = (place for place, (one, other) in enumerate(pairs) if one != other)
     return next(differing, min(len(ours), len(theirs)))
 
 

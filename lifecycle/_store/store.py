@@ -16,12 +16,13 @@ from lifecycle._wire.rejects import Reject, bounded, oversized
 from lifecycle.events import Event, InvalidEvent
 from lifecycle.fold import _Fact
 
-from . import limits
+from . import checkpoints, limits
 from .batches import Batches, without_history
 from .connection import Connection
 from .database import Database
 from .histories import Entity, Facts, read_histories, read_lines, whole_histories
 from .rows import ATTEMPT_COLUMNS, attempt_rows
+from .seams import Cut
 
 _SLICE_ITEMS = 40_000
 _SLICE_BYTES = 16 * 2**20
@@ -92,6 +93,7 @@ class _Folded(NamedTuple):
     entities: int
     rows: list[bytes]
     large: list[Entity]
+    cuts: list[Cut]
 
 
 class Store(Database):
@@ -167,20 +169,24 @@ class Store(Database):
             self.insert_lines("_events", ["line", "batch"], [rows], "TabSeparatedRaw", **_ALL_DISTINCT)
         counts = Ingested(len(lines), len(part.rejects) + len(over_limit), over_limit)
         whole = {entity: part.facts.pop(entity) for entity in without_history(self, batch)}
+        checkpoints.fold_tails(self, part.facts)
         return _Inserted(counts, part.facts, read_lines(self, part.facts), whole)
 
     def _fold(self, inserted: Facts, stored: Iterable[bytes], whole: Facts) -> _Folded:
-        entities, rows, large = 0, [], []
+        entities, rows, large, cuts = 0, [], [], []
         for entity, facts in chain(whole_histories(self, inserted, stored), whole.items()):
             entities += 1
             rows += attempt_rows(facts.values())
-            if limits.is_large(facts):
+            if limits.is_large(entity[1], facts):
                 large.append(entity)
-        return _Folded(entities, rows, large)
+            if len(facts) >= checkpoints.MIN_EVENTS:
+                cuts += checkpoints.first_cuts(entity[1], facts.values())
+        return _Folded(entities, rows, large, cuts)
 
     def _write(self, folded: _Folded) -> None:
         self.insert_lines("_attempts_by_day", ATTEMPT_COLUMNS, folded.rows, "JSONCompactEachRow", **_ALL_DISTINCT)
-        self.insert("_large_entities", ("system", "kind", "id"), folded.large)
+        limits.mark_large(self, folded.large)
+        checkpoints.save(self, folded.cuts)
 
     def _insert_rejects(self, rejects: list[Reject]) -> None:
         # Not as JSON, since a reject's bytes need not be text.

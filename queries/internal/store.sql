@@ -12,11 +12,11 @@ WHERE value != '';
 SELECT groupArray(name) FROM system.tables WHERE database = currentDatabase();
 
 -- name: history
--- Without FINAL: the reader skips repeats. Past the cap it asks for fewer entities.
+-- Without FINAL: the reader skips repeats. Past the cap it asks for fewer entities, and for one there is none.
 SELECT line FROM _events
 PREWHERE $entities
 ORDER BY kind, id, system, time, digest
-SETTINGS max_result_bytes = 100000000, optimize_read_in_order = 0, use_query_condition_cache = 0;
+SETTINGS max_result_bytes = $most_bytes, optimize_read_in_order = 0, use_query_condition_cache = 0;
 
 -- name: ids_of_other_batches
 SELECT DISTINCT id FROM _events
@@ -24,7 +24,14 @@ WHERE $entities AND (batch < {first:UInt64} OR batch > {number:UInt64})
 SETTINGS use_query_condition_cache = 0;
 
 -- name: large_entities
-SELECT DISTINCT system, kind, id FROM _large_entities;
+SELECT DISTINCT system, kind, id, max_events FROM _large_entities;
+
+-- name: history_size
+-- Of one entity, and which of the $lines it has.
+SELECT count() AS events, sum(length(line)) AS size_bytes, groupArrayIf(line, line IN $lines) AS known
+FROM _events FINAL
+WHERE $entities
+SETTINGS use_query_condition_cache = 0;
 
 -- name: identity
 SELECT min(toString(uuid)) FROM _migrations WHERE version = 1;
