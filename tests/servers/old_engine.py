@@ -31,7 +31,8 @@ def answer(options, body):
     if insert := re.match(rb"(INSERT INTO [^\n]*) FORMAT (\w+)\n", body):
         Path("input").write_bytes(body[insert.end() :])
         body = insert[1] + b" FROM INFILE 'input' FORMAT " + insert[2]
-    sql = options.get("query") or body.decode()
+    # Unlike a server, the engine of 25.8 waits for ever for a dropped table's files to go.
+    sql = re.sub(r"(DROP TABLE .*) SYNC", r"\1", options.get("query") or body.decode())
     settings = {name: value for name, value in options.items() if name not in NOT_SETTINGS}
     run(f"USE `{options.get('database', 'default')}`")
     try:
