@@ -18,7 +18,7 @@ from lifecycle._store import Store
 from .coverage import Moment, Records, bind, systems
 from .lookup import Ambiguous, find_pool, find_system
 from .reports import run_report
-from .why.causes import split
+from .why.causes import split_each
 from .why.spans import sweep
 
 _SQL = named_queries("lifecycle.queries", "internal/check.sql")
@@ -177,13 +177,12 @@ def _idle(run: _Run) -> Iterator[Finding]:
     suspects = [
         row for row in run.waited_over(limits.idle_for_s) if run.slots.get((row["system"], row["pool"]), {}).get("idle")
     ]
-    swept = {}
+    splits = {}
     for (system,), rows in _grouped(suspects, "system").items():
         period = run.latest(system, max(limits.idle_for_s, 1))
-        swept[system] = sweep(run.store, run.moment, system, {row["pool"]: [period] for row in rows})
+        splits[system] = dict(split_each(sweep(run.store, run.moment, system, {row["pool"]: [period] for row in rows})))
     for row in suspects:
-        spans = swept[row["system"]][row["pool"]]
-        parts = split(spans, spans.waits)
+        parts = splits[row["system"]][row["pool"]]
         causes = parts.causes()
         causes.pop("expired", None)
         if parts.seconds["idle"].all() and causes.get("idle", 0) >= limits.idle_share * sum(causes.values()):

@@ -23,6 +23,8 @@ WHOLE_SYSTEM = "*"
 _SQL = named_queries("lifecycle.queries", "internal/coverage.sql")
 # A watcher's records end at its last poll. That is worth saying only once the next one is overdue.
 _POLL_OVERDUE = timedelta(minutes=5)
+# More facts than this take longer to send back than to work out again.
+_MOST_FACTS = 2000
 
 Period = tuple[datetime, datetime]
 
@@ -185,7 +187,7 @@ def _known_pool_facts(store: Store, moment: Moment, params: Mapping[str, Any]) -
     # Hosts that are shared in a period may not be in a part of it.
     if row["any_sharing"] and any(scope[key] != params[key] for key in ("since", "until")):
         return None
-    return text_set(row["facts"])
+    return text_set(row["facts"]) if len(row["facts"]) <= _MOST_FACTS else None
 
 
 @functools.cache

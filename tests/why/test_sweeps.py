@@ -7,7 +7,10 @@ import pytest
 from lifecycle._ask.coverage import Moment
 from lifecycle._ask.reports import Filters, run_report
 from lifecycle._ask.why import periods
+from lifecycle._ask.why.causes import split_each
+from lifecycle._ask.why.spans import sweep
 from tests.support import at
+from tests.why.pools import END_S, random_pool
 from tests.why.test_why import cap, job
 
 pytestmark = pytest.mark.slow
@@ -66,3 +69,20 @@ def test_what_a_page_knows_of_its_whole_period_changes_no_answer_about_a_part(st
     part = Filters(since=at(40 * DAY_S), until=at(41 * DAY_S))
     rows = run_report(store.asking_once(), "capacity", part, moment=page, every_s=1000 * DAY_S).rows
     assert [(row["pool"], row["busy"], row["idle"], row["max_slots"]) for row in rows] == [("p", 1, 5, 6)]
+
+
+def test_pools_that_are_split_together_have_the_causes_that_counting_every_second_gives(store):
+    pools = {f"p{seed}": random_pool(seed) for seed in range(13, 21)}
+    for name, pool in pools.items():
+        for one in (*pool.jobs, *pool.workers):
+            one.id, one.host = f"{name}-{one.id}", one.host and f"{name}-{one.host}"
+    store.ingest(
+        one.model_copy(update={"system": "ci", "id" if one.kind == "pool" else "pool": name})
+        for name, pool in pools.items()
+        for one in pool.events()
+    )
+    asked_s = {name: (10 * place, END_S - 15 * place) for place, name in enumerate(pools)}
+    asked = {name: [(at(since_s), at(until_s))] for name, (since_s, until_s) in asked_s.items()}
+    splits = dict(split_each(sweep(store, Moment.of(now=at(END_S)), "ci", asked)))
+    for name, pool in pools.items():
+        assert splits[name].causes() == pytest.approx(pool.causes(pool.jobs, *asked_s[name]), abs=1e-5), name

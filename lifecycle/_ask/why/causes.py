@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import bisect
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .spans import Integers, Levels, PoolSpans, Spans, Waits, integers
+from .spans import Integers, Levels, PoolSpans, Spans, Waits, end_to_end, integers
 
 CAUSES = {
     "idle": "workers were free and did not take it",
@@ -21,6 +23,8 @@ CAUSES = {
     "unknown": "the records do not show whether the pool was full",
     "expired": "it was past its deadline",
 }
+# The periods of this many fit end to end in 64 bits, however long each is.
+_POOLS_AT_ONCE = 1000
 
 
 @dataclass
@@ -43,12 +47,21 @@ class Split:
         until_us = int(self.times_us[-1]) if until_us is None else until_us
         first = max(int(np.searchsorted(self.times_us, since_us, "right")) - 1, 0)
         bounds = self.times_us[first : np.searchsorted(self.times_us, until_us) + 1]
-        inside = np.diff(np.clip(bounds, since_us, until_us)) / np.diff(bounds)
-        totals = {
-            cause: round(float((seconds[first : first + len(inside)] * inside).sum()), 6)
-            for cause, seconds in self.seconds.items()
-        }
+        starts, ends = bounds[:-1], bounds[1:]
+        inside = np.maximum(np.minimum(ends, until_us) - np.maximum(starts, since_us), 0) / (ends - starts)
+        seconds = np.array([each[first : first + len(inside)] for each in self.seconds.values()]) * inside
+        totals = {cause: round(total, 6) for cause, total in zip(self.seconds, seconds.sum(1).tolist(), strict=True)}
         return {cause: totals[cause] for cause in sorted(totals, key=lambda cause: -totals[cause]) if totals[cause]}
+
+    def part(self, first: int, last: int, since_us: int) -> Split:
+        """The intervals from `first` up to `last`, moved to begin at `since_us`."""
+        return Split(
+            self.times_us[first : last + 1] + (since_us - self.times_us[first]),
+            {cause: seconds[first:last] for cause, seconds in self.seconds.items()},
+            {name: level[first:last] for name, level in self.slots.items()},
+            self.sized[first:last],
+            self.certain[first:last],
+        )
 
     def mean_slots(self) -> dict[str, float]:
         """The pool as the pending jobs met it on average, while all of its slots were accounted for."""
@@ -98,6 +111,17 @@ def split(pool: PoolSpans, waits: Waits) -> Split:
     seconds = {cause: jobs[cause] * np.diff(times) / 1e6 for cause in CAUSES}
     sized = spells.known > 0
     return Split(times, seconds, slots, sized, sized & (slots["idle"] * unsure["idle"] == 0))
+
+
+def split_each(pools: Mapping[str, PoolSpans]) -> Iterator[tuple[str, Split]]:
+    """The causes of all the waits of each pool. Many small pools go far quicker as one than one by one."""
+    names = list(pools)
+    for batch in (names[first : first + _POOLS_AT_ONCE] for first in range(0, len(names), _POOLS_AT_ONCE)):
+        row, bounds_us = end_to_end([pools[name] for name in batch])
+        parts = split(row, row.waits)
+        places = np.searchsorted(parts.times_us, bounds_us).tolist()
+        for name, (first, last) in zip(batch, pairwise(places), strict=True):
+            yield name, parts.part(first, last, pools[name].since_us)
 
 
 def _changes(pool: PoolSpans, waits: Waits) -> Integers:

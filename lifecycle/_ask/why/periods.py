@@ -11,7 +11,7 @@ from itertools import pairwise
 from lifecycle._ask.coverage import Moment, Period, merged, microseconds, shared_hosts
 from lifecycle._store import Store
 
-from .causes import split
+from .causes import split_each
 from .spans import SQL, sweep
 
 # A sweep's memory follows its jobs, so a long history is swept in slices of whole days.
@@ -31,11 +31,12 @@ def main_causes(
     for start, end in slices:
         inside = {pool: [(max(since, start), min(until, end)) for since, until in own] for pool, own in periods.items()}
         asked = {pool: merged(one for one in own if one[0] < one[1]) for pool, own in inside.items()}
-        for pool, spans in sweep(store, moment, system, {pool: own for pool, own in asked.items() if own}).items():
+        swept = sweep(store, moment, system, {pool: own for pool, own in asked.items() if own})
+        for pool, spans in swept.items():
             # A pool that shares no host in the time of all pools shares none in its own.
             if len(slices) > 1 or spans.spells.shares_hosts.any():
                 spans.spells.shares_hosts.fill(pool in sharing())
-            parts = split(spans, spans.waits)
+        for pool, parts in split_each(swept):
             for total, (since, until) in zip(totals[pool], inside[pool], strict=True):
                 if since < until:
                     total.update(parts.causes(microseconds(since), microseconds(until)))

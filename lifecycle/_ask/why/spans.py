@@ -136,6 +136,36 @@ def _spans(since: datetime, until: datetime, spells: dict[str, Any], jobs: dict[
     )
 
 
+def end_to_end(pools: list[PoolSpans]) -> tuple[PoolSpans, Integers]:
+    """One pool that goes through the waits and spells of each in turn, and the bounds of those turns."""
+    since_us, until_us = integers([(pool.since_us, pool.until_us) for pool in pools]).T
+    bounds_us = np.append(0, np.cumsum(until_us - since_us))
+
+    def moved(times_us: list[Integers]) -> Integers:
+        turn = np.repeat(np.arange(len(pools)), [len(own) for own in times_us])
+        return integers(
+            np.clip(np.concatenate(times_us), since_us[turn], until_us[turn]) + (bounds_us[:-1] - since_us)[turn]
+        )
+
+    waits = Waits(
+        *(
+            moved(columns) if name in ("start_us", "end_us", "deadline_us") else np.concatenate(columns)
+            for name, *columns in zip(Waits._fields, *(pool.waits for pool in pools), strict=True)
+        )
+    )
+    # Each turn opens with a spell in which nothing is known, so that none lasts from the pool before.
+    firsts = np.cumsum([0, *(len(pool.spell_starts_us) for pool in pools[:-1])])
+    starts_us = np.insert(moved([pool.spell_starts_us for pool in pools]), firsts, bounds_us[:-1])
+    spells = Spells(
+        *(
+            np.insert(np.concatenate(columns), firsts, 0)
+            for columns in zip(*(pool.spells for pool in pools), strict=True)
+        )
+    )
+    no_starts = Starts(integers([]), integers([]), integers([]), np.array([], object))
+    return PoolSpans(0, int(bounds_us[-1]), waits, no_starts, starts_us, spells), bounds_us
+
+
 def merged(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
     """The union of spans that are in order of their starts."""
     union: list[tuple[int, int]] = []
