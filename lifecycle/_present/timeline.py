@@ -68,7 +68,7 @@ def _ends(parts: list[Text | _Row]) -> list[Text | _Row]:
     """The last lines come under the heading of the attempt that they belong to."""
     half = MOST_ROWS // 2
     middle = parts[half:-half]
-    heading = [part for part in middle if isinstance(part, _Heading)][-1:]
+    heading = [part for part in middle if isinstance(part, _Heading) and isinstance(parts[-half], _Row)][-1:]
     gap = Text(f"  ... {count(len(middle), 'line')} left out", "dim")
     return [*parts[:half], gap, *heading, *parts[-half:]]
 

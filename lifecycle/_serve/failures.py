@@ -75,6 +75,9 @@ def _shorter(request: Request, error: LifecycleError) -> dict[str, str]:
     path, asked = request.scope["path"], dict(request.query_params)
     if not isinstance(error, TooLarge | TooSlow) or path not in ("/", "/pool"):
         return {}
-    end = time_of("until", asked.get("until", "")) or time_of("at", asked.get("at", ""))
+    try:
+        end = time_of("until", asked.get("until", "")) or time_of("at", asked.get("at", ""))
+    except UsageError:
+        return {}
     starts = {name: end - timedelta(seconds=parse_duration_s(age)) if end else age for name, age in _SHORTER.items()}
     return {name: link(path, **asked | {"since": start}) for name, start in starts.items()}
