@@ -50,6 +50,14 @@ def test_a_query_past_the_cap_names_it_and_raising_it_helps(store, quick_cli):
     assert "20,000,000" in quick_cli("sql", HUNGRY, env={"LIFECYCLE_QUERY_MAX_BYTES": "1G"}).stdout
 
 
+@pytest.mark.slow
+def test_groups_that_do_not_fit_in_memory_wait_on_disk(store):
+    groups = "SELECT max(n) FROM (SELECT toString(number) AS key, max(number) AS n FROM numbers(4000000) GROUP BY key)"
+    assert store.within(Budget(200 * 2**20)).value(groups) == 3_999_999
+    with pytest.raises(TooLarge):
+        store.within(Budget(200 * 2**20)).value(f"{groups} SETTINGS max_bytes_before_external_group_by = 0")
+
+
 def test_an_answer_too_large_to_hold_is_refused_whole(store, quick_cli):
     sql = "SELECT number FROM numbers(2000000)"
     done = quick_cli("sql", sql, "--format", "csv", "--query-max-bytes", "100MiB", status=1)
@@ -73,7 +81,7 @@ def test_writes_and_maintenance_have_no_cap(store, quick_cli, monkeypatch):
 
 def test_sizes_as_people_type_them():
     sizes = [load_settings(query_max_bytes=text).query_max_bytes for text in ("", "5000", "512MiB", "8 GiB", "2G")]
-    assert sizes == [4 * GIB, 5000, GIB // 2, 8 * GIB, 2 * GIB]
+    assert sizes == [8 * GIB, 5000, GIB // 2, 8 * GIB, 2 * GIB]
     for text in ("0", "-1", "lots", "1.5G", "G"):
         with pytest.raises(UsageError, match=r"LIFECYCLE_QUERY_MAX_BYTES .* such as 512MiB"):
             load_settings(query_max_bytes=text)

@@ -16,7 +16,7 @@ from .errors import UsageError
 
 DEFAULT_TOPIC = "lifecycle.events"
 DEFAULT_LOG_MAX_BYTES = 2**30
-DEFAULT_QUERY_MAX_BYTES = 4 * 2**30
+DEFAULT_QUERY_MAX_BYTES = 8 * 2**30
 NAMES = ("home", "kafka", "topic", "kafka_options", "clickhouse", "log_max_bytes", "query_max_bytes")
 
 
@@ -80,7 +80,7 @@ def _options(value: str | Mapping[str, Any]) -> dict[str, Any]:
 def _size(value: str | int) -> int:
     match = re.fullmatch(r"(0*[1-9][0-9]*) ?(?:([KMGT])(?:iB)?)?", str(value).strip())
     if not match:
-        raise ValueError(f"{value!r} is not a positive whole number of bytes, or a size such as 512MiB or 8GiB")
+        raise ValueError(f"{value!r} is not a positive whole number of bytes, or a size such as 512MiB or 16GiB")
     # ClickHouse counts memory in 64 bits, with a sign.
     return min(int(match[1]) << 10 * " KMGT".index(match[2] or " "), 2**62)
 

@@ -25,7 +25,7 @@ _SETTINGS = (
     ("--kafka-options", "JSON", "Options for kafka-python, such as TLS and SASL"),
     ("--clickhouse", "URL", "A ClickHouse server instead of the embedded store"),
     ("--log-max-bytes", "N", "Cap of the local log, by default 1 GiB"),
-    ("--query-max-bytes", "N", "Cap on the memory of one query, by default 4GiB"),
+    ("--query-max-bytes", "N", "Cap on the memory of one query, by default 8GiB"),
 )
 
 

@@ -16,6 +16,7 @@ from .connection import Connection, Lease, QueryError
 
 # A row takes about this many times the memory in Python that it takes in ClickHouse.
 _ANSWER_GROWTH = 10
+_LEAST_SPILL_BYTES = 2**25
 _CANCEL_S = 2.0
 _ASK_LESS = "Ask about less, such as a shorter period or one pool"
 _OVER_MEMORY = re.compile(r"(?:Query memory limit|Memory limit \(for query\)) exceeded.*maximum:? ([\d.]+ \w+)")
@@ -42,6 +43,9 @@ class Budget:
         self.settings: dict[str, Any] = {
             "max_memory_usage": memory_bytes,
             "max_result_bytes": max(memory_bytes // _ANSWER_GROWTH, 1),
+            # Past these, groups and sorted rows wait on disk, so that a long period is slow rather than refused.
+            "max_bytes_before_external_group_by": max(memory_bytes // 4, _LEAST_SPILL_BYTES),
+            "max_bytes_before_external_sort": max(memory_bytes // 4, _LEAST_SPILL_BYTES),
         }
         self._started = time.monotonic()
         self._abandoned: Future[None] = Future()

@@ -43,7 +43,7 @@ _KEEP_REPEATED_BLOCKS = {
     "deduplicate_insert": "disable",
     "deduplicate_insert_select": "disable",
 }
-_CAPS = ("max_memory_usage", "max_result_bytes")
+_CAPS = ("max_memory_usage", "max_result_bytes", "max_bytes_before_external_group_by", "max_bytes_before_external_sort")
 # Out of memory, disk or threads, too many parts or queries, a replica that is read-only, behind or without quorum.
 _PASSING = {202, 209, 210, 241, 242, 243, 252, 285, 286, 289, 319, 394, 439, 999}
 
