@@ -41,15 +41,27 @@ WITH
         )
         GROUP BY system, pool, id
     ),
+    ifNull(arrayFirstOrNull((entered, stage) -> stage NOT IN ('blocked', 'queued'), stage_starts, stage_names), end_time) AS took_host,
+    (
+        SELECT groupUniqArray((toString(system), host)) FROM _selected(
+            kinds = ['job'], waiting = false, since = {since:String}, until = {until:String},
+            system = {system:String}, pool = '', name = '', group_id = '', attr_keys = [], attr_values = [], at = {at:String}
+        )
+        WHERE host != '' AND took_host < {until:String}
+    ) AS used_in_period,
     hosts AS (
-        SELECT DISTINCT system, host FROM _attempts_as_of(at = {at:String})
-        WHERE kind = 'job'
-            AND id IN (SELECT id FROM _attempts_by_day WHERE kind = 'job' AND host IN (
-                SELECT id FROM _attempts_by_day WHERE kind = 'worker' AND there_until >= {since:String}
-            ))
-            AND ifNull(
-                arrayFirstOrNull((entered, stage) -> stage NOT IN ('blocked', 'queued'), stage_starts, stage_names), end_time
-            ) < {until:String}
+        SELECT used.1 AS system, used.2 AS host FROM system.one ARRAY JOIN used_in_period AS used
+        UNION ALL
+        -- Earlier jobs are looked up only for the other workers.
+        SELECT system, host FROM _attempts_as_of(at = {at:String})
+        WHERE kind = 'job' AND took_host < {until:String} AND (start_day, id) IN (
+            SELECT day, id FROM _attempts_by_day
+            WHERE kind = 'job' AND first_time < {since:String} AND host IN (
+                SELECT id FROM _attempts_by_day
+                WHERE kind = 'worker' AND there_until >= {since:String} AND first_time < {until:String}
+                    AND (toString(system), id) NOT IN (SELECT arrayJoin(used_in_period))
+            )
+        )
     ),
     counted AS (
         SELECT system, pool, count() AS workers_ran, countIf(was_used) AS used, countIf(all_seen AND NOT was_used) AS unused

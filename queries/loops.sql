@@ -37,6 +37,12 @@ WITH
         )
         WHERE start_time < {until:String}
     ),
+    -- When the first pass began that has a length. The workers that were gone by then add nothing.
+    (
+        SELECT if(empty(worker_keys), ifNull(minOrNull(first_time), toDateTime64('2200-01-01', 6, 'UTC')), toDateTime64(0, 6, 'UTC'))
+        FROM _attempts_by_day
+        WHERE kind = 'loop' AND there_until >= {since:String} AND state != '' AND (end_time IS NOT NULL OR revised_until != 0)
+    ) AS first_pass,
     changes AS (
         SELECT
             system, arrayJoin(arrayDistinct(['', toString(pool)])) AS scope,
@@ -46,7 +52,14 @@ WITH
         ARRAY JOIN stage_names AS stage, stage_starts AS entered, stage_ends AS left_at
         ARRAY JOIN [(entered, 1), (left_at, -1)] AS change
         WHERE kind = 'worker' AND stage != 'down' AND change.1 IS NOT NULL AND ({system:String} = '' OR system = {system:String})
+            AND (start_day, id) IN (
+                SELECT day, id FROM _attempts_by_day WHERE kind = 'worker' AND there_until >= first_pass AND first_time < {until:String}
+            )
         GROUP BY system, scope, traits, time
+        UNION ALL
+        -- From a pool's first worker on, the number of its workers is known.
+        SELECT system, arrayJoin(arrayDistinct(['', pool])), '[]', fromUnixTimestamp64Micro(first_us, 'UTC'), 0
+        FROM _first_workers(system = {system:String}, pool = '', since = '2200-01-01', at = {at:String})
     ),
     fleet AS (
         SELECT
