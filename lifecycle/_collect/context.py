@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, tzinfo
 from typing import Any, ParamSpec, TypeVar
 
-from lifecycle._facts import _Fact
 from lifecycle._wire.lines import fact_of, item_of
 from lifecycle._wire.rejects import Reject, cause_of, from_line
 from lifecycle.events import Event, InvalidEvent, parse_event
@@ -237,10 +236,10 @@ class Context:
         `canonical()`, and for reading `kind`, `id`, `attempt`, `time`, `state` and `attrs`. The saving needs each value
         in its field's own type: datetimes for times, text for ids and in `attrs`, and None instead of "".
         """
-        if self._gives_facts:
+        if self._gives_facts and "" not in fields.values():
             try:
                 fact = item_of(fields if "system" in fields else {"system": self.system, **fields})
-                if type(fact) is _Fact and fact.attrs != {} and b'""' not in fact.line:
+                if fact.attrs is None or (fact.attrs and all(fact.attrs.values())):
                     return fact
             except InvalidEvent:
                 pass
