@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from operator import attrgetter
 
-from ._base.vocabulary import ENDS, INHERITED, LOST_SOURCE, MAX_SKEW, TIME_UNKNOWN_NOTE
+from ._base.vocabulary import ENDS, FOLD_REVISION, INHERITED, LOST_SOURCE, MAX_SKEW, TIME_UNKNOWN_NOTE
 from ._facts import _Fact as _Fact
 from .events import Event, RunsAs, _dump
 
 __all__ = ["Attempt", "Stage", "fold"]
 
-# Raise this with any change that gives a stored history another result: rows of a higher revision replace older ones.
-_REVISION = 2
+# Raise FOLD_REVISION with any change here that gives a stored history another result.
+_REVISION = FOLD_REVISION
 _LOST_SOURCE, _MAX_SKEW, _INHERITED = LOST_SOURCE, MAX_SKEW, INHERITED
 _COME_BACK = ("worker", "resource")
 _DESCRIPTIVE = (*INHERITED, "host", "deadline", "needs", "parent", "runs_as", "url", "attrs")

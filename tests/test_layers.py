@@ -8,7 +8,11 @@ import sys
 import tomllib
 from importlib.metadata import packages_distributions
 
+import pytest
+
+from lifecycle import Tracer
 from tests.conftest import ROOT
+from tests.support import event
 
 CONTRACTS = configparser.ConfigParser()
 CONTRACTS.read(ROOT / ".importlinter")
@@ -43,3 +47,31 @@ def test_built_in_collectors_import_no_private_name():
         if name.name.startswith("_")
     ]
     assert private == []
+
+
+@pytest.mark.slow
+def test_a_report_with_nothing_to_fold_starts_without_what_folding_needs(embedded):
+    def loaded_by_a_report():
+        code = "import sys, lifecycle._cli as cli; cli.main(sys.argv[1:], standalone_mode=False); print(*sys.modules)"
+        words = ["report", "latency", "--by", "pool", "--format", "csv"]
+        *rows, modules = subprocess.check_output([sys.executable, "-c", code, *words], text=True).splitlines()
+        assert any(row.startswith("linux,queued") for row in rows)
+        return {"pydantic", "pydantic_core", "lifecycle.fold", "rich"}.intersection(modules.split())
+
+    Tracer("ci").job("j", pool="linux").queued()
+    assert "lifecycle.fold" in loaded_by_a_report()
+    assert loaded_by_a_report() == set()
+
+
+@pytest.mark.parametrize("left", [{"fold": ""}, {"rebuild:": '{"by": ["elsewhere", 1, ""], "at": 0}'}])
+def test_a_report_still_finishes_unfinished_work(embedded, quick_cli, left):
+    embedded.ingest([event(0, "j", "queued")])
+    embedded.raw("TRUNCATE TABLE _attempts_by_day")
+    for key, value in left.items():
+        embedded.remember(key, value)
+    assert quick_cli("sql", "SELECT id FROM attempts", "--format", "csv").stdout == "id\nj\n"
+
+
+def test_the_package_has_its_names_before_they_are_loaded():
+    code = "import lifecycle as l; assert set(l.__all__) <= set(dir(l)); l.events.Event, l.fold.fold, l.ids.span_id"
+    subprocess.run([sys.executable, "-c", f"{code}; assert not hasattr(l, 'Tracker')"], check=True)

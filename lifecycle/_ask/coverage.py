@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from lifecycle._base.filters import Filters
 from lifecycle._base.sql import inline_views, named_queries
 from lifecycle._base.vocabulary import MAX_SKEW
-from lifecycle.events import Event
 
 if TYPE_CHECKING:
-    from lifecycle._store import Store
+    from lifecycle._store import Database
+    from lifecycle.events import Event
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 WHOLE_SYSTEM = "*"
@@ -102,7 +102,7 @@ class Records:
         return [[(max(start, self.pruned), end) for start, end in each if end >= self.pruned] for each in stated]
 
 
-def systems(store: Store, moment: Moment) -> dict[str, Records]:
+def systems(store: Database, moment: Moment) -> dict[str, Records]:
     """Each system that had an event by then, in order of name."""
     found = {}
     for system, *times_us, periods in _snapshot(store, moment).systems:
@@ -115,12 +115,12 @@ def systems(store: Store, moment: Moment) -> dict[str, Records]:
     return found
 
 
-def any_later(store: Store, moment: Moment) -> bool:
+def any_later(store: Database, moment: Moment) -> bool:
     """Whether the store has an event that had not happened by then."""
     return _snapshot(store, moment).any_later
 
 
-def bind(store: Store, moment: Moment, sql: str, params: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+def bind(store: Database, moment: Moment, sql: str, params: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     """One of the package's queries and its parameters, to be run at a moment: `store.query(*bind(...))`.
 
     It adds `at` and `now`, and spares ClickHouse the views whose result is known already.
@@ -132,7 +132,9 @@ def bind(store: Store, moment: Moment, sql: str, params: Mapping[str, Any]) -> t
     return sql.replace("$facts", facts) if facts else sql, {**params, **added}
 
 
-def shared_hosts(store: Store, moment: Moment, system: str, since: datetime, until: datetime) -> dict[str, list[str]]:
+def shared_hosts(
+    store: Database, moment: Moment, system: str, since: datetime, until: datetime
+) -> dict[str, list[str]]:
     """The pools for which no idle slots are claimed in a period, each with those that have one of its hosts too."""
     params = {"system": system, "since": since, "until": until}
     return {row["pool"]: row["others"] for row in store.query(*bind(store, moment, _SQL["shared_hosts"], params)).rows}
@@ -163,7 +165,7 @@ def _outside(periods: list[Period], since: datetime, until: datetime) -> list[Pe
     return found
 
 
-def _snapshot(store: Store, moment: Moment) -> _Snapshot:
+def _snapshot(store: Database, moment: Moment) -> _Snapshot:
     if store.name not in moment.snapshots:
         params = {"at": moment.cutoff, "now": moment.now}
         row = store.query(inline_views(_SQL["snapshot"], {}), params).rows[0]
@@ -173,7 +175,7 @@ def _snapshot(store: Store, moment: Moment) -> _Snapshot:
     return moment.snapshots[store.name]
 
 
-def _known_pool_facts(store: Store, moment: Moment, params: Mapping[str, Any]) -> str | None:
+def _known_pool_facts(store: Database, moment: Moment, params: Mapping[str, Any]) -> str | None:
     """Those of the moment's scope as SQL, if they hold for `params`. They take half the time of a count of slots."""
     from lifecycle._store import text_set  # Here, so that a command's help does not load the store.
 

@@ -14,12 +14,12 @@ from lifecycle._base.text import clock, count
 from .coverage import EPOCH, Moment, Records, any_later, bind
 
 if TYPE_CHECKING:
-    from lifecycle._store import Store
+    from lifecycle._store import Database
 
 _SQL = named_queries("lifecycle.queries", "internal/report-notes.sql")
 
 
-def notes(store: Store, moment: Moment, filters: Filters, kind: str | None = "job") -> list[Caveat]:
+def notes(store: Database, moment: Moment, filters: Filters, kind: str | None = "job") -> list[Caveat]:
     """Of events from the future, and of those that came after the end of an attempt of this kind."""
     found = []
     if not moment.is_past and any_later(store, moment):

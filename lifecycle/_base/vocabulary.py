@@ -105,3 +105,6 @@ MAX_NEEDS = 20_000
 # Zero and 2^32 seconds, which schedulers write for "unknown", fall outside these in every time zone.
 EARLIEST = datetime(1971, 1, 1, tzinfo=UTC)
 LATEST = datetime(2100, 1, 1, tzinfo=UTC)
+
+FOLD_REVISION = 2
+"""Of the fold's rules. Rows of a higher revision replace older ones."""

@@ -38,11 +38,11 @@ def _built_in(report: Report) -> click.Command:
     @_show_sql_option
     @settings_options
     def command(filters: Filters, format_: str, all_rows: bool, show_sql: bool, **given: Any) -> None:
-        from lifecycle._store import open_to_ask
+        from lifecycle._store.querying import open_to_query
 
         texts = {key: ["true"] if value is True else value for key, value in given.items() if value}
         options = parse_options(report, texts)
-        with open_to_ask(current_settings()) as store:
+        with open_to_query(current_settings()) as store:
             answer = (report_sql if show_sql else run_report)(store, report.name, filters, **options)
         _print(answer, format_, all_rows or "limit" in options)
 
@@ -72,9 +72,9 @@ def _own(path: Path) -> click.Command:
         show_sql: bool,
     ) -> None:
         """Run your own SELECT, read-only. The filters narrow the views that it reads."""
-        from lifecycle._store import open_to_ask
+        from lifecycle._store.querying import open_to_query
 
-        with open_to_ask(current_settings()) as store:
+        with open_to_query(current_settings()) as store:
             answer = (own_sql if show_sql else run_own)(store, path, filters, dict(params), Moment.of(at))
         _print(answer, format_, all_rows)
 

@@ -8,7 +8,7 @@ import click
 
 from lifecycle._base.errors import UsageError
 from lifecycle._present.output import print_table
-from lifecycle._store import open_to_ask
+from lifecycle._store.querying import open_to_query
 
 from .options import PAIR, all_rows_option, current_settings, format_option, say, settings_options
 
@@ -30,7 +30,7 @@ def sql_command(query: str, params: tuple[tuple[str, str], ...], format_: str, a
         query = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
     if not query.strip():
         raise UsageError("the query is empty")
-    with open_to_ask(current_settings()) as store:
+    with open_to_query(current_settings()) as store:
         table = store.read_only().query(query.encode(errors="replace").decode(), dict(params))
     print_table(table, format_, all_rows=all_rows)
     if not table.rows:

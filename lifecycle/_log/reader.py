@@ -11,13 +11,16 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, ClassVar
+from typing import TYPE_CHECKING, BinaryIO, ClassVar
 
 from lifecycle._base.vocabulary import MAX_EVENT_BYTES
-from lifecycle._wire.rejects import MAX_KEPT_BYTES, Reject, from_line, to_line
-from lifecycle.events import Event
 
 from .files import ABANDONED_AFTER_S, ACK, OPEN, SEALED, broker_names, is_for, names_in
+
+# Parsing is imported where it is used: a report only looks whether there is a backlog, and must start quickly.
+if TYPE_CHECKING:
+    from lifecycle._wire.rejects import Reject
+    from lifecycle.events import Event
 
 logger = logging.getLogger("lifecycle")
 
@@ -36,6 +39,8 @@ class Chunk:
     last: bool
 
     def items(self) -> Iterator[Event | Reject]:
+        from lifecycle._wire.rejects import from_line
+
         offset = self.start
         for line in self.data.split(b"\n"):
             if line.strip():
@@ -216,11 +221,15 @@ def _read_chunk(file: BinaryIO, stem: str, offset: int, wanted_bytes: int, *, se
     if not whole and not sealed:
         return None
     if not whole and data:
+        from lifecycle._wire.rejects import MAX_KEPT_BYTES
+
         whole, end = _torn(data[:MAX_KEPT_BYTES], stem, offset), offset + min(len(data), MAX_KEPT_BYTES)
     return Chunk(stem, offset, end, whole, last=sealed and end >= size)
 
 
 def _torn(data: bytes, stem: str, offset: int) -> bytes:
+    from lifecycle._wire.rejects import Reject, from_line, to_line
+
     item = from_line(data, "")
     if isinstance(item, Reject):
         item = Reject(data, _origin(stem, offset), "a torn line: its writer died or its disk failed")

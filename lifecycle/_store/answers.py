@@ -6,10 +6,10 @@ import re
 from datetime import UTC, datetime, tzinfo
 from typing import Any
 
+import msgspec
 from clickhouse_connect.datatypes.container import Array, Map, Tuple
 from clickhouse_connect.datatypes.registry import get_from_name
 from clickhouse_connect.datatypes.temporal import DateTimeBase
-from pydantic_core import from_json
 
 from lifecycle._base.table import Table
 
@@ -21,7 +21,7 @@ _TIME_COLUMN = re.compile(r"(LowCardinality\(|Nullable\(|SimpleAggregateFunction
 def to_table(output: bytes, local_zone: tzinfo | None) -> Table:
     """`local_zone` is the server's, if it could not be told to write times in UTC."""
     try:
-        answer = from_json(output)
+        answer = msgspec.json.decode(output)
         columns, data = [column["name"] for column in answer["meta"]], answer["data"]
     except (ValueError, KeyError, TypeError):
         raise QueryError("the statement gave no table: it must be one SELECT, with no FORMAT clause", None) from None

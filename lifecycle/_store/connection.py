@@ -21,6 +21,7 @@ from clickhouse_connect.driver.exceptions import ClickHouseError, OperationalErr
 from urllib3.exceptions import HTTPError
 
 from lifecycle._base.errors import LifecycleError, Unavailable, UsageError
+from lifecycle._base.settings import Settings
 
 from .disk import DiskFull
 from .embedded import ENGINE
@@ -226,6 +227,10 @@ class Server:
             reasons = re.findall(r"\[(?:Errno -?\d+|SSL[^]]*)\] ([^'\")]+)|(timed out)", str(error.__cause__))
             cause = "".join(reasons[-1]) if reasons else cause
         return Unavailable(f"cannot use {self.name}: {cause}")
+
+
+def connection_to(settings: Settings) -> Connection:
+    return Server(settings.clickhouse) if settings.clickhouse else Embedded(settings.home / "store")
 
 
 def _quietly(kill: Callable[[], object]) -> None:

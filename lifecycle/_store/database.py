@@ -9,8 +9,6 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any, Self
 
-from pydantic_core import to_json
-
 from lifecycle._base.errors import Unavailable
 from lifecycle._base.sql import named_queries
 from lifecycle._base.table import Table
@@ -122,6 +120,8 @@ class Database:
 
     def insert(self, table: str, columns: Iterable[str], rows: Iterable[Any]) -> None:
         """Insert rows, each a sequence of values in the order of `columns`. They are on disk when this returns."""
+        from pydantic_core import to_json  # Here, since a report inserts nothing and must start quickly.
+
         self.insert_lines(table, columns, [to_json(row) for row in rows], "JSONCompactEachRow")
 
     def insert_lines(

@@ -22,14 +22,13 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from filelock import BaseFileLock, FileLock, Timeout
-
 from lifecycle._base.errors import Unavailable
 
 from .disk import has_room, mend
 
 if TYPE_CHECKING:
     from clickhouse_connect.driver import Client
+    from filelock import BaseFileLock
 
 logger = logging.getLogger("lifecycle")
 
@@ -200,6 +199,8 @@ def _most_parts(folder: Path) -> int:
 
 
 def _take_lock(folder: Path, deadline: float) -> BaseFileLock:
+    from filelock import FileLock, Timeout
+
     lock = FileLock(folder / "lock", thread_local=False, on_acquired=_sign)
     notice_at = time.monotonic() + _NOTICE_S
     while True:

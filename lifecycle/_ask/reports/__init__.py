@@ -19,7 +19,7 @@ from .options import AT, FILTER_KEYS, parse_filters, parse_options
 from .run import answer, filled_sql, new_request
 
 if TYPE_CHECKING:
-    from lifecycle._store import Store
+    from lifecycle._store import Database
 
 __all__ = [
     "FILTER_KEYS",
@@ -64,7 +64,7 @@ def find_report(name: str) -> Report:
 
 
 def run_report(
-    store: Store,
+    store: Database,
     name: str,
     filters: Filters | None = None,
     *,
@@ -86,7 +86,7 @@ def run_report(
 
 
 def report_sql(
-    store: Store,
+    store: Database,
     name: str,
     filters: Filters | None = None,
     *,

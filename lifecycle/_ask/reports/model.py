@@ -13,14 +13,14 @@ from lifecycle._base.option import Option
 from lifecycle._base.table import Table, Unit
 
 if TYPE_CHECKING:
-    from lifecycle._store import Store
+    from lifecycle._store import Database
 
 
 @dataclass
 class Request:
     """One run of a report. `params` holds the filters and the options, and is bound to the query in `file`."""
 
-    store: Store
+    store: Database
     filters: Filters
     moment: Moment
     file: str

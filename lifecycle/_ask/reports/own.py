@@ -20,14 +20,14 @@ from .literals import bare, fill, parameters
 from .model import Request
 
 if TYPE_CHECKING:
-    from lifecycle._store import Store
+    from lifecycle._store import Database
 
 _SQL = named_queries("lifecycle.queries", "internal/own-query.sql")
 _VIEWS = ("attempts", "stages", "events", "rejects")
 _IN_SECONDS = re.compile(r"(^|_)seconds$|_s$|^seconds_in_period$")
 
 
-def own_sql(store: Store, path: Path, filters: Filters, extra: Mapping[str, str], moment: Moment) -> str:
+def own_sql(store: Database, path: Path, filters: Filters, extra: Mapping[str, str], moment: Moment) -> str:
     """The file's query, ready to run. A filter is put on the views, unless the query has its parameter."""
     sql = _read(path)
     used, given, unfiltered = parameters(sql), filters.params(), Filters().params()
@@ -61,7 +61,7 @@ def own_sql(store: Store, path: Path, filters: Filters, extra: Mapping[str, str]
     return f"WITH {hiding}\nSELECT * FROM (\n{fill(sql, params)}\n)\n"
 
 
-def run_own(store: Store, path: Path, filters: Filters, extra: Mapping[str, str], moment: Moment) -> Table:
+def run_own(store: Database, path: Path, filters: Filters, extra: Mapping[str, str], moment: Moment) -> Table:
     from lifecycle._store import QueryError
 
     try:

@@ -21,14 +21,16 @@ from .literals import fill
 from .model import Report, Request, keyword
 
 if TYPE_CHECKING:
-    from lifecycle._store import Store
+    from lifecycle._store import Database
 
 
 def query_text(file: str) -> str:
     return read_sql("lifecycle.queries", f"{file}.sql")
 
 
-def new_request(store: Store, report: Report, filters: Filters, moment: Moment, options: Mapping[str, Any]) -> Request:
+def new_request(
+    store: Database, report: Report, filters: Filters, moment: Moment, options: Mapping[str, Any]
+) -> Request:
     defaults = {keyword(option): option.default for option in report.options}
     given = {name: value for name, value in options.items() if value is not None}
     if unknown := given.keys() - defaults.keys():

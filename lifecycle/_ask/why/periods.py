@@ -9,7 +9,7 @@ from datetime import datetime
 from itertools import pairwise
 
 from lifecycle._ask.coverage import Moment, Period, merged, microseconds, shared_hosts
-from lifecycle._store import Store
+from lifecycle._store import Database
 
 from .causes import split_each
 from .spans import SQL, sweep
@@ -21,7 +21,7 @@ MainCause = tuple[str | None, float | None]
 
 
 def main_causes(
-    store: Store, moment: Moment, system: str, periods: Mapping[str, list[Period]]
+    store: Database, moment: Moment, system: str, periods: Mapping[str, list[Period]]
 ) -> dict[str, list[MainCause]]:
     """For each period of each pool, the largest cause of the pending jobs' waiting, and its share."""
     whole = {pool: _around(own) for pool, own in periods.items()}
@@ -52,7 +52,7 @@ def _around(periods: list[Period]) -> Period:
     return min(since for since, _ in periods), max(until for _, until in periods)
 
 
-def _slices(store: Store, system: str, since: datetime, until: datetime) -> list[Period]:
+def _slices(store: Database, system: str, since: datetime, until: datetime) -> list[Period]:
     cuts, jobs = [since], 0
     for day in store.query(SQL["jobs_by_day"], {"system": system, "since": since, "until": until}).rows:
         if jobs and jobs + day["jobs"] > _JOBS_AT_ONCE:
@@ -62,7 +62,7 @@ def _slices(store: Store, system: str, since: datetime, until: datetime) -> list
     return list(pairwise([*cuts, until]))
 
 
-def _sharing(store: Store, moment: Moment, system: str, periods: Mapping[str, Period]) -> set[str]:
+def _sharing(store: Database, moment: Moment, system: str, periods: Mapping[str, Period]) -> set[str]:
     """The pools that share hosts, each in its own period.
 
     An earlier start or a later end can only add evidence. So the widest period rules pools out, the narrowest rules

@@ -15,7 +15,7 @@ from pydantic_core import from_json
 
 from lifecycle._ask.coverage import Moment, Period, bind, microseconds
 from lifecycle._base.sql import named_queries
-from lifecycle._store import Store, text_set
+from lifecycle._store import Database, text_set
 
 SQL = named_queries("lifecycle.queries", "internal/why.sql")
 
@@ -91,11 +91,11 @@ def integers(values: Any) -> Integers:
     return np.array(values, dtype=np.int64)
 
 
-def load_spans(store: Store, moment: Moment, system: str, pool: str, since: datetime, until: datetime) -> PoolSpans:
+def load_spans(store: Database, moment: Moment, system: str, pool: str, since: datetime, until: datetime) -> PoolSpans:
     return sweep(store, moment, system, {pool: [(since, until)]})[pool]
 
 
-def sweep(store: Store, moment: Moment, system: str, periods: Mapping[str, list[Period]]) -> dict[str, PoolSpans]:
+def sweep(store: Database, moment: Moment, system: str, periods: Mapping[str, list[Period]]) -> dict[str, PoolSpans]:
     """Any number of pools in two queries. Each one's periods are in order and do not touch.
 
     What a pool did between its periods is left out. Whether it shares hosts is judged over the time of all pools.
