@@ -7,7 +7,19 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import ageing, asking, consuming, emitting, freshness, history, importing, pages, printing, steps
+from benchmarks import (
+    ageing,
+    asking,
+    consuming,
+    emitting,
+    freshness,
+    history,
+    importing,
+    long_lives,
+    pages,
+    printing,
+    steps,
+)
 from benchmarks.lab import Lab
 from benchmarks.measuring import say
 
@@ -24,6 +36,7 @@ BENCHMARKS = {
     "growing": consuming.against_a_smaller_store,
     "import": importing.measure,
     "ageing": ageing.measure,
+    "long-lives": long_lives.measure,
     "printing": printing.measure,
 }
 

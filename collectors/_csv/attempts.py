@@ -24,7 +24,9 @@ PASS_MARK = "@"
 """Ends the id of a loop whose passes have none. Each pass gets its start time after it."""
 NO_TIME = datetime(1971, 1, 1, tzinfo=UTC)
 """Stamps an end whose row has no time, until the job's other rows are at hand."""
-_MAX_ROWS = 50_000  # of one id; the store takes no more events than this either
+# Of one id. The store takes no more events than these either.
+_MAX_ROWS = 50_000
+_MAX_MACHINE_ROWS = 2_000_000
 _BYTES_PER_LOOKUP = 4 * 2**20
 _LATEST_RETRY = timedelta(days=30)
 
@@ -64,15 +66,16 @@ class Numbering:
     def events(self) -> Iterator[Event | Reject]:
         batch: dict[str, list[_Saved]] = {}
         size_bytes = 0
+        most = _MAX_MACHINE_ROWS if self._context.options["kind"] in ("worker", "resource") else _MAX_ROWS
         with _disk_faults():
             rows = self._database.execute("SELECT * FROM rows ORDER BY id, rowid")
             for id, group in groupby(rows, key=itemgetter(0)):
                 distinct: dict[_Saved, None] = {}
                 for row in group:
-                    if len(distinct) < _MAX_ROWS or row[1:] in distinct or self._is_many_passes(id):
+                    if len(distinct) < most or row[1:] in distinct or self._is_many_passes(id):
                         distinct[row[1:]] = None
                     else:
-                        cause = f"its id has more rows than the limit of {_MAX_ROWS:,}; is that column the id?"
+                        cause = f"its id has more rows than the limit of {most:,}; is that column the id?"
                         yield self._context.reject(Record(row[1], f"the rows of {id}"), cause)
                 batch[id] = list(distinct)
                 for saved in distinct:

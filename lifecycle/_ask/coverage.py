@@ -37,6 +37,7 @@ class _Snapshot(NamedTuple):
     any_changed: bool
     """Whether such an event has changed the fold's view of the cutoff."""
     any_worker: bool
+    any_large: bool
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,11 @@ def any_later(store: Database, moment: Moment) -> bool:
     return _snapshot(store, moment).any_later
 
 
+def any_large(store: Database, moment: Moment) -> bool:
+    """Whether any entity has come near the limit on one history."""
+    return _snapshot(store, moment).any_large
+
+
 def bind(store: Database, moment: Moment, sql: str, params: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     """One of the package's queries and its parameters, to be run at a moment: `store.query(*bind(...))`.
 
@@ -171,7 +177,9 @@ def _snapshot(store: Database, moment: Moment) -> _Snapshot:
         row = store.query(inline_views(_SQL["snapshot"], {}), params).rows[0]
         later = bool(row["any_later"])
         changed = later and bool(store.value(_SQL["any_changed"], params))
-        moment.snapshots[store.name] = _Snapshot(row["systems"], later, changed, bool(row["any_worker"]))
+        moment.snapshots[store.name] = _Snapshot(
+            row["systems"], later, changed, bool(row["any_worker"]), bool(row["any_large"])
+        )
     return moment.snapshots[store.name]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -90,7 +91,14 @@ class History:
         return max(event.time for event in self._of(attempt))
 
     def _of(self, attempt: Attempt) -> list[Event]:
-        return [event for event in self.events if event.attempt == attempt.attempt]
+        return self._by_attempt.get(attempt.attempt, [])
+
+    @functools.cached_property
+    def _by_attempt(self) -> dict[int, list[Event]]:
+        found: dict[int, list[Event]] = {}
+        for event in self.events:
+            found.setdefault(event.attempt, []).append(event)
+        return found
 
     def _states_after(self, attempt: Attempt) -> list[Event]:
         end = attempt.end_time

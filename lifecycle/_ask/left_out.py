@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -11,16 +12,19 @@ from lifecycle._base.message import Caveat, Question
 from lifecycle._base.sql import named_queries
 from lifecycle._base.text import clock, count
 
-from .coverage import EPOCH, Moment, Records, any_later, bind
+from .coverage import EPOCH, Moment, Records, any_large, any_later, bind
+from .lookup import describe
 
 if TYPE_CHECKING:
-    from lifecycle._store import Database
+    from lifecycle._store import Database, Entity
 
 _SQL = named_queries("lifecycle.queries", "internal/report-notes.sql")
 
 
-def notes(store: Database, moment: Moment, filters: Filters, kind: str | None = "job") -> list[Caveat]:
-    """Of events from the future, and of those that came after the end of an attempt of this kind."""
+def notes(
+    store: Database, moment: Moment, filters: Filters, kind: str | None = "job", *, instant: bool = False
+) -> list[Caveat]:
+    """Of events from the future, those after the end of an attempt of this kind, and those past a limit."""
     found = []
     if not moment.is_past and any_later(store, moment):
         [row] = store.query(*bind(store, moment, _SQL["future_events"], filters.params())).rows
@@ -30,7 +34,28 @@ def notes(store: Database, moment: Moment, filters: Filters, kind: str | None = 
         cause = f"that came after the end of {count(row['attempts'], 'attempt')}, such as {row['example']}"
         found.append((row["events"], f"{cause}. If the work ran again, give each run its own attempt number or id"))
     quality = Question("report", "quality", {"system": filters.system})
-    return [Caveat(f"Left out: {count(events, 'event')} {why}: ", quality, ".") for events, why in found if events]
+    told = [Caveat(f"Left out: {count(events, 'event')} {why}: ", quality, ".") for events, why in found if events]
+    since = min(filters.until or moment.now, moment.now) if instant else filters.since
+    return told + at_limit(store, moment, replace(filters, since=since))
+
+
+def at_limit(store: Database, moment: Moment, filters: Filters | None, named: Collection[Entity] = ()) -> list[Caveat]:
+    """Of the entities whose events are turned away: those that any `filters` select, and the `named` ones."""
+    if not any_large(store, moment):
+        return []
+    rows = store.query(*bind(store, moment, _SQL["at_limit"], (filters or Filters()).params())).rows
+    by_entity = {(row["system"], row["kind"], row["id"]): row for row in rows}
+    touched = {entity: row for entity, row in by_entity.items() if entity in named or (filters and row["selected"])}
+    if not touched:
+        return []
+    entity, first = next(iter(touched.items()))
+    others = f" and {count(len(touched) - 1, 'other')}" if len(touched) > 1 else ""
+    text = (
+        f"Left out: {count(sum(row['events'] for row in touched.values()), 'event')} of {describe(entity)}{others}, "
+        f"from {clock(first['first'])} on, past the limit on one history. The figures are as if nothing had changed "
+        "since. Send further events under a new id: "
+    )
+    return [Caveat(text, Question("report", "quality", {"system": filters.system if filters else entity[0]}), ".")]
 
 
 def pruned(systems: Iterable[Records], since: datetime | None) -> list[Caveat]:

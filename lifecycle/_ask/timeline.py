@@ -12,6 +12,7 @@ from lifecycle.events import Event
 from lifecycle.fold import Attempt
 from lifecycle.ids import trace_id
 
+from . import left_out
 from .coverage import Moment, Records, systems
 from .history import History, Limit, carriers_of, history_of, limit_of, note_gap, note_reuse
 from .lookup import find_entity
@@ -108,10 +109,12 @@ def load_timeline(
     carriers, others = carriers_of(store, history.attempts, moment)
     notes = [note for one in (history, *others.values()) for note in one.caveats(one.attempts, moment)]
     notes += note_reuse(store, history.entity, moment)
+    notes += left_out.at_limit(store, moment, None, [history.entity, *others])
     records = systems(store, moment)
     for attempt in history.attempts[-1:]:
         notes += note_gap(store, history, attempt, records[attempt.system], moment)
-    return Timeline(**vars(history), carriers=carriers, others=others, records=records, now=moment.now, notes=notes)
+    known = history.entity, history.events, history.later, history.attempts
+    return Timeline(*known, carriers=carriers, others=others, records=records, now=moment.now, notes=notes)
 
 
 def stage_rows(attempt: Attempt) -> list[dict[str, Any]]:

@@ -42,6 +42,40 @@ FROM (
 JOIN ended USING (system, kind, id, attempt)
 WHERE time > end_time;
 
+-- name: at_limit
+-- The entities of which events were turned away, and whether the filters select them. As in capacity.sql, only the pool
+-- selects a worker. An entity no longer counts after its end, if that was let in and was the last heard of it.
+WITH
+    large AS (SELECT system, kind, id, leftUTF8(concat(kind, ' ', id, ' of ', system), 2000) AS origin FROM _large_entities),
+    turned_away AS (
+        WITH ifNull(parseDateTime64BestEffortOrNull(JSONExtractString(bytes, 'time'), 6, 'UTC'), received_at) AS time
+        SELECT system, origin, count() AS events, min(time) AS first, max(time) AS last FROM _rejects FINAL
+        WHERE (system, origin) IN (SELECT system, origin FROM large) AND cause LIKE 'its % has reached the limit of %'
+            AND time <= {at:String}
+        GROUP BY system, origin
+    ),
+    stored AS (
+        SELECT
+            toString(system) AS system, toString(kind) AS kind, id, max(there_until) AS last_there,
+            max(({pool:String} = '' OR pool = {pool:String} OR has(splitByChar(',', toString(waits_in)), {pool:String})) AND (
+                kind IN ('worker', 'resource') OR (
+                    ({name:String} = '' OR name = {name:String}) AND ({group_id:String} = '' OR group_id = {group_id:String})
+                    AND arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)}
+                )
+            )) AS matches
+        FROM _attempts_by_day FINAL
+        WHERE (kind, id) IN (SELECT kind, id FROM large) AND state != ''
+        GROUP BY system, kind, id
+    )
+SELECT DISTINCT
+    large.system AS system, large.kind AS kind, large.id AS id, events, first,
+    matches AND ({system:String} = '' OR system = {system:String})
+        AND first < {until:String} AND (last > last_there OR last_there >= {since:String}) AS selected
+FROM large
+JOIN turned_away ON large.system = turned_away.system AND large.origin = turned_away.origin
+LEFT JOIN stored ON large.system = stored.system AND large.kind = stored.kind AND large.id = stored.id
+ORDER BY first, system, kind, id;
+
 -- name: sample_end
 -- The first end of a stated period that holds a time, or 0.
 SELECT min(until_us) AS end_us FROM _pool_notes

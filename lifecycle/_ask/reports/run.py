@@ -56,7 +56,7 @@ def answer(report: Report, request: Request) -> Table:
     if report.name != "quality":
         filters = replace(request.filters, since=None) if request.instant else request.filters
         kind = "loop" if request.kind == "loop" else "job" if report.reads_jobs else None
-        request.notes += left_out.notes(request.store, request.moment, filters, kind)
+        request.notes += left_out.notes(request.store, request.moment, filters, kind, instant=request.instant)
     since = request.looks_back_to or (request.moment.now if request.instant else request.filters.since)
     request.notes += left_out.pruned(request.records.values(), since)
     table.columns = [column for column in table.columns if not column.startswith("_")]

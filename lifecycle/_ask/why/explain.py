@@ -80,6 +80,8 @@ def explain_job(
         _explain_queued(answer, store, moment, job, queued)
     if last_stage_waits:
         answer.caveats += note_gap(store, history, job, records, moment)
+    met = Filters(job.system, job.pool, since=queued[0][0], until=queued[-1][1]) if queued else None
+    answer.caveats += left_out.at_limit(store, moment, met, [history.entity])
     return answer
 
 
