@@ -1,4 +1,7 @@
-"""`python -m benchmarks [NAME...] [--scale 0.1]` prints a Markdown table, and exits 1 if a target is missed."""
+"""`python -m benchmarks [NAME...] [--scale 0.1]` prints a Markdown table.
+
+It exits 1 if a target is newly missed, or a known miss has got worse.
+"""
 
 import argparse
 import os
@@ -50,17 +53,17 @@ def main():
         parser.error(f"no benchmark is named {', '.join(sorted(unknown))}")
 
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
-    print("| What | Measured | Baseline | Ratio | Target | Holds |\n|---|--:|--:|--:|---|---|", flush=True)
-    missed = False
+    print("| Name | What | Measured | Baseline | Ratio | Target | Holds |\n|---|---|--:|--:|--:|---|---|", flush=True)
+    failed = False
     with tempfile.TemporaryDirectory() as folder, Lab(Path(folder), arguments.scale) as lab:
         for name, benchmark in BENCHMARKS.items():
             if name in arguments.names or not arguments.names:
                 say(name)
-                for result in benchmark(lab):
-                    missed |= result.holds is False
-                    verdict = {True: "yes", False: "**no**", None: ""}[result.holds]
-                    print("| " + " | ".join([*result[:5], verdict]) + " |", flush=True)
-    return int(missed)
+                for number, result in enumerate(benchmark(lab)):
+                    failed |= result.fails
+                    cells = ["" if number else f"`{name}`", *result[:5], result.verdict]
+                    print("| " + " | ".join(cells) + " |", flush=True)
+    return int(failed)
 
 
 sys.exit(main())

@@ -8,7 +8,7 @@ import time
 
 from kafka import KafkaConsumer, KafkaProducer
 
-from benchmarks.measuring import LIFECYCLE, Result, at_least, at_most, in_turns, run
+from benchmarks.measuring import LIFECYCLE, at_least, at_most, in_turns, run
 
 _topics = itertools.count()
 
@@ -53,9 +53,9 @@ def against_a_bare_loop(lab):
         lambda: _consume(lab, lab.settings(), packed, count),
         lambda: _consume(lab, lab.settings(), single, count),
     )
-    compare = functools.partial(at_least, baseline=count / bare.seconds, limit=0.8, form="{:,.0f}/s")
-    yield compare("Events from Kafka into all tables, against a bare loop", count / ours.seconds)
-    yield Result(*compare("The same where producers send one event a record", count / ours_single.seconds)[:4])
+    compare = functools.partial(at_least, baseline=count / bare.seconds, form="{:,.0f}/s")
+    yield compare("Events from Kafka into all tables, against a bare loop", count / ours.seconds, limit=1.5)
+    yield compare("The same where producers send one event a record", count / ours_single.seconds, limit=0.7)
 
 
 def against_a_smaller_store(lab):

@@ -6,11 +6,12 @@ import sys
 import time
 from typing import NamedTuple
 
-from benchmarks.measuring import Result, at_most, in_turns, run
+from benchmarks.measuring import at_most, in_turns, run, shown
 
 CALLS = 50_000
 # A shared machine's speed can halve from one second to the next, so the two sides take short turns in one process.
 CALLS_A_TURN = 500
+_US = "{:.1f} µs"
 
 
 class Costs(NamedTuple):
@@ -31,12 +32,12 @@ def measure(lab):
     local, up, down = in_turns(
         5, child(), child(kafka=lab.kafka.bootstrap, topic="emitting"), child(kafka=lab.dead_address())
     )
-    compare = functools.partial(at_most, form="{:.1f} µs")
-    yield compare("CPU of one emit, against one span", local.emit_us, local.span_us, 0.5)
-    yield compare("The same with Kafka", up.emit_us, up.span_us, 0.5)
-    yield Result(*compare("The same, plus the shipping thread's work", up.emit_and_shipping_us, up.span_us, 1)[:4])
+    compare = functools.partial(at_most, form=_US)
+    yield compare("CPU of one emit, against one span", local.emit_us, local.span_us, 0.3)
+    yield compare("The same with Kafka", up.emit_us, up.span_us, 0.3)
+    yield shown("The same, plus the shipping thread's work", up.emit_and_shipping_us, up.span_us, _US)
     yield compare("p99 of one emit with Kafka down, against a span's", down.emit_p99_us, down.span_p99_us, 1)
-    yield Result(*compare("The same with Kafka up", up.emit_p99_us, up.span_p99_us, 1)[:4])
+    yield shown("The same with Kafka up", up.emit_p99_us, up.span_p99_us, _US)
 
 
 def _span():

@@ -14,7 +14,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import UTC, datetime
 
-from benchmarks.measuring import LIFECYCLE, Result, at_least, at_most, run
+from benchmarks.measuring import LIFECYCLE, at_least, at_most, run, shown
 
 _START_S = 1_750_000_000
 _SECONDS = "{:.1f} s"
@@ -50,24 +50,20 @@ def measure(lab):
     if answers[0][0] != many or not all(math.isclose(*pair) for pair in zip(*answers, strict=True)):
         raise RuntimeError(f"pandas and DuckDB did not both read every job: {answers}")
     for name, other in others.items():
-        yield _shown(f"The same import, against {name} reading the file", ours, other)
+        yield shown(f"The same import, against {name} reading the file", ours.seconds, other.seconds, _SECONDS)
 
     tenth = _import(lab, LIFECYCLE, "slurm", _write(lab, _plain_sacct, few), few)
     yield at_most(f"The same import, against {few:,} jobs", ours.seconds, tenth.seconds, 12, _SECONDS)
 
-    for format_, lines, what in (
+    for format_, lines, jobs in (
         ("slurm", _full_sacct, "jobs with steps, arrays, TRES and local times"),
         ("swf", _swf, "jobs"),
         ("csv", _wide_table, "jobs"),
     ):
         path = _write(lab, lines, few)
         ours, released = (_import(lab, command, format_, path, few) for command in (LIFECYCLE, lab.released))
-        yield _shown(f"Released `import {format_}` of {few:,} {what}, against ours", released, ours)
-
-
-def _shown(what, cost, baseline):
-    ratio = cost.seconds / baseline.seconds
-    return Result(what, _SECONDS.format(cost.seconds), _SECONDS.format(baseline.seconds), f"{ratio:.2f}")
+        what = f"Released `import {format_}` of {few:,} {jobs}, against ours"
+        yield shown(what, released.seconds, ours.seconds, _SECONDS)
 
 
 def _write(lab, lines, count):

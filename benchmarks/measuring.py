@@ -17,15 +17,36 @@ class Result(NamedTuple):
     ratio: str = ""
     target: str = ""
     holds: bool | None = None
+    tolerated: str = ""
+    """The bound of a known miss, if the ratio is within it."""
+
+    @property
+    def fails(self):
+        return self.holds is False and not self.tolerated
+
+    @property
+    def verdict(self):
+        if self.holds is False:
+            return f"no; known, and kept {self.tolerated}" if self.tolerated else "**no**"
+        return "yes" if self.holds else ""
 
 
-def at_most(what, value, baseline, limit, form):
-    ratio = value / baseline
-    return Result(what, form.format(value), form.format(baseline), f"{ratio:.2f}", f"≤ {limit}", ratio <= limit)
+def shown(what, value, baseline, form):
+    return Result(what, form.format(value), form.format(baseline), f"{value / baseline:.2f}")
 
 
-def at_least(what, value, baseline, limit, form):
-    return at_most(what, value, baseline, limit, form)._replace(target=f"≥ {limit}", holds=value / baseline >= limit)
+def at_most(what, value, baseline, limit, form, known_miss=None):
+    """`known_miss` is for a target that we do not reach: the ratio past which it counts as having got worse."""
+    return _judged(shown(what, value, baseline, form), lambda bound: value / baseline <= bound, "≤", limit, known_miss)
+
+
+def at_least(what, value, baseline, limit, form, known_miss=None):
+    return _judged(shown(what, value, baseline, form), lambda bound: value / baseline >= bound, "≥", limit, known_miss)
+
+
+def _judged(result, is_within, sign, limit, known_miss):
+    tolerated = f"{sign} {known_miss}" if known_miss and is_within(known_miss) else ""
+    return result._replace(target=f"{sign} {limit}", holds=is_within(limit), tolerated=tolerated)
 
 
 class Cost(NamedTuple):

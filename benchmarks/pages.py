@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 from urllib.parse import urlencode
 
 from benchmarks import fleet
-from benchmarks.measuring import LIFECYCLE, Result, at_least, at_most, in_turns, run
+from benchmarks.measuring import LIFECYCLE, at_least, at_most, in_turns, run, shown
 from lifecycle import Event
 
 _PAGES = {"The overview": "/?", "A pool's page": "/pool?system=ci&pool=pool-1&"}
@@ -29,13 +29,7 @@ def against_the_first_release(lab):
             ours, ours_of_a_day = in_turns(3, lambda p=path: get(p), lambda p=path: get(p + last_day))
             what = f"{name} with {lab.large:,} jobs: the first release's, against today's"
             yield at_least(what, get_released(path), ours, 10, "{:.1f} s")
-            theirs = get_released(path + last_day)
-            yield Result(
-                "The same where both show one day",
-                f"{theirs:.1f} s",
-                f"{ours_of_a_day:.1f} s",
-                f"{theirs / ours_of_a_day:.2f}",
-            )
+            yield shown("The same where both show one day", get_released(path + last_day), ours_of_a_day, "{:.1f} s")
 
 
 def against_fewer_pools(lab):
@@ -44,7 +38,7 @@ def against_fewer_pools(lab):
     for name in few:
         what = f"Queries of {name} with {_MANY_POOLS:,} backed-up pools, against {_FEW_POOLS}"
         yield at_most(what, many[name], few[name], 1, "{:,}")
-    yield Result("The overview's time with those pools", f"{many_s:.1f} s", f"{few_s:.1f} s", f"{many_s / few_s:.2f}")
+    yield shown("The overview's time with those pools", many_s, few_s, "{:.1f} s")
 
 
 def _queries(lab, pools):
