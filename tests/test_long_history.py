@@ -19,7 +19,11 @@ MINUTES_A_DAY = 1440
 def history(first_day, last_day):
     """Simulated. Each minute: a worker with a disk and a job, a pass of a loop, and a watcher's notes."""
     for minute in range(first_day * MINUTES_A_DAY, last_day * MINUTES_A_DAY):
-        start, name, pool = END - timedelta(minutes=minute + 1), f"{minute * 2654435761 % 2**32:x}", f"pool-{minute % 2}"
+        start, name, pool = (
+            END - timedelta(minutes=minute + 1),
+            f"{minute * 2654435761 % 2**32:x}",
+            f"pool-{minute % 2}",
+        )
         job = {"id": f"job-{name}", "pool": pool, "group_id": f"push-{minute // 20}"}
         worker = {"kind": "worker", "id": f"vm-{name}", "pool": pool}
         disk = {"kind": "resource", "id": f"disk-{name}", "parent": worker["id"]}
@@ -64,7 +68,9 @@ def test_older_history_is_not_read(embedded, quick_cli, home):
                 assert server.get(question).status_code in (200, 303)
             else:
                 quick_cli(*question)
-            found[str(question)] = embedded.value("SELECT sum(value) FROM system.events WHERE event = 'SelectedRows'") - before
+            found[str(question)] = (
+                embedded.value("SELECT sum(value) FROM system.events WHERE event = 'SelectedRows'") - before
+            )
         return found
 
     add(embedded, history(0, 9))

@@ -111,10 +111,15 @@ GROUP BY value
 ORDER BY value = {wanted:String} DESC, count() DESC, value
 LIMIT 500;
 
+-- name: has_kind_or_pool
+-- Without FINAL, so that the table's projection answers it.
+SELECT count() FROM (SELECT kind, pool, system FROM _attempts_by_day WHERE state != '' GROUP BY kind, pool, system)
+WHERE {column:Identifier} = {wanted:String} AND ({system:String} = '' OR system = {system:String});
+
 -- name: has_value
 -- Without FINAL, so that it stops at the first row.
 SELECT count() FROM (
-    SELECT 1 FROM (SELECT kind, pool, name, group_id, attrs[{key:String}] AS attr, system FROM _attempts_by_day WHERE state != '')
+    SELECT 1 FROM (SELECT name, group_id, attrs[{key:String}] AS attr, system FROM _attempts_by_day WHERE state != '')
     WHERE {column:Identifier} = {wanted:String} AND ({system:String} = '' OR system = {system:String})
     LIMIT 1
 );

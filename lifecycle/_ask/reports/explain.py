@@ -65,7 +65,8 @@ def _unknown_values(request: Request) -> list[str]:
     wanted = [(column, "", getattr(filters, column)) for column in ("pool", "name", "group_id")]
     for column, key, value in [*wanted, *(("attr", key, value) for key, value in filters.attrs.items())]:
         params = {"column": column, "key": key, "wanted": value, "of_pools": column == "pool"}
-        if not value or request.store.value(SQL["has_value"], request.params | params):
+        exists = SQL["has_kind_or_pool" if column == "pool" else "has_value"]
+        if not value or request.store.value(exists, request.params | params):
             continue
         found = values(request, "values", **params)
         if key and not found:
@@ -74,7 +75,7 @@ def _unknown_values(request: Request) -> list[str]:
             )
         elif value not in found:
             notes.append(f"Nothing has the {key or column} {value!r}. There are: {listing(found, value) or 'none'}.")
-    params = request.params | {"column": "kind", "key": "", "wanted": request.kind}
-    if request.kind and not request.store.value(SQL["has_value"], params):
+    params = request.params | {"column": "kind", "wanted": request.kind}
+    if request.kind and not request.store.value(SQL["has_kind_or_pool"], params):
         notes.append(f"No {request.kind} was ever reported{' in this system' if filters.system else ''}.")
     return notes
