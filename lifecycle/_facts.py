@@ -15,8 +15,8 @@ import msgspec
 from ._base.vocabulary import EARLIEST, LATEST, MAX_EVENT_BYTES, STATES
 from .events import _NO_NUL, Event, _boolean_as_text, _by_key, _check_across_fields, _in_utc, _whole_as_int
 
-NOT_PLAIN = (ValueError, TypeError, OverflowError)
-"""What msgspec and `settle` raise where Event must decide."""
+NOT_PLAIN = (ValueError, TypeError, OverflowError, RecursionError)
+"""What msgspec and `settle` raise where Event must decide. msgspec reads a value whole before `_Nothing` refuses it."""
 
 _NOTE_RANK = 6
 # The limit is on the canonical line, which is a little longer than a brief one.

@@ -14,6 +14,7 @@ from msgspec.structs import astuple
 
 from lifecycle._base.vocabulary import MAX_EVENT_BYTES
 from lifecycle._wire.lines import compact, fact_of, item_of, line_of
+from lifecycle._wire.rejects import from_line
 from lifecycle.events import Event, InvalidEvent, RunsAs, parse_event
 from lifecycle.fold import _Fact
 from tests.support import START
@@ -62,6 +63,13 @@ def test_a_field_given_twice_is_read_as_the_model_reads_it():
 @pytest.mark.parametrize("missing", BASE)
 def test_it_takes_no_line_without_a_required_field(missing):
     assert not agrees(json.dumps({name: value for name, value in BASE.items() if name != missing}).encode())
+
+
+def test_a_deeply_nested_value_is_left_to_the_model_which_rejects_it():
+    for name in [*Event.model_fields, *NO_FIELDS]:
+        line = json.dumps(BASE).encode()[:-1] + b',"%s":%s}' % (name.encode(), b"[" * 100_000)
+        assert fact_of(line) is None
+        assert from_line(line, "here").data == line
 
 
 def test_it_takes_no_line_that_its_defaults_would_make_too_large():
