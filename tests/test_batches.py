@@ -68,6 +68,15 @@ def test_a_read_that_misses_a_large_insert_fails_the_batch(store, monkeypatch):
         store.ingest(jobs("queued", 0, range(20)))
 
 
+def test_a_search_that_misses_the_insert_spares_no_history(store, monkeypatch):
+    """As on a replica that is behind for one query."""
+    another_writer(store).ingest(jobs("queued", 0, range(20)))
+    search = histories.SQL["ids_of_other_batches"]
+    monkeypatch.setitem(histories.SQL, "ids_of_other_batches", search.replace("WHERE", "WHERE 0 AND"))
+    store.ingest(jobs("completed", 5, range(20)))
+    assert seconds(store) == [5]
+
+
 @pytest.mark.slow
 def test_several_writers_that_skip_histories_end_with_the_full_fold(store, monkeypatch):
     rng, skipped = random.Random(3), []

@@ -64,11 +64,13 @@ class Batches:
 def without_history(database: Database, batch: Batch) -> list[Entity]:
     """After the insert: entities whose events are all in this batch.
 
-    One is always left out. Reading that one back shows whether the store's answers include the insert.
+    The search counts only if it sees the insert, which a replica that is behind does not. One entity is its witness,
+    and is always read back.
     """
     if not (fresh := batch.fresh[1:]):
         return []
-    numbers = {"first": batch.first, "number": batch.number}
-    output = database.raw(entity_filter(SQL["ids_of_other_batches"], fresh), numbers, "JSONCompactColumns")
+    _, kind, witness = batch.fresh[0]
+    params = {"first": batch.first, "number": batch.number, "kind": kind, "witness": witness}
+    output = database.raw(entity_filter(SQL["ids_of_other_batches"], fresh), params, "JSONCompactColumns")
     known: set[str] = set(*json.loads(output))
-    return [entity for entity in fresh if entity[2] not in known] if known else fresh
+    return [entity for entity in fresh if entity[2] not in known] if "" in known else []

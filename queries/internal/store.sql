@@ -19,8 +19,12 @@ ORDER BY kind, id, system, time, digest
 SETTINGS max_result_bytes = $most_bytes, optimize_read_in_order = 0, use_query_condition_cache = 0;
 
 -- name: ids_of_other_batches
-SELECT DISTINCT id FROM _events
-WHERE $entities AND (batch < {first:UInt64} OR batch > {number:UInt64})
+-- And the empty id, if the server that answers has the batch itself, in which `witness` is an id.
+SELECT id FROM (
+    SELECT DISTINCT id FROM _events WHERE $entities AND (batch < {first:UInt64} OR batch > {number:UInt64})
+    UNION ALL
+    SELECT DISTINCT '' FROM _events WHERE kind = {kind:String} AND id = {witness:String} AND batch = {number:UInt64}
+)
 SETTINGS use_query_condition_cache = 0;
 
 -- name: large_entities
