@@ -10,10 +10,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from lifecycle._ask.reports import run_report
 from lifecycle._base.errors import Unavailable
 from lifecycle._base.settings import load_settings
 from lifecycle._pipeline.sink import open_sink
-from lifecycle._store import Store, connect, journal, maintenance, pruning
+from lifecycle._store import Store, connect, journal, limits, maintenance, pruning
 from lifecycle._wire.rejects import Reject
 from lifecycle.events import parse_event
 from lifecycle.fold import fold
@@ -330,3 +331,38 @@ def store_of_daemon(use_clickhouse):
     store = connect(load_settings())
     yield store
     store.close()
+
+
+def warned(store):
+    return [note for note in run_report(store, "capacity", now=at(DAY_S)).notes if "past the limit" in note]
+
+
+def test_events_that_were_turned_away_stay_as_long_as_their_entity(store, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setitem(limits.LIMITS, "job", limits.Limit(100, 2**20))
+        for id, end_s in (("open", None), ("ended", 500)):
+            store.ingest(job(id, 0, None) + [event(20 + n, id, "running") for n in range(105)])
+            store.ingest([event(end_s, id, "completed")] if end_s else [])
+    store.ingest([note(0, "max_slots", 2), Reject(b"?", "a file", "not JSON", "ci")])
+    before, cut = warned(store), datetime.now(UTC) + timedelta(seconds=1)
+    assert "7 events of job open of ci" in before[0]
+
+    expected = pruning.removable(store, cut)
+    assert expected.lines() == ["ci: 1 job (101 events)", "8 rejects"]
+    assert pruning.prune(store, cut) == expected
+    assert warned(store) == before
+    assert not pruning.removable(store, cut)
+    assert (maintenance.rebuild(store).recovered, ids(store)) == (7, {"open"})
+
+
+def test_an_entity_stays_as_long_as_its_events_that_were_turned_away(store, monkeypatch):
+    """Else a rebuild would make a job of those alone, which never ends."""
+    with monkeypatch.context() as patch:
+        patch.setitem(limits.LIMITS, "job", limits.Limit(100, 2**20))
+        store.ingest([*(event(n, "cut off", "running") for n in range(105)), event(500, "cut off", "completed")])
+    store.ingest(job("old", 0, 50))
+    assert pruning.prune(store, CUT).lines() == ["ci: 1 job (3 events)"]
+    assert maintenance.rebuild(store).recovered == 5
+    assert store.query("SELECT id, seconds FROM attempts").rows == [{"id": "cut off", "seconds": 500}]
+    pruning.prune(store, CUT)
+    assert ids(store) == set()

@@ -23,7 +23,7 @@ from lifecycle._wire.rejects import to_line
 from lifecycle.events import Event
 
 from . import database, maintenance
-from .deleting import delete, require_room_to_delete
+from .deleting import delete, require_room_to_delete, rewrite
 from .histories import Entity, read_lines
 from .journal import Entry
 from .schema import CHANGES
@@ -123,7 +123,7 @@ def finish(store: Store, entry: Entry) -> None:
         delete(store, "delete_old_periods", "_stated_periods", params)
         delete(store, "delete_old_activity", "_activity", params)
         store.raw(CHANGES["restore_activity"].replace("$entities", SQL["old_hours"]), params)
-        delete(store, "delete_old_rejects", "_rejects", params)
+        rewrite(store, _where_can_go(CHANGES["delete_old_rejects"]), "_rejects", params | {"going": []})
     store.raw(CHANGES["drop_listed"], _params(entry))
     entry.remove()
 
@@ -179,7 +179,12 @@ def _take_turn(store: Store, own: Entry) -> None:
 def _count(store: Store, rows: str, params: dict[str, Any]) -> Removal:
     found = store.query(SQL["counts"].replace("$rows", SQL[rows]), params).rows
     events, entities = ({row["system"]: row[column] for row in found} for column in ("events", "by_kind"))
-    return Removal(events, entities, store.value(SQL["old_rejects"], params))
+    going = [entity for row in found for entity in row["large"]]
+    return Removal(events, entities, store.value(_where_can_go(SQL["old_rejects"]), params | {"going": going}))
+
+
+def _where_can_go(of_rejects: str) -> str:
+    return f"{of_rejects} AND {SQL['reject_can_go']}"
 
 
 def _notes(store: Store, cut: datetime, removal: Removal) -> list[dict[str, Any]]:
@@ -204,7 +209,7 @@ def _note_lines(notes: list[dict[str, Any]], name: str) -> list[bytes]:
 
 
 def _lines(store: Store, entry: Entry, removal: Removal, notes: list[dict[str, Any]]) -> Iterator[bytes]:
-    """All that is listed, and with it the older notes of pools that stay."""
+    """All that is listed, and with it the older notes of pools and the older rejects that stay."""
     params = _params(entry)
     for system, by_kind in removal.entities.items():
         for kind in sorted(by_kind):

@@ -78,6 +78,12 @@ WITH
         UNION ALL
         -- That slots which look free may still have been held.
         SELECT system, kind, id FROM last_week WHERE kind = 'job' AND hasAny(flags, ['lost', 'end_unknown'])
+        UNION ALL
+        -- Its events past the limit stay, and on their own they would be a false history.
+        SELECT system, kind, id FROM _large_entities
+        WHERE (system, leftUTF8(concat(kind, ' ', id, ' of ', system), 2000)) IN (
+            SELECT system, origin FROM _rejects WHERE received_at >= cut AND cause LIKE 'its % has reached the limit of %'
+        )
     ),
     -- Rules most later ids out early, in a set whose size has a limit.
     old_ids AS (
@@ -138,7 +144,9 @@ SELECT system, kind, id, digests, is_superseded FROM _pruning WHERE run = {run:S
 
 -- name: counts
 -- Of the rows of removable or listed. The notes of earlier prunings go only where a new one takes their place.
-SELECT system, sumMap(map(toString(kind), toUInt64(NOT is_superseded))) AS by_kind, sum(length(digests)) AS events
+SELECT
+    system, sumMap(map(toString(kind), toUInt64(NOT is_superseded))) AS by_kind, sum(length(digests)) AS events,
+    groupArrayIf(concat(kind, ' ', id, ' of ', system), (system, kind, id) IN (SELECT system, kind, id FROM _large_entities)) AS large
 FROM ($rows)
 GROUP BY system
 HAVING NOT min(is_superseded)
@@ -152,6 +160,14 @@ SETTINGS max_bytes_before_external_group_by = 200000000, max_threads = 2, min_in
 
 -- name: old_rejects
 SELECT count() FROM rejects WHERE received_at < {cut:String} AND ({system:String} = '' OR system = {system:String});
+
+-- name: reject_can_go
+-- Events past the limit are part of their entity's history, and answers warn of them. `going` names the large entities
+-- that are about to be removed.
+NOT (cause LIKE 'its % has reached the limit of %' AND (system, origin) IN (
+    SELECT system, leftUTF8(concat(kind, ' ', id, ' of ', system), 2000) FROM _large_entities
+    WHERE NOT has({going:Array(String)}, concat(kind, ' ', id, ' of ', system))
+));
 
 -- name: reach
 -- Each system's newest event before the cut, how far its records go, and the number of its last pruning.
