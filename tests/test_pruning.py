@@ -19,6 +19,7 @@ from lifecycle._wire.rejects import Reject
 from lifecycle.events import parse_event
 from lifecycle.fold import fold
 from tests.properties.fleets import DAY_S, stated
+from tests.serve.server import ServeHere
 from tests.support import at, event, eventually, tables
 from tests.test_recovery import cut_off, empty, entries
 
@@ -366,3 +367,24 @@ def test_an_entity_stays_as_long_as_its_events_that_were_turned_away(store, monk
     assert store.query("SELECT id, seconds FROM attempts").rows == [{"id": "cut off", "seconds": 500}]
     pruning.prune(store, CUT)
     assert ids(store) == set()
+
+
+def test_check_and_a_workers_page_say_what_they_lack(embedded, home, quick_cli, monkeypatch):
+    monkeypatch.setitem(limits.LIMITS, "job", limits.Limit(100, 2**20))
+    embedded.ingest([*worker("early", 0, None), *worker("late", 11_000, None), *job("other", 0, None, system="lab")])
+    embedded.ingest([*job("first", 0, 50, host="early"), *job("second", 100, 150, host="early")])
+    embedded.ingest(event(12_000 + n, "runaway", "running", pool="p", host="late") for n in range(105))
+    assert pruning.prune(embedded, CUT).lines() == ["ci: 1 job (3 events)"]
+
+    def lacks(text):
+        return "which was pruned" in text, "5 events of job runaway" in text
+
+    def check(*options):
+        return lacks(quick_cli("check", "--only", "orphans", *options).stderr)
+
+    assert check("--at", at(30).isoformat()) == (True, False)
+    assert check() == (False, True)
+    assert check("--system", "lab") == check("--system", "lab", "--at", at(30).isoformat()) == (False, False)
+    with ServeHere(home) as server:
+        assert lacks(server.get("/worker?id=early").text) == (True, False)
+        assert lacks(server.get("/worker?id=late").text) == (False, True)

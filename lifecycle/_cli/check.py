@@ -8,10 +8,13 @@ from typing import Any
 
 import click
 
+from lifecycle._ask import left_out
 from lifecycle._ask.check import CHECKS, Thresholds, run_checks
+from lifecycle._ask.coverage import Moment, systems
+from lifecycle._base.filters import Filters
 from lifecycle._base.table import Table
 from lifecycle._base.text import duration, printable
-from lifecycle._present.output import print_table
+from lifecycle._present.output import print_notes, print_table
 from lifecycle._present.wording import command_line
 from lifecycle._store import open_to_ask
 
@@ -73,7 +76,13 @@ def check_command(
     """
     checks = [name for name in CHECKS if name in (only or CHECKS) and name not in skip]
     with open_to_ask(current_settings()) as store:
-        findings = run_checks(store, Thresholds(**limits), system=system, pool=pool, checks=checks, at=at)
+        moment = Moment.of(at)
+        findings = run_checks(
+            store, Thresholds(**limits), system=system, pool=pool, checks=checks, at=at, moment=moment
+        )
+        checked = [records for name, records in systems(store, moment).items() if not system or name == system]
+        caveats = left_out.pruned(checked, moment.now)
+        caveats += left_out.at_limit(store, moment, Filters(system or "", pool or "", since=moment.now))
     if format_ == "table":
         for finding in findings:
             place = " ".join(filter(None, (finding.system, finding.pool and f"pool {finding.pool}")))
@@ -82,6 +91,7 @@ def check_command(
     else:
         rows = [vars(finding) | {"command": command_line(finding.question)} for finding in findings]
         print_table(Table(["check", "system", "pool", "problem", "command"], rows), format_)
+    print_notes(caveats)
     if findings:
         raise click.exceptions.Exit(1)
     say(f"Nothing tripped. Checked: {', '.join(checks)}.")

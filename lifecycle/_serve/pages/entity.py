@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
 
+from lifecycle._ask import left_out
 from lifecycle._ask.timeline import Timeline, load_timeline, stage_rows
 from lifecycle._ask.why import explain_job
 from lifecycle._base.errors import UsageError
@@ -55,6 +56,11 @@ def entity_page(
         for title, of_kind, column in (("Jobs", "job", "host"), ("Resources", "resource", "parent"))
         if kind == "worker"
     }
+    if parts:
+        shown = {(one.system, one.kind, one.id) for part in parts.values() for one, _ in part.attempts}
+        began = min((one.start_time for one in timeline.attempts), default=None)
+        timeline.notes += left_out.at_limit(store, moment, None, shown)
+        timeline.notes += left_out.pruned([timeline.records[system]], began)
     lanes = [*_lanes(timeline, at), *(lane for part in parts.values() for lane in part.lanes())]
     if without_steps := sum(len(lane.stages) for lane in lanes) > _MOST_BARS:
         lanes = [dataclasses.replace(lane, stages=_whole_stages(lane.stages)) for lane in lanes]
