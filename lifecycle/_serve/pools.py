@@ -31,7 +31,7 @@ class PoolState:
 
 
 def pool_states(pending: Table, capacity: Table, others: Iterable[tuple[str, str]] = ()) -> list[PoolState]:
-    """The most pending first. `others` are (system, pool) that belong in the list even with nothing in them."""
+    """The most pending first, then the oldest wait. `others` are (system, pool) that are listed even if empty."""
     keys = {*others, *((row["system"], row["pool"]) for row in pending.rows + capacity.rows)}
     pools = {key: PoolState(*key) for key in sorted(keys)}
     for row in pending.rows:
@@ -41,4 +41,4 @@ def pool_states(pending: Table, capacity: Table, others: Iterable[tuple[str, str
         pool = pools[row["system"], row["pool"]]
         pool.slots = {state: row[state] for state in SLOT_STATES if row[state] is not None}
         pool.max_slots = row["max_slots"]
-    return sorted(pools.values(), key=lambda pool: -max(pool.pending, pool.reported or 0))
+    return sorted(pools.values(), key=lambda pool: (-max(pool.pending, pool.reported or 0), -(pool.oldest or 0)))

@@ -6,7 +6,9 @@ from datetime import timedelta
 
 import pytest
 
+from lifecycle._base.table import Table
 from lifecycle._serve.pages import view
+from lifecycle._serve.pools import pool_states
 from lifecycle._store.database import Database
 
 from .pages import alarms, figures, text_of
@@ -84,3 +86,10 @@ def test_a_trend_has_the_figures_of_the_report(server):
     assert peaks["y"][: len(rows)] == [row["peak"] for row in rows]
     assert reported["y"][: len(rows)] == [row["reported"] for row in rows]
     assert (set(peaks["y"]), set(reported["y"])) == ({0, 1}, {None, 7})
+
+
+def test_of_pools_with_as_many_pending_the_oldest_wait_comes_first():
+    alike = {"system": "ci", "shared": 0, "blocked": 0, "expired": 0, "reported": None}
+    waits = [("a", 1, 60), ("b", 1, 9000), ("c", 2, 5), ("d", 0, None)]
+    rows = [alike | {"pool": pool, "pending": pending, "oldest": oldest} for pool, pending, oldest in waits]
+    assert [state.pool for state in pool_states(Table([], rows), Table([], []))] == ["c", "b", "a", "d"]
