@@ -22,6 +22,7 @@ from benchmarks import (
     pages,
     printing,
     steps,
+    upgrading,
 )
 from benchmarks.lab import Lab
 from benchmarks.measuring import say
@@ -38,6 +39,7 @@ BENCHMARKS = {
     "pools": pages.against_fewer_pools,
     "growing": consuming.against_a_smaller_store,
     "import": importing.measure,
+    "upgrade": upgrading.measure,
     "ageing": ageing.measure,
     "long-lives": long_lives.measure,
     "printing": printing.measure,

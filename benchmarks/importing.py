@@ -6,10 +6,10 @@ wait by partition. They check and store nothing.
 """
 
 import contextlib
+import functools
 import json
 import math
 import random
-import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import UTC, datetime
@@ -38,8 +38,8 @@ print([sum(row[0] for row in rows), *(row[1][0] for row in rows)])
 
 def measure(lab):
     few, many = lab.scaled(100_000), lab.scaled(1_000_000)
-    path = _write(lab, _plain_sacct, many)
-    ours, released = (_import(lab, command, "slurm", path, many) for command in (LIFECYCLE, lab.released))
+    path, _, released = released_import(lab)
+    ours = _import(lab.new_folder(), LIFECYCLE, "slurm", path, many)
     yield at_least(
         f"Released `import slurm` of {many:,} jobs, against ours", released.seconds, ours.seconds, 5, _SECONDS
     )
@@ -52,7 +52,7 @@ def measure(lab):
     for name, other in others.items():
         yield shown(f"The same import, against {name} reading the file", ours.seconds, other.seconds, _SECONDS)
 
-    tenth = _import(lab, LIFECYCLE, "slurm", _write(lab, _plain_sacct, few), few)
+    tenth = _import(lab.new_folder(), LIFECYCLE, "slurm", _write(lab, _plain_sacct, few), few)
     yield at_most(f"The same import, against {few:,} jobs", ours.seconds, tenth.seconds, 12, _SECONDS)
 
     for format_, lines, jobs in (
@@ -61,9 +61,17 @@ def measure(lab):
         ("csv", _wide_table, "jobs"),
     ):
         path = _write(lab, lines, few)
-        ours, released = (_import(lab, command, format_, path, few) for command in (LIFECYCLE, lab.released))
+        ours, released = (_import(lab.new_folder(), each, format_, path, few) for each in (LIFECYCLE, lab.released))
         what = f"Released `import {format_}` of {few:,} {jobs}, against ours"
         yield shown(what, released.seconds, ours.seconds, _SECONDS)
+
+
+@functools.cache
+def released_import(lab):
+    """The large file, the home into which the first release has imported it, and what that cost."""
+    jobs, home = lab.scaled(1_000_000), lab.new_folder()
+    path = _write(lab, _plain_sacct, jobs)
+    return path, home, _import(home, lab.released, "slurm", path, jobs)
 
 
 def _write(lab, lines, count):
@@ -73,8 +81,8 @@ def _write(lab, lines, count):
     return path
 
 
-def _import(lab, command, format_, path, count):
-    home, peak_mib = lab.new_folder(), 0
+def _import(home, command, format_, path, count):
+    peak_mib = 0
     words = [*map(str, command), "import", format_, str(path), "--tz", "Europe/Oslo"]
     with ThreadPoolExecutor(1) as runner:
         running = runner.submit(run, words, home=home)
@@ -84,7 +92,6 @@ def _import(lab, command, format_, path, count):
     stored = run([*command, "sql", "SELECT count() AS n FROM attempts", "--format", "json"], home=home)
     if json.loads(stored.output) != [{"n": count}]:
         raise RuntimeError(f"{words} did not store every job")
-    shutil.rmtree(home)
     return cost._replace(peak_mib=max(peak_mib, cost.peak_mib))
 
 

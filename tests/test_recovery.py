@@ -196,6 +196,7 @@ def test_an_older_folds_rows_are_replaced_even_by_commands_that_never_finish(sto
     assert not cut_off(monkeypatch, next_command, 0)
 
 
+@pytest.mark.parametrize("released", ["format-1"], indirect=True)
 def test_the_first_releases_store_is_folded_anew_by_the_first_command(released, tmp_path, caplog):  # noqa: F811
     upgraded = next_command()
     assert "folding its events anew" in caplog.text

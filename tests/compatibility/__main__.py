@@ -1,4 +1,4 @@
-"""`python -m tests.compatibility` adds new public names to public.txt. `... N` also writes the stored format N."""
+"""`python -m tests.compatibility` adds new public names to public.txt. `... NAME` also keeps a store there."""
 
 import json
 import sys
@@ -39,4 +39,4 @@ with tempfile.TemporaryDirectory() as folder:
     known = set(PROMISED.read_text().splitlines()) if PROMISED.exists() else set()
     PROMISED.write_text("".join(f"{line}\n" for line in sorted(known | surface(Path(folder)))))
     if sys.argv[1:]:
-        write_format(PROMISED.with_name(f"format-{int(sys.argv[1])}"), Path(folder, "stored"))
+        write_format(PROMISED.with_name(sys.argv[1]), Path(folder, "stored"))

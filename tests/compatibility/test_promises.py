@@ -17,10 +17,10 @@ def test_every_promised_name_is_there_and_every_public_name_is_promised(tmp_path
     assert sorted(found - promised) == [], "make these private, or run: python -m tests.compatibility"
 
 
-@pytest.fixture(params=[1])
+@pytest.fixture(params=["format-1", "format-1-tables-2"])
 def released(request, home):
     """Unpacks a home that a released version wrote, and gives what its tables held for each system."""
-    folder = PROMISED.with_name(f"format-{request.param}")
+    folder = PROMISED.with_name(request.param)
     with tarfile.open(folder / "home.tar.xz") as archive:
         archive.extraction_filter = getattr(tarfile, "data_filter", None)
         archive.extractall(home.parent)
