@@ -2,6 +2,7 @@
 
 import pytest
 
+from lifecycle._ask.lost import find_lost
 from lifecycle._ask.reports import REPORTS, Filters, run_report
 from lifecycle._ask.timeline import load_timeline
 from lifecycle._ask.why import explain_job, explain_pool
@@ -89,6 +90,13 @@ def test_a_job_that_was_cut_off_counts_only_while_it_was_there(embedded, monkeyp
     ]
     told = [any("10 events of job j of ci" in note for note in answer.notes) for answer in answers]
     assert told == [True, True, False, False, False]
+
+
+@pytest.mark.slow
+def test_close_lost_says_that_a_job_at_its_limit_only_seems_silent(embedded, monkeypatch):
+    monkeypatch.setitem(limits.LIMITS, "job", limits.Limit(100, 2**20))
+    embedded.ingest(life("j", *((n, "running") for n in range(110))))
+    assert "10 events of job j of ci" in find_lost(embedded, 60).table.notes[0]
 
 
 @pytest.mark.slow

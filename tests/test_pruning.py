@@ -369,6 +369,18 @@ def test_an_entity_stays_as_long_as_its_events_that_were_turned_away(store, monk
     assert ids(store) == set()
 
 
+def test_what_was_pruned_is_not_taken_for_silence_a_missing_size_or_a_typing_error(embedded, quick_cli):
+    embedded.ingest([*SMALL, *job("first", 0, 50, system="lab"), *job("second", 11_000, 11_050, system="lab")])
+    quick_cli(*PRUNE, "--yes")
+    instant = ("--at", at(9000).isoformat())
+    told = quick_cli("check", "--only", "silence", *instant).stderr
+    assert told.count("was pruned") == 1
+    assert "in ci, lab before" in told
+    assert "silence in lab" in quick_cli("check", "--only", "silence", "--at", at(20_000).isoformat(), status=1).stdout
+    assert "no size" not in quick_cli("report", "capacity", *instant).stderr
+    assert "(history before 2026-03-02 02:46:40Z was pruned)" in quick_cli("show", "old", status=1).stderr
+
+
 def test_check_and_a_workers_page_say_what_they_lack(embedded, home, quick_cli, monkeypatch):
     monkeypatch.setitem(limits.LIMITS, "job", limits.Limit(100, 2**20))
     embedded.ingest([*worker("early", 0, None), *worker("late", 11_000, None), *job("other", 0, None, system="lab")])

@@ -205,7 +205,8 @@ def _overlap(run: _Run) -> Iterator[Finding]:
 def _silence(run: _Run) -> Iterator[Finding]:
     for system, records in sorted(run.records.items()):
         silent_s = (run.moment.now - records.as_of).total_seconds()
-        if silent_s > run.limits.silent_for_s:
+        # In pruned time, what was heard may be gone.
+        if silent_s > run.limits.silent_for_s and run.moment.now >= records.pruned:
             problem = f"nothing heard for {duration(silent_s)}, since {clock(records.as_of)}"
             yield Finding("silence", system, "", problem, Question("status"))
 

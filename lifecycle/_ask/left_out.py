@@ -13,7 +13,7 @@ from lifecycle._base.sql import named_queries
 from lifecycle._base.text import clock, count
 
 from .coverage import EPOCH, Moment, Records, any_large, any_later, bind
-from .lookup import describe
+from .lookup import describe, listed
 
 if TYPE_CHECKING:
     from lifecycle._store import Database, Entity
@@ -53,18 +53,21 @@ def at_limit(store: Database, moment: Moment, filters: Filters | None, named: Co
     text = (
         f"Left out: {count(sum(row['events'] for row in touched.values()), 'event')} of {describe(entity)}{others}, "
         f"from {clock(first['first'])} on, past the limit on one history. The figures are as if nothing had changed "
-        "since. Send further events under a new id: "
+        "since, so send further events under a new id. For more, see "
     )
     return [Caveat(text, Question("report", "quality", {"system": filters.system if filters else entity[0]}), ".")]
 
 
 def pruned(systems: Iterable[Records], since: datetime | None) -> list[Caveat]:
     """For an answer that looks back to `since`, or else to the beginning."""
+    by_cut: dict[datetime, list[str]] = {}
+    for records in systems:
+        if (since or EPOCH) < records.pruned:
+            by_cut.setdefault(records.pruned, []).append(records.system)
     return [
         Caveat(
-            f"Left out: what was over in {records.system} before {clock(records.pruned)}, which was pruned. Only "
-            "importing its archive makes that time covered again."
+            f"Left out: what was over in {listed(names)} before {clock(cut)}, which was pruned. Only importing its "
+            "archive makes that time covered again."
         )
-        for records in systems
-        if (since or EPOCH) < records.pruned
+        for cut, names in by_cut.items()
     ]

@@ -10,11 +10,12 @@ from lifecycle._base.errors import NotFound, UsageError
 from lifecycle._base.message import Message, Param
 from lifecycle._base.sql import named_queries
 from lifecycle._base.table import Table
-from lifecycle._base.text import printable
+from lifecycle._base.text import clock, printable
 from lifecycle._store import Entity, Store
 from lifecycle.events import Kind
 
-from .coverage import Moment, bind
+from . import coverage
+from .coverage import EPOCH, Moment, bind
 
 KINDS: tuple[str, ...] = get_args(Kind)
 
@@ -69,7 +70,15 @@ def not_found(store: Store, id: str, system: str | None, kind: str | None) -> st
     if system and system not in systems:
         return f"{missing}. The systems are: {listed(systems)}"
     near = list(dict.fromkeys(entity[2] for entity in _near(store, id, system, kind, _SUGGESTIONS)))
-    return f"{missing}. Did you mean: {listed(near)}?" if near else f"{missing}, or one like it"
+    pruned = pruned_aside(store, system)
+    return f"{missing}{pruned}. Did you mean: {listed(near)}?" if near else f"{missing}, or one like it{pruned}"
+
+
+def pruned_aside(store: Store, system: str | None) -> str:
+    """For a message that something is not there."""
+    known = coverage.systems(store, Moment.of()).values()
+    cut = max((each.pruned for each in known if each.system == (system or each.system)), default=EPOCH)
+    return f" (history before {clock(cut)} was pruned)" if cut > EPOCH else ""
 
 
 def search(

@@ -18,6 +18,7 @@ from lifecycle._store import Entity, Store, text_set
 from lifecycle.events import Event
 from lifecycle.fold import Attempt
 
+from . import left_out
 from .coverage import Moment, bind, systems
 from .history import histories
 from .lookup import find_pool, find_system, listed
@@ -66,6 +67,7 @@ def find_lost(
         silent_s = (known[end.system].horizon - end.time).total_seconds()
         lost.table.rows.append(dict(zip(columns, (*values, silent_s), strict=True)))
         lost.ends.append(end)
+    lost.table.notes += left_out.at_limit(store, moment, None, {(end.system, end.kind, end.id) for end in lost.ends})
     if ended := [name for name, records in known.items() if records.ended]:
         lost.table.notes.append(f"For {listed(ended)}, silence counts only up to the end of the records.")
     if imported := sorted({end.system for end in lost.ends}.intersection(ended)):

@@ -80,7 +80,11 @@ def _prepare_capacity(request: Request) -> None:
 
 
 def _finish_capacity(request: Request, table: Table) -> None:
-    _note_pools(table, lambda row: row["booting"] is None, "With no worker events and no size, only busy is known: {}.")
+    _note_pools(
+        table,
+        lambda row: row["booting"] is None and row["time"] >= request.records[row["system"]].pruned,
+        "With no worker events and no size, only busy is known: {}.",
+    )
     _note_limits(request, table)
     if request.instant:
         table.columns.remove("time")
