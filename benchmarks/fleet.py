@@ -62,7 +62,9 @@ def fill(store, jobs):
 def fill_released(database, jobs):
     """The same jobs in the tables of format 1."""
     attempts = _sql("insert_attempts").replace("_attempts_by_day", "_attempts")
-    _insert(database, jobs, attempts.replace(" day,", "").replace(" toDate(queued),", ""), revision=1)
+    for newer in (" day,", " toDate(queued),", ", earlier", ", []"):
+        attempts = attempts.replace(newer, "")
+    _insert(database, jobs, attempts, revision=1)
     settle(database)
 
 

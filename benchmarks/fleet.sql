@@ -47,13 +47,13 @@ INSERT INTO _events (line) SELECT line FROM $lines;
 -- name: insert_attempts
 INSERT INTO _attempts_by_day (
     system, kind, id, attempt, day, version, name, pool, group_id, host, slots, state, outcome, start_time, end_time,
-    stage_names, stage_steps, stage_starts
+    stage_names, stage_steps, stage_starts, earlier, runs_as
 )
 SELECT
     'ci', 'job', id, 1, toDate(queued), {revision:UInt64} * 4294967296 + if(waits, 1, 4), name, pool, group_id, if(waits, '', host), 1,
     if(waits, 'queued', 'completed'), if(waits, '', outcome), queued, if(waits, NULL, completed),
     if(waits, ['queued'], ['queued', 'provisioning', 'running']), if(waits, [''], ['', '', '']),
-    if(waits, [queued], [queued, assigned, running])
+    if(waits, [queued], [queued, assigned, running]), [], ('', '', NULL)
 FROM $jobs;
 
 -- name: sample

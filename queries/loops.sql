@@ -38,11 +38,10 @@ WITH
         WHERE start_time < {until:String}
     ),
     -- When the first pass began that has a length. The workers that were gone by then add nothing.
-    (
-        SELECT if(empty(worker_keys), ifNull(minOrNull(first_time), toDateTime64('2200-01-01', 6, 'UTC')), toDateTime64(0, 6, 'UTC'))
-        FROM _attempts_by_day
+    if(notEmpty(worker_keys), toDateTime64(0, 6, 'UTC'), (
+        SELECT ifNull(minOrNull(first_time), toDateTime64('2200-01-01', 6, 'UTC')) FROM _attempts_by_day
         WHERE kind = 'loop' AND there_until >= {since:String} AND state != '' AND (end_time IS NOT NULL OR revised_until != 0)
-    ) AS first_pass,
+    )) AS first_pass,
     changes AS (
         SELECT
             system, arrayJoin(arrayDistinct(['', toString(pool)])) AS scope,

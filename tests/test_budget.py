@@ -145,7 +145,11 @@ def test_a_query_on_a_server_ends_with_its_command(use_clickhouse, mark, number)
             command.kill()
 
 
-def test_ctrl_c_cancels_an_embedded_query(embedded, quick_cli, mark):
+def test_ctrl_c_cancels_an_embedded_query(embedded, quick_cli, mark, request):
+    # A shell starts its background jobs with the signal ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
+
     def press():
         eventually(lambda: running(embedded, mark))
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)

@@ -2,6 +2,7 @@
 
 import random
 import re
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -85,6 +86,8 @@ def tour(quick_cli, url, own_query):
     answers["own"] = run("report", own_query, "--pool", "p", *AFTER_ALL)
     answers["dump"] = run("dump", "--rejects", "--since", at(100).isoformat())
     run("rebuild")
+    with tempfile.TemporaryDirectory() as folder:
+        run("prune", "--older-than", at(3300).isoformat(), "--archive", Path(folder, "archive.jsonl"), "--yes")
     run("forget", "--system", "lab", "--yes")
     assert "2026-03-02" in run("status")
     return answers | tables(connect(load_settings(clickhouse=url)))

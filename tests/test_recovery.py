@@ -60,7 +60,7 @@ def cut_off(monkeypatch, work, writes):
     with monkeypatch.context() as dying:
         dying.setattr(journal, "_PROCESS", "an earlier process")
         dying.setattr(Database, "raw", counted(raw, lambda _, sql, params=None, format_=None: format_ is None))
-        dying.setattr(Database, "insert_lines", counted(insert, lambda _, table, columns, lines, format_: lines))
+        dying.setattr(Database, "insert_lines", counted(insert, lambda _, table, columns, lines, format_, **__: lines))
         try:
             work()
         except Killed:

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Sequence
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from lifecycle._base.errors import NotFound, UsageError
 from lifecycle._base.message import Message, Param
 from lifecycle._base.sql import named_queries
 from lifecycle._base.table import Table
 from lifecycle._base.text import clock, printable
-from lifecycle._store import Entity, Store
-from lifecycle.events import Kind
+from lifecycle._base.vocabulary import Kind
 
 from . import coverage
 from .coverage import EPOCH, Moment, bind
+
+if TYPE_CHECKING:
+    from lifecycle._store import Entity, Store
 
 KINDS: tuple[str, ...] = get_args(Kind)
 

@@ -128,10 +128,8 @@ class Database:
         self, table: str, columns: Iterable[str], lines: list[bytes], format_: str, **settings: Any
     ) -> None:
         if lines:
-            with self._connection.lease(self._settings, self._timeout_s) as lease:
-                lease.client.raw_insert(
-                    table, list(columns), b"\n".join([*lines, b""]), lease.settings | settings, format_
-                )
+            with self._connection.lease(self._settings | settings, self._timeout_s) as lease:
+                lease.client.raw_insert(table, list(columns), b"\n".join([*lines, b""]), lease.settings, format_)
 
     def require_room(self, size_bytes: int = 0) -> None:
         """Before an insert the engine makes sure of that itself, but not before other changes."""

@@ -11,4 +11,4 @@ WHERE started AND arrayExists(
 
 -- name: any_resource
 -- Most systems report none, and then it spares a query that takes twenty times as long to plan.
-SELECT count() FROM (SELECT 1 FROM _attempts_by_day WHERE kind = 'resource' LIMIT 1);
+SELECT count() FROM (SELECT 1 FROM _attempts_by_day WHERE kind = 'resource' GROUP BY kind);
