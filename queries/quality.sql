@@ -21,7 +21,7 @@ SELECT * FROM (
         system = {system:String}, pool = {pool:String}, name = {name:String}, group_id = {group_id:String},
         attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)}, since = {since:String}, until = {until:String}
     )
-    WHERE {at:String} > {now:String} AND (SELECT count() FROM _activity WHERE newest > {at:String}) > 0 AND time > {at:String}
+    WHERE {at:String} > {now:String} AND (SELECT max(newest) FROM _activity) > {at:String} AND time > {at:String}
     GROUP BY system, kind
     UNION ALL
     -- Causes that differ only in the value or the position at fault are one.

@@ -70,3 +70,10 @@ ALTER TABLE _events
     ADD INDEX IF NOT EXISTS by_time time TYPE minmax GRANULARITY 16;
 
 ALTER TABLE _events MATERIALIZE PROJECTION in_time_order, MATERIALIZE INDEX by_time;
+
+-- For each system's first and newest event, where the instant that is asked about lies after all of them.
+ALTER TABLE _activity MODIFY SETTING deduplicate_merge_projection_mode = 'rebuild';
+
+ALTER TABLE _activity ADD PROJECTION IF NOT EXISTS extremes (SELECT system, min(first), max(newest) GROUP BY system);
+
+ALTER TABLE _activity MATERIALIZE PROJECTION extremes;

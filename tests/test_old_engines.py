@@ -11,7 +11,8 @@ from lifecycle._ask.reports import REPORTS
 from lifecycle._base.errors import LifecycleError
 from lifecycle._base.settings import load_settings
 from lifecycle._base.sql import named_queries, read_sql
-from lifecycle._store import checkpoints, connect, connection
+from lifecycle._store import checkpoints, connect, connection, schema
+from lifecycle._store.connection import Server
 from lifecycle._store.database import Database
 from tests.histories import random_histories
 from tests.serve.server import ServeHere, lines
@@ -57,11 +58,31 @@ OWN_QUERY = """
     FROM stages
 """
 # For the statements that no command above reaches, by the start of a parameter's type.
-ANY_VALUE = {"Array": [], "String": "2026-03-02", "DateTime": at(0), "Identifier": "pool", "": 1}
+ANY_VALUE = {"Array": [], "String": "2026-03-02", "DateTime": at(0), "Date": "2026-03-02", "Identifier": "name", "": 1}
 ANY_SQL = {"lines": "('')", "hosts": "('vm')", "ids": "('first')", "first": "('first')", "entities": "id = 'first'"}
 COMMENT = re.compile(r"^ *--.*\n", re.MULTILINE)
 # What the package may replace before it sends a statement: $name, a parameter, and the call of a parameterized view.
 REPLACED = re.compile(r"\$\w+|{\w+:[^{}]+}|\b_\w+\((?:[^()]|\([^()]*\))*\)")
+
+
+def begin_as_first_release(url):
+    """With one job, so that the next command has something to upgrade."""
+    database, file = Database(Server(url)), schema.migration_files()[1]
+    for statement in (schema.CHANGES["create_migrations"], *schema.statements(file)):
+        database.raw(statement)
+    database.insert("_migrations", ("version", "name"), [(1, file)])
+    database.insert_lines("_events", ["line"], [event(0, "released", "queued").canonical()], "LineAsString")
+    row = {
+        "system": "ci",
+        "kind": "job",
+        "id": "released",
+        "attempt": 1,
+        "version": 2**32 + 1,
+        "state": "queued",
+        "start_time": at(0),
+    }
+    row |= {"stage_names": ["queued"], "stage_steps": [""], "stage_starts": [at(0)]}
+    database.insert("_attempts", row, [list(row.values())])
 
 
 def tour(quick_cli, url, own_query):
@@ -70,6 +91,7 @@ def tour(quick_cli, url, own_query):
     def run(*words, status=0, **options):
         return quick_cli(*words, "--clickhouse", url, status=status, **options).stdout
 
+    begin_as_first_release(url)
     run("import", "events", "-", input=lines(*EVENTS) + b"not JSON\n", status=1)
     run("import", "slurm", ROOT / "tests/fixtures/cases/sacct-one-week.psv", "--tz", "UTC", "--slots", "cpu=10")
     # Enough to make a checkpoint, and then to move it.
@@ -83,6 +105,7 @@ def tour(quick_cli, url, own_query):
         )
         (failures if done.returncode else answers)[" ".join(words)] = done.stderr if done.returncode else done.stdout
     assert not failures, "\n".join(f"{question}: {error}" for question, error in failures.items())
+    assert "queued" in run("show", "released")
     answers["own"] = run("report", own_query, "--pool", "p", *AFTER_ALL)
     answers["dump"] = run("dump", "--rejects", "--since", at(100).isoformat())
     run("rebuild")

@@ -1,7 +1,7 @@
 -- name: snapshot
 SELECT
     arraySort(groupArray((system, first_us, as_of_us, horizon_us, end_us, pruned_us, covered))) AS systems,
-    (SELECT count() FROM _activity WHERE newest > {at:String}) AS any_later,
+    (SELECT max(newest) FROM _activity) > {at:String} AS any_later,
     (SELECT count() FROM _large_entities) AS any_large,
     (SELECT count() FROM (SELECT 1 FROM _attempts_by_day WHERE kind = 'worker' GROUP BY kind)) AS any_worker
 FROM _systems(at = {at:String}, now = {now:String});

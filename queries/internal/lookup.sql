@@ -42,7 +42,7 @@ ORDER BY attempt DESC
 LIMIT 1 BY system, kind, id;
 
 -- name: systems
-SELECT DISTINCT system FROM _activity ORDER BY system;
+SELECT system FROM _activity GROUP BY system ORDER BY system;
 
 -- name: pools
 -- The earliest of all rows' versions is as a rule confirmed by its own attempt, and then the pool's others are not read.

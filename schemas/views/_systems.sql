@@ -9,6 +9,7 @@ CREATE OR REPLACE VIEW _systems AS
 WITH
     toUnixTimestamp64Micro(toDateTime64({at:String}, 6, 'UTC')) AS at_us,
     least(toUnixTimestamp64Micro(toDateTime64({now:String}, 6, 'UTC')), at_us) AS now_us,
+    (SELECT max(newest) FROM _activity) > {at:String} AS any_later,
     (
         SELECT groupArray((system, first_us, heard_us, hides_events, stated_us, periods))
         FROM (
@@ -21,8 +22,11 @@ WITH
                     toString(system) AS system, toUnixTimestamp64Micro(first) AS first_us,
                     toUnixTimestamp64Micro(if(hides_events, first, newest)) AS heard_us, newest > {at:String} AS hides_events,
                     toInt64(0) AS stated_us, [] AS periods
-                FROM _activity
-                WHERE first <= {at:String}
+                FROM (
+                    SELECT * FROM (SELECT system, min(first) AS first, max(newest) AS newest FROM _activity GROUP BY system) WHERE NOT any_later
+                    UNION ALL
+                    SELECT system, first, newest FROM _activity WHERE any_later AND first <= {at:String}
+                )
                 UNION ALL
                 -- With starts and ends each in order, there is a gap wherever a start comes after the end before it.
                 SELECT system, at_us, toInt64(0), false, stated_us, arrayMap(
