@@ -54,9 +54,9 @@ def test_letting_go_of_events_too_early_is_caught(chaos, defect, path):
 
 @pytest.mark.servers
 def test_a_command_that_keeps_no_journal_is_caught(chaos):
-    done = chaos("--seed 1 --kind kill-in-forget --path embedded --defect no-journal")
+    done = chaos("--seed 3 --kind kill-in-forget --path embedded --defect no-journal")
     assert done.returncode == 1, done.stdout
-    assert re.search(r"FAILED seed 1, round 1: .*after the forget", done.stdout), done.stdout
+    assert re.search(r"FAILED seed 3, round 1: .*after the forget", done.stdout), done.stdout
 
 
 def test_the_default_run_has_300_faults():
