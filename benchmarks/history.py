@@ -8,6 +8,9 @@ from benchmarks.measuring import LIFECYCLE, at_most, in_turns, run, say
 from lifecycle._ask.reports import REPORTS
 
 _LIMIT = 1.5
+_SHOW = "`show` of a job"
+# It reads little but one block of each part of a table, and a larger table has a few more parts.
+_KNOWN_MISSES = {f"{_SHOW}: rows read": 3}
 _ROWS_READ = "SELECT sum(value) FROM system.events WHERE event = 'SelectedRows'"
 
 
@@ -20,7 +23,8 @@ def questions(job, group, since, until):
     }
     return {
         "`pending`, `capacity` and `stuck`": [["report", name] for name in ("pending", "capacity", "stuck")],
-        "`why` and `show` of a job": [["why", "--", job], ["show", "--", job]],
+        "`why` of a job": [["why", "--", job]],
+        _SHOW: [["show", "--", job]],
         "A group's `critical-path` and `latency`": [
             ["report", name, "--group-id", group] for name in ("critical-path", "latency")
         ],
@@ -67,4 +71,5 @@ def measure(lab):
                 costs.append((small, large))
             for place, name, form in ((1, "rows read", "{:,}"), (0, "time", "{:.2f} s")):
                 small, large = max(costs, key=lambda pair, place=place: pair[1][place] / pair[0][place])
-                yield at_most(f"{what}: {name}", large[place], small[place], _LIMIT, form)
+                title = f"{what}: {name}"
+                yield at_most(title, large[place], small[place], _LIMIT, form, _KNOWN_MISSES.get(title))

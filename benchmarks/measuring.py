@@ -53,27 +53,29 @@ class Cost(NamedTuple):
     seconds: float
     peak_mib: float
     output: str
+    cpu_s: float
 
 
 # A child's peak memory starts at its parent's, so a small process stands between the benchmark and the command.
 _WRAPPER = """
 import os, sys
 status, usage = os.wait4(os.posix_spawn(sys.argv[2], sys.argv[2:], os.environ), 0)[1:]
-open(sys.argv[1], "w").write(str(usage.ru_maxrss))
+open(sys.argv[1], "w").write(f"{usage.ru_maxrss} {usage.ru_utime + usage.ru_stime}")
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
 def run(command, status=0, **settings):
     """Run a command to its end. `settings` become LIFECYCLE_* variables."""
-    with tempfile.NamedTemporaryFile("r") as peak:
-        wrapped = [sys.executable, "-IS", "-c", _WRAPPER, peak.name, *map(str, command)]
+    with tempfile.NamedTemporaryFile("r") as usage:
+        wrapped = [sys.executable, "-IS", "-c", _WRAPPER, usage.name, *map(str, command)]
         started = time.perf_counter()
         done = subprocess.run(wrapped, env=environment(**settings), capture_output=True, text=True)
         seconds = time.perf_counter() - started
         if done.returncode != status:
             raise RuntimeError(f"{command} failed:\n{done.stderr}")
-        return Cost(seconds, int(peak.read()) / (2**20 if sys.platform == "darwin" else 1024), done.stdout)
+        peak, cpu_s = map(float, usage.read().split())
+        return Cost(seconds, peak / (2**20 if sys.platform == "darwin" else 1024), done.stdout, cpu_s)
 
 
 def environment(**settings):

@@ -14,7 +14,7 @@ from benchmarks.importing import released_import
 from benchmarks.measuring import LIFECYCLE, Result, at_most, environment, run, say
 from tests.chaos.disk import fill, small_disk
 
-_FREE_SHARE = 1.5
+_FREE_SHARE, _LEAST_FREE_MIB = 1.5, 50
 _STATUS = [*LIFECYCLE, "status"]
 _CONTENTS = """
 SELECT
@@ -43,7 +43,7 @@ def measure(lab):
     yield at_most(what, peak_mib - size_mib, size_mib, _FREE_SHARE, "{:,.0f} MiB")
 
     disk = lab.new_folder()
-    with small_disk(disk, f"{size_mib * (1 + _FREE_SHARE):.0f}m") as mounted:
+    with small_disk(disk, f"{size_mib + max(size_mib * _FREE_SHARE, _LEAST_FREE_MIB):.0f}m") as mounted:
         if not mounted:
             yield Result("The same with faults", "not run: it needs the right to mount a tmpfs")
             return

@@ -57,9 +57,11 @@ CREATE TABLE IF NOT EXISTS _attempts_by_day (
         'blocked' = 1, 'queued' = 2, 'provisioning' = 3, 'starting' = 4, 'booting' = 5, 'running' = 6, 'suspended' = 7,
         'finishing' = 8, 'killing' = 9, 'stopping' = 10, 'down' = 11, 'total' = 12
     )) MATERIALIZED if(empty(stage_names), [], arrayPushBack(arrayDistinct(CAST(stage_names AS Array(String))), 'total')),
-    sum_us Array(Int64) MATERIALIZED arrayMap(
-        stage -> arraySum((us, other) -> if(stage = 'total' OR stage = other, us, 0), stage_us, stage_names), sum_stages
-    ),
+    -- In one pass over the stages, of which there are eleven kinds.
+    sum_us Array(Int64) MATERIALIZED if(empty(stage_names), [], arrayPushBack(
+        arraySlice(arrayReduce('sumResample(1, 12, 1)', stage_us, arrayEnumerateDense(stage_names)), 1, length(sum_stages) - 1),
+        arraySum(stage_us)
+    )),
     sum_fates Array(UInt8) MATERIALIZED arrayMap(
         stage -> multiIf(
             stage != 'total' AND stage != stage_names[-1], 0, end_time IS NULL, 1,

@@ -17,9 +17,3 @@ SETTINGS index_granularity = 1, fsync_after_insert = 1, fsync_part_directory = 1
 
 -- The limit that the entity is past half of. Under another limit the row says nothing.
 ALTER TABLE _large_entities ADD COLUMN IF NOT EXISTS max_events UInt32 DEFAULT 50000;
-
--- The same sums, in one pass over the stages. There are eleven kinds of stage.
-ALTER TABLE _attempts_by_day MODIFY COLUMN sum_us Array(Int64) MATERIALIZED if(empty(stage_names), [], arrayPushBack(
-    arraySlice(arrayReduce('sumResample(1, 12, 1)', stage_us, arrayEnumerateDense(stage_names)), 1, length(sum_stages) - 1),
-    arraySum(stage_us)
-));

@@ -166,7 +166,7 @@ def test_a_process_that_took_over_a_rebuild_on_a_full_disk_finishes_it_before_it
     )
     assert cut_off(monkeypatch, lambda: maintenance.rebuild(embedded), 1)
     with monkeypatch.context() as disk:
-        disk.setattr(maintenance, "_replace_stale", full)
+        disk.setattr(maintenance, "replace_rows", full)
         server = next_command()
     assert "A `rebuild` was cut off, and is not finished" in "".join(server.caveats)
     server.ingest(EVENTS[:1])
@@ -189,7 +189,9 @@ def test_an_older_folds_rows_are_replaced_even_by_commands_that_never_finish(sto
         monkeypatch.setattr(module, "_REVISION", _REVISION + 1)
     monkeypatch.setitem(maintenance.SQL, "next_ids", maintenance.SQL["next_ids"].replace("50000", "10"))
 
-    tries = next(number for number in range(1, 30) if not cut_off(monkeypatch, next_command, 7))
+    # Enough writes to clear each table of the half-forgotten system, but not to fold every page.
+    writes = len(maintenance.OF_A_SYSTEM) + 2
+    tries = next(number for number in range(1, 30) if not cut_off(monkeypatch, next_command, writes))
     assert tries > 2
     assert (everything(store), entries(store)) == (expected, [])
     assert (unsent_count(store), store.query("SELECT count() AS n FROM _exported").rows) == (0, older)

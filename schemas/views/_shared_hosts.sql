@@ -15,16 +15,18 @@ WITH
     mapFilter((name, time_us) -> time_us < toUnixTimestamp(toDateTime(first_day, 'UTC')) * 1000000, since_us) AS ended,
     fromUnixTimestamp64Micro(arrayMin(mapValues(ended)), 'UTC') AS ended_since,
     toDate(fromUnixTimestamp64Micro(arrayMax(mapValues(ended)), 'UTC') + INTERVAL 8 DAY) AS ended_day,
+    -- Jobs that ran past midnight are spread over all of their day's rows, so the projection gives that day too.
+    greatest(first_day, toDate('1970-01-02')) - 1 AS day_before,
     -- Any version of a row may raise a suspicion. As a rule there is none, and nothing more is read.
     (
         SELECT groupArray(machine) FROM (
             SELECT machine FROM (
                 SELECT system, pool, if(kind = 'worker', id, host) AS machine FROM _attempts_by_day
-                WHERE kind IN ('job', 'worker') AND day BETWEEN first_day AND toDate(until)
+                WHERE kind IN ('job', 'worker') AND day BETWEEN day_before AND toDate(until)
                 GROUP BY system, pool, machine
                 UNION ALL
                 SELECT system, pool, if(kind = 'worker', id, host) FROM _attempts_by_day
-                WHERE kind IN ('job', 'worker') AND day < first_day AND there_until >= toDateTime64(first_day, 6, 'UTC')
+                WHERE kind IN ('job', 'worker') AND day < day_before AND there_until >= toDateTime64(first_day, 6, 'UTC')
                 UNION ALL
                 SELECT system, pool, if(kind = 'worker', id, host) FROM _attempts_by_day
                 WHERE notEmpty(ended) AND kind IN ('job', 'worker') AND day <= ended_day AND there_until >= ended_since
