@@ -54,7 +54,9 @@ def against_a_bare_loop(lab):
         lambda: _consume(lab, lab.settings(), single, count),
     )
     compare = functools.partial(at_least, baseline=count / bare.seconds, form="{:,.0f}/s")
-    yield compare("Events from Kafka into all tables, against a bare loop", count / ours.seconds, limit=1.5, known_miss=1)
+    yield compare(
+        "Events from Kafka into all tables, against a bare loop", count / ours.seconds, limit=1.5, known_miss=1
+    )
     yield compare("The same where producers send one event a record", count / ours_single.seconds, limit=0.7)
     what = "CPU an event of the consumer's process, against the bare loop's"
     yield shown(what, ours.cpu_s / count * 1e6, bare.cpu_s / count * 1e6, "{:.1f} µs")
