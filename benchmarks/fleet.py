@@ -55,7 +55,7 @@ def write_csv(store, jobs, path):
 
 def fill(store, jobs):
     _insert(store, jobs, _sql("insert_attempts"), _REVISION)
-    _check_against_the_fold(store)
+    _check_against_the_fold(store, jobs)
     settle(store)
 
 
@@ -93,8 +93,8 @@ def disk_bytes(store):
     return store.value("SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND database = currentDatabase()")
 
 
-def _check_against_the_fold(store):
-    params = {"ids": [job_id(store, -number) for number in range(1, 4 * PENDING, 241)]}
+def _check_against_the_fold(store, jobs):
+    params = {"ids": [job_id(store, -number) for number in range(1, min(jobs, 4 * PENDING), 241)]}
     written = store.query(SQL["sample"], params).rows
     store.refold({("ci", "job", id) for id in params["ids"]})
     if len(written) != len(params["ids"]) or store.query(SQL["sample"], params).rows != written:

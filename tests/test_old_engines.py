@@ -155,7 +155,7 @@ def newest():
 @pytest.fixture(scope="module", params=OLD_ENGINES)
 def old(request, tmp_path_factory):
     with OldClickHouse(tmp_path_factory.mktemp("old"), request.param) as server:
-        assert connect(load_settings(clickhouse=server.url("db"))).value("SELECT version()").startswith(request.param)
+        assert Database(Server(server.url("db"))).value("SELECT version()").startswith(request.param)
         yield server.url("db")
 
 
