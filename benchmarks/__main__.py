@@ -39,10 +39,10 @@ BENCHMARKS = {
     "pools": pages.against_fewer_pools,
     "growing": consuming.against_a_smaller_store,
     "import": importing.measure,
-    "upgrade": upgrading.measure,
     "ageing": ageing.measure,
     "long-lives": long_lives.measure,
     "printing": printing.measure,
+    "upgrade": upgrading.measure,
 }
 
 
