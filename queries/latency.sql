@@ -18,23 +18,14 @@ WITH
             arrayMap(nth -> nth = 1, arrayEnumerateUniq(visits)) AS is_first,
             arrayFilter((place, first) -> first, arrayEnumerate(visits), is_first) AS firsts
         SELECT
-            -- One short text, the inside of a JSON object, is the cheapest key. What is not asked for is not read.
-            concat(
-                if(has(keys, 'system'), concat('"system":', toJSONString(system), ','), ''),
-                if(has(keys, 'pool'), concat('"pool":', toJSONString(pool), ','), ''),
-                if(has(keys, 'name'), concat('"name":', toJSONString(name), ','), ''),
-                if(has(keys, 'group_id'), concat('"group_id":', toJSONString(group_id), ','), ''),
-                if(has(keys, 'host'), concat('"host":', toJSONString(host), ','), ''),
-                if(has(keys, 'slots'), concat('"slots":', toJSONString(toString(slots)), ','), ''),
-                if(has(keys, 'attempt'), concat('"attempt":', toJSONString(toString(attempt)), ','), ''),
-                if(has(keys, 'outcome'), concat('"outcome":', toJSONString(outcome), ','), ''),
-                if(has(keys, 'reason'), concat('"reason":', toJSONString(reason), ','), ''),
-                if(has(keys, 'hour'), concat('"hour":', toJSONString(toString(toStartOfHour(start_time))), ','), ''),
-                if(has(keys, 'day'), concat('"day":', toJSONString(toString(toDate(start_time))), ','), ''),
-                if(empty(attrs_asked), '', arrayStringConcat(arrayMap(
-                    key -> concat(toJSONString(key), ':', toJSONString(attrs[substring(key, 7)]), ','), attrs_asked
-                )))
-            ) AS traits,
+            -- What is not asked for is not read.
+            if(has(keys, 'pool'), pool, '') AS by_pool, if(has(keys, 'name'), name, '') AS by_name,
+            if(has(keys, 'group_id'), group_id, '') AS by_group, if(has(keys, 'host'), host, '') AS by_host,
+            if(has(keys, 'slots'), toString(slots), '') AS by_slots, if(has(keys, 'attempt'), toString(attempt), '') AS by_attempt,
+            if(has(keys, 'outcome'), outcome, '') AS by_outcome, if(has(keys, 'reason'), reason, '') AS by_reason,
+            if(has(keys, 'hour'), toString(toStartOfHour(start_time)), '') AS by_hour,
+            if(has(keys, 'day'), toString(toDate(start_time)), '') AS by_day,
+            if(empty(attrs_asked), '[]', toJSONString(arrayMap(key -> attrs[substring(key, 7)], attrs_asked))) AS by_attrs,
             if(by_step, arrayPushBack(
                 CAST(arrayFilter((stage, first) -> first, stage_names, is_first), toTypeName(sum_stages)), sum_stages[-1]
             ), sum_stages) AS stages,
@@ -45,8 +36,8 @@ WITH
                 (visit, last) -> if(visit = last.1, last.2, 0),
                 arrayEnumerate(firsts), arrayWithConstant(length(firsts), (visits[-1], sum_fates[-1]))
             ), sum_fates[-1]), sum_fates) AS fates,
-            if(by_step, arrayPushBack(firsts, 0), arrayEnumerate(sum_stages)) AS places,
-            if(by_step, arrayPushBack(arrayFilter((step, first) -> first, stage_steps, is_first), ''), arrayMap(stage -> '', sum_stages)) AS steps,
+            if(by_step, arrayPushBack(firsts, 0), []) AS places,
+            if(by_step, arrayPushBack(arrayFilter((step, first) -> first, stage_steps, is_first), ''), []) AS steps,
             if(open_since_us = 0, 0, greatest(least(
                 horizons.2[indexOf(horizons.1, system)],
                 ifNull(if(state IN ('blocked', 'queued'), toUnixTimestamp64Micro(deadline), NULL), 9000000000000000)
@@ -58,24 +49,47 @@ WITH
             attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)}, at = {at:String}
         )
     ),
-    by_fate AS (
-        WITH closed_us + open_us * (fate = 1) AS us
+    -- Most attempts go through the same stages, and grouping those whole is quicker than grouping each of their stages.
+    alike AS (
         SELECT
-            if(by_step, concat(traits, '"step":', toJSONString(step), ','), traits) AS all_traits,
-            stage, fate,
-            count() AS attempts, sum(toFloat64(us)) / 1e6 AS spent, max(us) / 1e6 AS longest,
-            quantilesExactInclusive(0.5, 0.9, 0.99)(us) AS percentiles_us,
-            avg(if(by_step, place, 0)) AS first_place, sum(no_start) AS unseen, sum(approximate) AS rough,
-            count() - sum(started) AS unstarted, sum(lost) AS closed, groupUniqArrayIf(system, fate = 1) AS open_in
+            toString(any(system)) AS in_system, any(stages) AS all_stages, any(fates) AS all_fates, any(open_us) AS open_for_us,
+            arrayResize(any(places), length(all_stages)) AS all_places, arrayResize(any(steps), length(all_stages)) AS all_steps,
+            mapFromArrays(
+                arrayConcat(
+                    ['system', 'pool', 'name', 'group_id', 'host', 'slots', 'attempt', 'outcome', 'reason', 'hour', 'day'], attrs_asked
+                ),
+                arrayConcat(
+                    [
+                        in_system, any(by_pool), any(by_name), any(by_group), any(by_host), any(by_slots), any(by_attempt),
+                        any(by_outcome), any(by_reason), any(by_hour), any(by_day)
+                    ],
+                    JSONExtract(any(by_attrs), 'Array(String)')
+                )
+            ) AS traits,
+            count() AS number, sum(no_start) AS no_starts, sum(approximate) AS approximates, sum(started) AS starts, sum(lost) AS losses,
+            sumForEach(CAST(sums_us AS Array(Float64))) AS all_spent_us, maxForEach(sums_us) AS all_longest_us,
+            quantilesExactInclusiveStateForEach(0.5, 0.9, 0.99)(sums_us) AS all_lengths_us
         FROM selected
-        ARRAY JOIN stages AS stage, sums_us AS closed_us, fates AS fate, places AS place, steps AS step
-        GROUP BY all_traits, stage, fate
+        GROUP BY cityHash64(
+            by_name, by_group, by_host, by_slots, by_attempt, by_outcome, by_reason, by_hour, by_day, by_attrs, places, steps,
+            by_pool, system, stages, fates, open_us
+        )
     ),
-    named AS (
-        WITH JSONExtract(concat('{', all_traits, '"end":""}'), 'Map(String, String)') AS found
-        SELECT *, arrayMap(key -> found[key], keys) AS by, arrayFilter((value, key) -> key != 'step', by, keys) AS part
-        FROM by_fate
-    )
+    by_fate AS (
+        WITH open_for_us * (fate = 1) AS more_us
+        SELECT
+            arrayMap(key -> if(key = 'step', step, traits[key]), keys) AS by, stage, fate,
+            sum(number) AS attempts, sum(spent_us + toFloat64(more_us) * number) / 1e6 AS spent,
+            max(longest_us + more_us) / 1e6 AS longest, quantilesExactInclusiveMerge(0.5, 0.9, 0.99)(lengths_us) AS percentiles_us,
+            avgWeighted(place, number) AS first_place, sum(no_starts) AS unseen, sum(approximates) AS rough,
+            attempts - sum(starts) AS unstarted, sum(losses) AS closed, groupUniqArrayIf(in_system, fate = 1) AS open_in
+        FROM alike
+        ARRAY JOIN
+            all_stages AS stage, all_fates AS fate, all_places AS place, all_steps AS step, all_spent_us AS spent_us,
+            all_longest_us AS longest_us, all_lengths_us AS lengths_us
+        GROUP BY by, stage, fate
+    ),
+    named AS (SELECT *, arrayFilter((value, key) -> key != 'step', by, keys) AS part FROM by_fate)
 SELECT
     by,
     stage,
