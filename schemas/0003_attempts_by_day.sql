@@ -89,7 +89,7 @@ CREATE TABLE IF NOT EXISTS _attempts_by_day (
 ENGINE = ReplacingMergeTree(version)
 PRIMARY KEY (kind, day, id)
 ORDER BY (kind, day, id, system, attempt)
-SETTINGS index_granularity = 512, deduplicate_merge_projection_mode = 'rebuild',
+SETTINGS index_granularity = 512, max_compress_block_size = 65536, deduplicate_merge_projection_mode = 'rebuild',
     fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
 
 -- lifecycle runs this a page at a time.

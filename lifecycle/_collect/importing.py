@@ -27,7 +27,7 @@ from .source import Source
 from .summary import Summary
 from .writing import SinkFault, Writes
 
-BATCH_ITEMS = 30_000
+BATCH_ITEMS = 15_000
 BATCH_BYTES = 32 * 2**20
 _COUNTED_AT_ONCE = 1000  # few enough that the events are still in the CPU's cache
 _KEPT_TOGETHER = 20
