@@ -10,7 +10,7 @@ from lifecycle._ask.reports import REPORTS
 _LIMIT = 1.5
 _SHOW = "`show` of a job"
 # It reads little but one block of each part of a table, and a larger table has a few more parts.
-_KNOWN_MISSES = {f"{_SHOW}: rows read": 3}
+_KNOWN_MISSES = {f"{_SHOW}: rows read": 2.5}
 _ROWS_READ = "SELECT sum(value) FROM system.events WHERE event = 'SelectedRows'"
 
 

@@ -46,7 +46,7 @@ def measure(lab):
         ours.seconds,
         5,
         _SECONDS,
-        known_miss=1.7,
+        known_miss=1.6,
     )
     yield at_most("Our peak memory in it, all processes", ours.peak_mib, _MOST_MIB, 1, "{:,.0f} MiB")
 

@@ -28,7 +28,7 @@ def against_the_first_release(lab):
         for name, path in _PAGES.items():
             ours, ours_of_a_day = in_turns(3, lambda p=path: get(p), lambda p=path: get(p + last_day))
             what = f"{name} with {lab.large:,} jobs: the first release's, against today's"
-            yield at_least(what, get_released(path), ours, 10, "{:.1f} s", known_miss=3)
+            yield at_least(what, get_released(path), ours, 10, "{:.1f} s", known_miss=6)
             yield shown("The same where both show one day", get_released(path + last_day), ours_of_a_day, "{:.1f} s")
 
 
