@@ -37,8 +37,8 @@ def group_page(request: Request, backend: TheBackend, given: Annotated[OneGroup,
         message = choose(f"the group {quoted(group_id)} is in the systems {listed(systems)}", "system")
         raise Ambiguous(message, [(system, "group", group_id) for system in systems])
     if not systems:
-        place = f" in the system {quoted(asked)}" if asked else ""
-        raise NotFound(f"there is no group {quoted(group_id)}{place}{pruned_aside(store, asked)}")
+        where = f" in the system {quoted(asked)}" if asked else ""
+        raise NotFound(f"there is no group {quoted(group_id)}{where}{pruned_aside(store, asked)}")
     system, moment = systems[0], given.moment()
     critical = run_report(store, "critical-path", Filters(system, group_id=group_id), moment=moment)
     on_path = {row["id"] for row in critical.rows}
