@@ -94,6 +94,10 @@ def jaeger_answers(statuses, pipeline, chance):
     requests = chance.randint(5, 60) if status == 400 else chance.randint(1, 3)
     pipeline.wait_for_more(f"spans to meet the {status}", lambda: pipeline.gateway.failed, requests)
     pipeline.gateway.status = None
+    if status == 400:
+        # What a collector has refused stays unsent until `export` or a restart.
+        pipeline.stop(pipeline.consumer)
+        pipeline.consumer.start()
     return f"{status} to {requests} or more requests"
 
 
