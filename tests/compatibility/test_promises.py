@@ -48,6 +48,8 @@ def test_a_released_store_and_log_open_whole(released):
         assert_whole(store, "in-store", released)
 
 
+# The later home has the same lines, and would ship them to the same topic.
+@pytest.mark.parametrize("released", ["format-1"], indirect=True)
 def test_released_lines_pass_through_kafka_whole(released, kafka, cli):
     cli("ship", "--once", "--kafka", kafka.bootstrap)
     cli("consume", "--once", "--kafka", kafka.bootstrap, status=1)
