@@ -33,7 +33,7 @@ def against_pandas(lab):
                 raise RuntimeError(f"pandas disagrees: {row} against {found[row['pool'], row['stage']]}")
     what = f"pandas on a CSV of {lab.large:,} jobs, against `report latency --by pool`"
     yield at_least(what, plain.seconds, ours.seconds, 3, "{:.1f} s")
-    yield at_least("The same where pandas reads with Arrow", arrow.seconds, ours.seconds, 3, "{:.1f} s", known_miss=1.5)
+    yield at_least("The same where pandas reads with Arrow", arrow.seconds, ours.seconds, 3, "{:.1f} s", known_miss=1.8)
     yield Result(
         "Disk per event, all tables", f"{fleet.disk_bytes(store) / store.value('SELECT count() FROM events'):.0f} bytes"
     )
