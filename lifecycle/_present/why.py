@@ -20,6 +20,7 @@ _QUIET = timedelta(minutes=10)
 _MOST_ROWS = 10
 _MOST_STAGES = 100
 STAGES = "Stages"
+HELD = "Held the pool's slots meanwhile"
 LONGEST = "Longest waits, in full"
 _OF_MANY = CAUSES | {"idle": "workers were free and did not take them", "expired": "they were past their deadline"}
 
@@ -60,7 +61,7 @@ def as_text(wait: Wait, format_: str = "table") -> str:
     blocks.append(gap.join(prose(line) for line in facts(wait)))
     blocks += [prose(f"{title}:") + gap + render(table, format_) for title, table in sections(wait)]
     stages = wait.stages if isinstance(wait, JobWait) else []
-    if max(len(wait.ahead), len(wait.notes)) > _MOST_ROWS or len(stages) > _MOST_STAGES:
+    if max(len(wait.ahead), len(wait.held_by), len(wait.notes)) > _MOST_ROWS or len(stages) > _MOST_STAGES:
         blocks.append(prose("--format json has every row."))
     if format_ == "markdown":
         blocks += [f"**Warning:** {prose(printable(with_flags(note)))}" for note in wait.caveats]
@@ -104,6 +105,10 @@ def sections(wait: Wait) -> list[tuple[str, Table]]:
         found.append((title, Table(["stage", *steps, "start_time", "seconds"], table.rows, {"seconds": "seconds"})))
     if isinstance(wait, PoolWait) and wait.longest:
         found.append((LONGEST, Table(list(wait.longest[0]), wait.longest, {"waited": "seconds"})))
+    if wait.held_by:
+        rows = [row | {wait.by: row[wait.by] or None} for row in wait.held_by]
+        title, table = _cut(HELD, rows, "holder")
+        found.append((title, Table([wait.by, "jobs", "mean_slots", "share"], table.rows, {"share": "share"})))
     if wait.ahead:
         rows = [row | {"group_id": row["group_id"] or None} for row in wait.ahead]
         found.append(_cut("Started in the pool meanwhile", rows, "group"))

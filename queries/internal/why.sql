@@ -104,3 +104,34 @@ SELECT id, argMax(needs, attempt) AS needed FROM _selected(
 )
 WHERE state = 'blocked' AND notEmpty(needs)
 GROUP BY id;
+
+-- name: held
+-- Each stage in which a job held slots of the pool, as _pool_spells counts them. holder is its value of the key `by`, a
+-- column or attrs.KEY. An empty key gives the group, and then the user too.
+SELECT
+    multiIf(
+        {by:String} IN ('', 'group_id'), group_id, {by:String} = 'name', name, {by:String} = 'id', id, {by:String} = 'host', host,
+        {by:String} = 'slots', toString(slots), attrs[substring({by:String}, 7)]
+    ) AS holder,
+    if({by:String} = '', attrs['user'], '') AS holding_user,
+    toUnixTimestamp64Micro(entered) AS start_us,
+    toUnixTimestamp64Micro(ifNull(left_at, toDateTime64({until:String}, 6, 'UTC'))) AS end_us,
+    slots,
+    cityHash64(id, attempt) % 9007199254740881 AS attempt_key,
+    cityHash64(host) % 9007199254740881 AS host_key
+FROM _selected(
+    kinds = ['job'], system = {system:String}, pool = {pool:String}, waiting = false, name = '', group_id = '',
+    attr_keys = [], attr_values = [], since = {since:String}, until = {until:String}, at = {at:String}
+)
+ARRAY JOIN
+    stage_names AS stage, stage_starts AS entered, stage_ends AS left_at,
+    arrayFill(other -> other != 'killing', stage_names) AS before_killing
+WHERE pool = {pool:String} AND stage != 'suspended' AND before_killing NOT IN ('blocked', 'queued')
+    AND entered < {until:String} AND ifNull(left_at > {since:String}, true);
+
+-- name: host_turns
+-- When the jobs on each host that is a known worker begin to count (1), and cease to (-1).
+SELECT cityHash64(worker) % 9007199254740881 AS host_key, turn.1 AS time_us, turn.2 AS change
+FROM _host_lives(system = {system:String}, pool = {pool:String}, since = {since:String}, until = {until:String}, at = {at:String})
+ARRAY JOIN turns AS turn
+WHERE system = {system:String};

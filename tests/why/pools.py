@@ -94,6 +94,16 @@ class Pool:
                     total.update(_instant(job, second, sizes, pending))
         return dict(total)
 
+    def held_while(self, waiting, since_s=0, until_s=END_S):
+        """Slot-seconds by group, over the seconds in which any of these jobs waited."""
+        held = Counter()
+        for second in range(since_s, until_s):
+            not_running = {worker.id for worker in self.workers if worker.state(second) not in (None, "running")}
+            if any(job.waits(second) for job in waiting):
+                for job in self.jobs:
+                    held[job.group_id] += job.slots * (job.holds(second) and job.host not in not_running)
+        return +held
+
     def started_while(self, waiting):
         return Counter(
             job.group_id

@@ -27,6 +27,10 @@ def close(causes):
     return pytest.approx(causes, abs=1e-5)
 
 
+def held(wait):
+    return {row["group_id"]: row["slot_seconds"] for row in wait.held_by}
+
+
 def test_jobs_agree_with_counting_every_second(store, pools):
     for pool in pools:
         for job in pool.jobs[:2]:
@@ -34,6 +38,7 @@ def test_jobs_agree_with_counting_every_second(store, pools):
             assert wait.causes == close(pool.causes([job])), (pool.system, job)
             assert sum(wait.causes.values()) == close(wait.queued)
             assert {group["group_id"]: group["jobs"] for group in wait.ahead} == pool.started_while(job)
+            assert held(wait) == pool.held_while([job])
 
 
 def test_a_pool_is_the_sum_of_its_jobs(store, pools):
@@ -44,6 +49,7 @@ def test_a_pool_is_the_sum_of_its_jobs(store, pools):
             assert wait.causes == close(pool.causes(pool.jobs, since_s, until_s)), pool.system
             assert sum(wait.causes.values()) == close(wait.queued)
             assert wait.jobs == sum(bool(pool.causes([job], since_s, until_s)) for job in pool.jobs)
+            assert held(wait) == pool.held_while(pool.jobs, since_s, until_s)
             seen.update(wait.causes)
     assert seen == set(CAUSES)
 

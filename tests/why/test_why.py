@@ -99,6 +99,32 @@ def test_the_whole_answer(store, quick_cli):
     assert (pool["jobs"], pool["queued"], pool["causes"]) == (1, 330, {"unrequested": 330})
 
 
+@pytest.mark.slow
+def test_who_held_the_slots(embedded, quick_cli):
+    embedded.ingest([
+        *WAITER, *cap(0, 4),
+        *job("long", 0, 0, 900, slots=3, attrs={"user": "ann", "jobs": "x"}),
+        *job("short", 0, 0, 400, group_id="array", attrs={"user": HOSTILE}),
+        *job("next", 0, 400, 700, attrs={"user": "ann"}),
+    ])  # fmt: skip
+
+    def held(*options):
+        answer = json.loads(quick_cli("why", "waiter", "--format", "json", *options).stdout)
+        return answer["by"], answer["held_by"]
+
+    assert held() == held("--by", "attrs.user")
+    assert held() == ("user", [
+        {"user": "ann", "jobs": 2, "slot_seconds": 2100, "mean_slots": 3.5, "share": 0.875},
+        {"user": HOSTILE, "jobs": 1, "slot_seconds": 300, "mean_slots": 0.5, "share": 0.125},
+    ])  # fmt: skip
+    for by, values in {"group_id": ["", "array"], "slots": [3, 1], "attrs.jobs": ["x", ""]}.items():
+        assert [row[by] for row in held("--by", by)[1]] == values
+    text = quick_cli("why", "waiter").stdout
+    assert "87.5%" in text.partition("Held the pool's slots meanwhile")[2]
+    assert "\x1b" not in text
+    assert "Keys of attrs: jobs, user" in quick_cli("why", "waiter", "--by", "usr", status=2).stderr
+
+
 def test_a_distant_second_cause_is_not_in_the_sentence(embedded):
     embedded.ingest([*WAITER, *worker("w", requested=0, running=640)])
     assert sentence(explain_job(embedded, "waiter")) == (

@@ -20,6 +20,10 @@ class Wait:
     mean_slots: dict[str, float] = field(default_factory=dict)
     ahead: list[dict[str, Any]] = field(default_factory=list)
     """group_id, jobs and slots of what started in the pool meanwhile, most jobs first."""
+    by: str = "group_id"
+    """The key of `held_by`."""
+    held_by: list[dict[str, Any]] = field(default_factory=list)
+    """The key's value, jobs, slot_seconds, mean_slots and share of what held the pool's slots meanwhile, most first."""
     notes: list[dict[str, Any]] = field(default_factory=list)
     """time, note and reason of the pool's errors and changes meanwhile."""
     waiting: bool = False

@@ -22,6 +22,7 @@ from lifecycle.fold import Attempt
 from . import caveats
 from .answers import JobWait, PoolWait, Wait
 from .causes import split
+from .holders import holder_key, holders, key_name
 from .needs import circle, last_dependency
 from .spans import SQL, PoolSpans, Waits, integers, load_spans, merged, sweep
 
@@ -38,11 +39,12 @@ def explain_job(
     now: datetime | None = None,
     *,
     at: datetime | None = None,
+    by: str | None = None,
 ) -> JobWait:
     """Why the job's last attempt, or the given one, waited. Raises NotFound or Ambiguous."""
     moment = Moment.of(at, now)
     history = history_of(store, find_entity(store, id, system, "job", moment=moment), moment)
-    job = history.attempt(attempt)
+    job, key = history.attempt(attempt), holder_key(store, by)
     records = systems(store, moment)[job.system]
     limit = limit_of(job, records)
     queued, blocked = _periods(job, "queued", limit.time), _periods(job, "blocked", limit.time)
@@ -70,6 +72,7 @@ def explain_job(
         until=max((end for _, end in queued + blocked), default=None),
         records_end=last_stage_waits and limit.by == "records",
         as_of=records.as_of,
+        by=key_name(key),
         caveats=history.caveats([job], moment) + note_reuse(store, history.entity, moment),
     )
     if answer.stages and history.untimed_end(job):
@@ -77,7 +80,7 @@ def explain_job(
     if last_stage_waits and (untimed := history.untimed_end(job)):
         answer.caveats.append(Caveat(f"The wait counts only until the job was last seen: {untimed}."))
     if answer.queued:
-        _explain_queued(answer, store, moment, job, queued)
+        _explain_queued(answer, store, moment, job, queued, key)
     if last_stage_waits:
         answer.caveats += note_gap(store, history, job, records, moment)
     met = Filters(job.system, job.pool, since=queued[0][0], until=queued[-1][1]) if queued else None
@@ -85,7 +88,9 @@ def explain_job(
     return answer
 
 
-def _explain_queued(answer: JobWait, store: Store, moment: Moment, job: Attempt, queued: list[Period]) -> None:
+def _explain_queued(
+    answer: JobWait, store: Store, moment: Moment, job: Attempt, queued: list[Period], key: str
+) -> None:
     since, until = queued[0][0], queued[-1][1]
     periods_us = merged([(microseconds(start), microseconds(end)) for start, end in queued])
     own = (job.slots, microseconds(job.start_time), microseconds(job.deadline or until), 0)
@@ -98,6 +103,7 @@ def _explain_queued(answer: JobWait, store: Store, moment: Moment, job: Attempt,
     answer.uncovered = _uncovered(gaps)
     _fill(answer, store, moment, pool, waits, (since, until))
     answer.ahead = _ahead(pool, periods_us, microseconds(job.start_time))
+    answer.by, answer.held_by = holders(store, moment, job.system, job.pool, periods_us, key)
     answer.other_pools = {other: split(pools[other], waits).causes() for other in others}
     answer.caveats += left_out.pruned([records], since)
     if gaps and gaps[-1][1] > records.pruned and "unknown" in answer.causes:
@@ -114,6 +120,7 @@ def explain_pool(
     *,
     at: datetime | None = None,
     moment: Moment | None = None,
+    by: str | None = None,
 ) -> PoolWait:
     """The sum of the causes of all the pool's waits, as far as they lie in the period. Raises NotFound or Ambiguous."""
     moment = moment or Moment.of(at, now)
@@ -122,12 +129,12 @@ def explain_pool(
             "the period is empty: ", Param("since"), " must lie before ", Param("until"), ", and in the past"
         )
     system = find_pool(store, pool, system, moment=moment)
-    records = systems(store, moment).get(system)
+    records, key = systems(store, moment).get(system), holder_key(store, by)
     if records is None:
         raise NotFound(f"the system {quoted(system)} has no event up to {clock(moment.now)}")
     start = since or records.first_event
     end = min(until or (records.period_end if start < records.period_end else records.horizon), records.horizon)
-    answer = PoolWait(system=system, pool=pool, since=since, until=end, as_of=records.as_of)
+    answer = PoolWait(system=system, pool=pool, since=since, until=end, as_of=records.as_of, by=key_name(key))
     answer.records_end = records.ended and end == records.horizon
     if start >= end:
         answer.queued, answer.until, answer.records_end = None, until, False
@@ -147,6 +154,9 @@ def explain_pool(
         # The start that ends a wait belongs to it here, since the question is who was served.
         periods = zip(waits.start_us[waited].tolist(), (waits.end_us[waited] + 1).tolist(), strict=True)
         answer.ahead = _ahead(spans, merged(sorted(periods)), None)
+        inside = np.clip([waits.start_us[waited], waits.end_us[waited]], spans.since_us, spans.until_us).tolist()
+        periods_us = merged(sorted(zip(*inside, strict=True)))
+        answer.by, answer.held_by = holders(store, moment, system, pool, periods_us, key)
         params = {"system": system, "pool": pool, "since": start, "until": end, "horizon": records.horizon}
         answer.longest = store.query(*bind(store, moment, SQL["longest"], params)).rows
         for row in answer.longest:

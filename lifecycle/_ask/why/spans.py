@@ -116,9 +116,9 @@ def sweep(store: Database, moment: Moment, system: str, periods: Mapping[str, li
 
     def by_pool(query: str) -> list[dict[str, Any]]:
         sql, bound = bind(store, moment, SQL[query].replace("$asked", SQL["asked"]), params)
-        columns = _columns(store.raw(sql.replace("$periods", asked), bound, "JSONColumnsWithMetadata"))
-        bounds = np.searchsorted(columns["place"], range(len(periods) + 1)).tolist()
-        return [{name: column[start:end] for name, column in columns.items()} for start, end in pairwise(bounds)]
+        found = columns(store.raw(sql.replace("$periods", asked), bound, "JSONColumnsWithMetadata"))
+        bounds = np.searchsorted(found["place"], range(len(periods) + 1)).tolist()
+        return [{name: column[start:end] for name, column in found.items()} for start, end in pairwise(bounds)]
 
     found = zip(periods.items(), by_pool("spells"), by_pool("waits_and_starts"), strict=True)
     return {pool: _spans(own[0][0], own[-1][1], spells, jobs) for (pool, own), spells, jobs in found}
@@ -149,18 +149,15 @@ def end_to_end(pools: list[PoolSpans]) -> tuple[PoolSpans, Integers]:
 
     waits = Waits(
         *(
-            moved(columns) if name in ("start_us", "end_us", "deadline_us") else np.concatenate(columns)
-            for name, *columns in zip(Waits._fields, *(pool.waits for pool in pools), strict=True)
+            moved(parts) if name in ("start_us", "end_us", "deadline_us") else np.concatenate(parts)
+            for name, *parts in zip(Waits._fields, *(pool.waits for pool in pools), strict=True)
         )
     )
     # Each turn opens with a spell in which nothing is known, so that none lasts from the pool before.
     firsts = np.cumsum([0, *(len(pool.spell_starts_us) for pool in pools[:-1])])
     starts_us = np.insert(moved([pool.spell_starts_us for pool in pools]), firsts, bounds_us[:-1])
     spells = Spells(
-        *(
-            np.insert(np.concatenate(columns), firsts, 0)
-            for columns in zip(*(pool.spells for pool in pools), strict=True)
-        )
+        *(np.insert(np.concatenate(parts), firsts, 0) for parts in zip(*(pool.spells for pool in pools), strict=True))
     )
     no_starts = Starts(integers([]), integers([]), integers([]), np.array([], object))
     return PoolSpans(0, int(bounds_us[-1]), waits, no_starts, starts_us, spells), bounds_us
@@ -177,9 +174,11 @@ def merged(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
     return union
 
 
-def _columns(output: bytes) -> dict[str, NDArray[Any]]:
+def columns(output: bytes) -> dict[str, NDArray[Any]]:
     """By column, which takes a fraction of the memory of a dict per row."""
     answer = from_json(output)
-    types = {"started_group": object} | dict.fromkeys(Spells._fields, np.float64)
+    types = dict.fromkeys(("started_group", "holder", "holding_user"), object) | dict.fromkeys(
+        Spells._fields, np.float64
+    )
     names = [column["name"] for column in answer["meta"]]
     return {name: np.array(answer["data"].pop(name, []), types.get(name, np.int64)) for name in names}
