@@ -22,6 +22,13 @@ from .options import DURATION_S, current_settings, log_to_stderr, prune_option, 
     metavar="URL",
     help="Where browsers find Jaeger, for links to traces [LIFECYCLE_JAEGER_URL]",
 )
+@click.option(
+    "--base-path",
+    envvar="LIFECYCLE_BASE_PATH",
+    default="",
+    metavar="PATH",
+    help="The path under which a proxy serves it, such as /lifecycle [LIFECYCLE_BASE_PATH]",
+)
 @click.option("--no-export", is_flag=True, help="Send no spans: where a consumer does")
 @click.option("--consume", is_flag=True, help="Also fold the events of Kafka, as `consume` does")
 @click.option(
@@ -37,6 +44,7 @@ def serve_command(
     host: str,
     port: int,
     jaeger_url: str,
+    base_path: str,
     no_export: bool,
     consume: bool,
     query_timeout: float,
@@ -58,6 +66,7 @@ def serve_command(
         github_secret=os.environ.get("LIFECYCLE_GITHUB_SECRET", "").strip(),
         github_system=github_system,
         jaeger_url=jaeger_url.rstrip("/"),
+        base_path=base_path.rstrip("/"),
         query_timeout_s=query_timeout,
         export=not no_export,
         consume=consume,

@@ -25,6 +25,7 @@ class Config:
     export: bool
     consume: bool
     prune_age_s: float | None = None
+    base_path: str = ""
 
     def __post_init__(self) -> None:
         if not self.token and not is_loopback(self.host):
@@ -36,6 +37,8 @@ class Config:
             raise UsageError("LIFECYCLE_TOKEN travels in an HTTP header, so it must be ASCII with no spaces")
         if self.jaeger_url and not re.fullmatch(r"https?://[^/@?#\s]+(/[^?#\s]*)?", self.jaeger_url):
             raise UsageError("LIFECYCLE_JAEGER_URL (--jaeger-url) must look like http://host:16686, with no password")
+        if not re.fullmatch(r"(/[\w~-][\w.~-]*)*", self.base_path, re.ASCII):
+            raise UsageError("LIFECYCLE_BASE_PATH (--base-path) must look like /tools/lifecycle")
         if not 1 <= self.query_timeout_s <= 3600:
             raise UsageError("--query-timeout must be from 1s to 1h")
         if not 1 <= len(self.github_system) <= 1024:

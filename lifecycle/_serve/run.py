@@ -37,7 +37,7 @@ def serve(config: Config, stop: threading.Event) -> None:
         )
         host = f"[{config.host}]" if ":" in config.host else config.host
         guarded = ", behind the token" if config.token else ""
-        logger.info("Serving on http://%s:%d/%s", host, listener.getsockname()[1], guarded)
+        logger.info("Serving on http://%s:%d%s/%s", host, listener.getsockname()[1], config.base_path, guarded)
         if 0 < len(config.token) < _SHORT_TOKEN:
             logger.warning("LIFECYCLE_TOKEN is short enough to guess: make one with `openssl rand -hex 16`")
         # In a thread, uvicorn leaves the signals to us.

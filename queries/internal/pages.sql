@@ -80,25 +80,47 @@ GROUP BY note, intDiv(toUnixTimestamp64Micro(time), if(note = 'change', 1, {ever
 ORDER BY first DESC
 LIMIT 1000;
 
--- name: group_systems
+-- name: systems_of_members
+-- The systems in which a job's group_id or host has a value.
 SELECT DISTINCT system FROM _attempts_by_day
-WHERE kind = 'job' AND group_id = {group_id:String} AND ({system:String} = '' OR system = {system:String})
+WHERE kind = 'job' AND {column:Identifier} = {value:String} AND ({system:String} = '' OR system = {system:String})
 ORDER BY system;
 
+-- name: bearers
+-- All that has exactly this id, and whether it had begun by then. A host that jobs name counts as a worker.
+SELECT system, what, max(begun) AS has_begun FROM (
+    SELECT system, toString(kind) AS what, min(time) <= {at:DateTime64(6, 'UTC')} AS begun FROM _events
+    WHERE kind IN ('job', 'worker', 'resource', 'loop', 'pool') AND id = {id:String} AND (kind, id) != ('pool', '*')
+    GROUP BY system, kind
+    UNION ALL
+    SELECT system, 'group', min(start_time) <= {at:DateTime64(6, 'UTC')} FROM _attempts_by_day
+    WHERE kind = 'job' AND group_id = {id:String} GROUP BY system
+    UNION ALL
+    SELECT system, 'worker', min(start_time) <= {at:DateTime64(6, 'UTC')} FROM _attempts_by_day
+    WHERE kind = 'job' AND host = {id:String} GROUP BY system
+    UNION ALL
+    SELECT system, 'pool', true FROM _attempts_by_day WHERE pool = {id:String} AND state != '' GROUP BY system
+)
+WHERE {system:String} = '' OR system = {system:String}
+GROUP BY system, what
+ORDER BY what != 'job', what, system;
+
 -- name: named
--- The pools and groups whose names hold a text.
+-- The pools, groups and hosts whose names hold a text.
 SELECT * FROM (
-    SELECT DISTINCT system, toString(pool) AS pool, '' AS group_id FROM _attempts_by_day
-    WHERE kind IN ('job', 'worker') AND positionCaseInsensitiveUTF8(_attempts_by_day.pool, {text:String}) > 0
+    SELECT DISTINCT system, 'pool' AS what, toString(pool) AS title FROM _attempts_by_day
+    WHERE kind IN ('job', 'worker') AND positionCaseInsensitiveUTF8(pool, {text:String}) > 0
     UNION DISTINCT
-    SELECT DISTINCT system, id, '' FROM _notes
-    WHERE id != '*' AND positionCaseInsensitiveUTF8(id, {text:String}) > 0
+    SELECT DISTINCT system, 'pool', id FROM _notes WHERE id != '*' AND positionCaseInsensitiveUTF8(id, {text:String}) > 0
     UNION DISTINCT
-    SELECT DISTINCT system, '', group_id FROM _attempts_by_day
+    SELECT DISTINCT system, 'group', group_id FROM _attempts_by_day
     WHERE kind = 'job' AND positionCaseInsensitiveUTF8(group_id, {text:String}) > 0
+    UNION DISTINCT
+    SELECT DISTINCT system, 'host', host FROM _attempts_by_day
+    WHERE kind = 'job' AND positionCaseInsensitiveUTF8(host, {text:String}) > 0
 )
 WHERE ({system:String} = '' OR system = {system:String})
-ORDER BY group_id != '', length(pool || group_id), pool, group_id, system
+ORDER BY what != 'pool', length(title), title, system, what
 LIMIT 20;
 
 -- name: members
@@ -119,7 +141,9 @@ WHERE kind = {kind:String} AND system = {system:String} AND {column:Identifier} 
 ORDER BY id IN $first DESC, end_time DESC NULLS FIRST, id, attempt
 LIMIT {limit:UInt32};
 
--- name: is_worker
-SELECT count() FROM (
-    SELECT 1 FROM _events WHERE kind = 'worker' AND id = {id:String} AND system = {system:String} AND JSONHas(line, 'state') LIMIT 1
-);
+-- name: stored_jobs
+-- Those of some ids that had an event by then, with their names.
+SELECT id, argMax(JSONExtractString(line, 'name'), (JSONHas(line, 'name'), time)) AS name FROM _events
+WHERE kind = 'job' AND id IN {ids:Array(String)} AND system = {system:String}
+GROUP BY id
+HAVING min(time) <= {at:DateTime64(6, 'UTC')};

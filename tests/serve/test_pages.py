@@ -100,7 +100,7 @@ def test_search_goes_straight_to_the_one_that_has_the_id(filled):
     [
         ("/search?q=poolless", 200, "poolless-2"),
         ("/search?q=build", 200, "paged-too job build"),
-        ("/search?q=sp2", 200, "Pool sp2 of old"),
+        ("/search?q=SP", 200, "Pool sp2 of old"),
         ("/search?q=zzzzzzzz", 200, "Nothing has that id"),
         ("/job?id=only-noted", 200, "Only notes have come"),
         ("/job?id=only-ended", 200, "its beginning was not seen"),

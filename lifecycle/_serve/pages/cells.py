@@ -13,6 +13,8 @@ from lifecycle._present.output import for_people
 
 from .links import entity_link, link
 
+MOST_ROWS = 500
+
 _COLOURS = {"stage": STAGE_COLOURS, "cause": CAUSE_COLOURS, "main_cause": CAUSE_COLOURS}
 _BLANK: tuple[Any, ...] = (None, "", {})
 _HEADERS = {"seconds": "duration", "group_id": "group", "start_time": "start", "end_time": "end"}
@@ -30,6 +32,9 @@ class Cell(NamedTuple):
 class Grid:
     headers: list[Cell]
     rows: list[list[Cell]]
+    skipped: int
+    """How many rows come before these."""
+    most: int
     total: int
     notes: list[str]
 
@@ -38,7 +43,9 @@ def grid(
     table: Table,
     *,
     columns: list[str] | None = None,
-    most: int = 500,
+    most: int = MOST_ROWS,
+    skip: int = 0,
+    total: int | None = None,
     period: Mapping[str, str] | None = None,
     at: datetime | None = None,
     jaeger_url: str = "",
@@ -47,8 +54,9 @@ def grid(
     """Of `columns`, those with nothing in them are left out; with no `columns`, all of the table's are shown.
 
     `known` gives the `system` and `kind` of rows that have none. All links keep `at`, and those to pools `period`.
+    `total` is for a table that has only the first of its rows.
     """
-    rows = table.rows[:most]
+    rows = table.rows[skip : skip + most]
     columns = (
         [name for name in columns if any(row.get(name) not in _BLANK for row in rows)] if columns else table.columns
     )
@@ -71,7 +79,8 @@ def grid(
         )
         for column in columns
     ]
-    return Grid(headers, [[cell(row, column) for column in columns] for row in rows], len(table.rows), table.notes)
+    cells = [[cell(row, column) for column in columns] for row in rows]
+    return Grid(headers, cells, skip, most, total or len(table.rows), table.notes)
 
 
 def _style(values: list[Any]) -> str:
@@ -91,7 +100,7 @@ def _href(
             return entity_link(system, row.get("kind") or "job", value, row.get("attempt"), at)
         case "longest_id":
             return entity_link(system, "job", value, at=at)
-        case "parent":
+        case "parent" | "host" if system:
             return entity_link(system, "worker", value, at=at)
         case "pool":
             return link("/pool", system=system, pool=value, **{**period, "at": at})

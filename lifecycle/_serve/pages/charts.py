@@ -20,7 +20,8 @@ from .wording import MEASURED
 Figure = dict[str, Any]
 Rows = Sequence[dict[str, Any]]
 
-_INK = "#1c2430"
+# Colours of the theme, which style.css defines.
+_INK, _PANEL, _GRID = "var(--ink)", "var(--panel)", "var(--soft)"
 _ERROR = STAGE_COLOURS["killing"]
 _LABEL_CHARS = 28
 _MOST_LABELLED_CHANGES = 3
@@ -78,7 +79,11 @@ def timeline(lanes: Sequence[Lane], span: tuple[datetime, datetime] | None = Non
     }
     height = 130 + len(lanes) * (36 if len(lanes) <= 12 else 20)
     x_axis = _time_axis(*span) if span and span[0] < span[1] else _time_axis()
-    return _figure(data, height, xaxis=x_axis, yaxis=y_axis, barmode="overlay", hovermode="closest")
+    figure = _figure(data, height, xaxis=x_axis, yaxis=y_axis, barmode="overlay", hovermode="closest")
+    # On a phone each name stands above its bar, which so gets the whole width.
+    above = {"tickvals": [place - 0.45 for place in range(len(lanes))], "range": [len(lanes) - 0.6, -0.8]}
+    y_axis = figure["layout"]["yaxis"] | above | {"ticklabelposition": "inside"}
+    return figure | {"narrow": {"layout": {"height": 160 + len(lanes) * 34, "yaxis": y_axis}, "bars": {"width": 0.4}}}
 
 
 def _span_s(lanes: Sequence[Lane]) -> float:
@@ -90,7 +95,7 @@ def _stage_bars(name: str, found: list[tuple[int, Lane, Stage]], span_s: float) 
     lengths_s = [((stage.end_time or lane.limit.time) - stage.start_time).total_seconds() for _, lane, stage in found]
     # A white edge parts the steps of one stage, and would hide a short one.
     edges = [
-        _INK if lane.marked else "white" if length_s > span_s / 50 else STAGE_COLOURS[name]
+        _INK if lane.marked else _PANEL if length_s > span_s / 50 else STAGE_COLOURS[name]
         for (_, lane, _), length_s in zip(found, lengths_s, strict=True)
     ]
     return {
@@ -156,7 +161,7 @@ def load(pending: Rows, capacity: Rows, marks: Rows, axis: Axis) -> Figure:
                 "y": 0.92 - 0.05 * place,
             }
             | {"showarrow": False, "xanchor": "left" if mark["first"] - since < (until - since) * 0.7 else "right"}
-            | {"yanchor": "top", "bgcolor": "rgba(255,255,255,0.8)"}
+            | {"yanchor": "top", "bgcolor": _PANEL}
             for place, mark in enumerate(changes[:_MOST_LABELLED_CHANGES])
         ],
         hovermode="x unified",
@@ -168,7 +173,7 @@ def sparkline(pending: Rows, axis: Axis) -> Figure:
     data = [_steps(pending, "peak", "most pending", axis, STAGE_COLOURS["queued"], fill="tozeroy")]
     if any(row["reported"] is not None for row in pending):
         data.append(_steps(pending, "reported", "queue says", axis, _INK, dash="dot"))
-    x_axis = _time_axis(axis.since, axis.until) | {"title": None, "nticks": 5, "fixedrange": True, "showgrid": False}
+    x_axis = _time_axis(axis.since, axis.until) | {"title": None, "fixedrange": True, "showgrid": False}
     y_axis = _count_axis("", [0, 1]) | {"nticks": 3, "title": None}
     margin = {"l": 36, "r": 8, "t": 4, "b": 34}
     return _small_figure(data, 104, axis, xaxis=x_axis, yaxis=y_axis, margin=margin)
@@ -200,7 +205,7 @@ def percentiles(stage: str, rows: Rows, key: str, axis: Axis) -> Figure:
     ticks_s = [step_s * number for number in range(5)]
     y_axis = {"tickvals": ticks_s, "ticktext": [*map(duration, ticks_s)], "rangemode": "tozero"}
     y_axis |= {"title": {"text": "Time in stage"}}
-    x_axis = _time_axis(since, until) | {"title": {"text": "Start (UTC)"}, "nticks": 5}
+    x_axis = _time_axis(since, until) | {"title": {"text": "Start (UTC)"}}
     margin = {"l": 64, "r": 24, "t": 10, "b": 60}
     return _small_figure(data, 200, axis, xaxis=x_axis, yaxis=y_axis, margin=margin)
 
@@ -218,8 +223,8 @@ def _not_covered(axis: Axis) -> list[dict[str, Any]]:
             "yref": "paper",
             "y0": 0,
             "y1": 1,
-            "fillcolor": "rgba(86,97,112,0.22)",
-            "line": {"width": 1, "color": "rgba(86,97,112,0.6)", "dash": "dot"},
+            "fillcolor": "rgba(128,138,152,0.28)",
+            "line": {"width": 1, "color": "rgba(128,138,152,0.7)", "dash": "dot"},
             "label": {"text": "not covered" * (end - start > (axis.until - axis.since) / 4), "font": {"size": 11}},
         }
         for place, (start, end) in enumerate(axis.gaps)
@@ -233,7 +238,12 @@ def _small_figure(data: list[dict[str, Any]], height: int, axis: Axis, **layout:
 def _figure(data: list[dict[str, Any]], height: int, **layout: Any) -> Figure:
     for name in ("xaxis", "yaxis", "yaxis2"):
         if name in layout:
-            layout[name] = {"automargin": True, "gridcolor": "#e7eaee", "fixedrange": name != "xaxis"} | layout[name]
+            layout[name] = {
+                "automargin": True,
+                "gridcolor": _GRID,
+                "zerolinecolor": "var(--faint)",
+                "fixedrange": name != "xaxis",
+            } | layout[name]
     defaults = {
         "height": height,
         "margin": {"l": 10, "r": 12, "t": 30, "b": 10},
@@ -241,6 +251,8 @@ def _figure(data: list[dict[str, Any]], height: int, **layout: Any) -> Figure:
         "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
         "showlegend": True,
         "hoverlabel": {"namelength": -1},
+        "paper_bgcolor": _PANEL,
+        "plot_bgcolor": _PANEL,
     }
     return {"data": data, "layout": defaults | layout}
 

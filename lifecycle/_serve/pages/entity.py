@@ -11,14 +11,14 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Request, Response
 
 from lifecycle._ask import left_out
+from lifecycle._ask.coverage import Moment, systems
+from lifecycle._ask.lookup import known_entity, quoted
 from lifecycle._ask.timeline import Timeline, load_timeline, stage_rows
 from lifecycle._ask.why import explain_job
-from lifecycle._base.errors import UsageError
-from lifecycle._base.message import Question
+from lifecycle._base.errors import NotFound, UsageError
 from lifecycle._base.table import Table
-from lifecycle._base.text import duration
+from lifecycle._base.text import clock, duration
 from lifecycle._base.vocabulary import FLAGS, KINDS_WITH_ATTEMPTS
-from lifecycle._present.wording import command_line
 from lifecycle._store import Store
 from lifecycle.fold import Attempt, Stage
 
@@ -28,7 +28,9 @@ from ..parameters import OneAttemptById, only
 from . import charts
 from .charts import Lane
 from .links import entity_link, link
-from .members import members
+from .members import Members, all_members, members, system_of
+from .notices import leaks, overlaps
+from .paging import WithTables, table_page, whole
 from .rendering import page
 from .waits import why_for_page
 from .wording import how_measured
@@ -37,39 +39,46 @@ router = APIRouter()
 
 _MOST_ATTEMPTS = 50
 _MOST_BARS = 2000
+_MOST_NEEDS = 20
+_MOST_OVERLAPS = 5
+# The tables of a worker's page: the kind of what they list, and its column that names the worker.
+_OF_WORKER = {"jobs": ("job", "host"), "resources": ("resource", "parent")}
 _MARGIN = timedelta(minutes=30)
 
 
-def entity_page(
-    request: Request, backend: TheBackend, given: Annotated[OneAttemptById, only(OneAttemptById)]
-) -> Response:
+class OneEntity(OneAttemptById, WithTables):
+    pass
+
+
+def entity_page(request: Request, backend: TheBackend, given: Annotated[OneEntity, only(OneEntity)]) -> Response:
     store, kind = backend.store().asking_once(), request.scope["path"].removeprefix("/")
     if not given.id:
         raise UsageError(f"the address names no {kind}: it needs ?id=")
     moment = given.moment()
     at = at_of(moment)
+    is_bare_host = kind == "worker" and not known_entity(store, given.id, given.system, kind, moment=moment)
+    if is_bare_host and (system := system_of(store, "host", given.id, given.system)):
+        return _host_page(request, store, moment, system, given)
     timeline = load_timeline(store, given.id, given.system, kind, moment.now, at=at)
     system, _, id_ = timeline.entity
+    of_worker = _OF_WORKER if kind == "worker" else {}
+    if given.wants_table:
+        tables = {"stages": whole(_stages(timeline)), "events": whole(timeline.event_table())}
+        tables |= {name: all_members(store, moment, system, *link_by, id_) for name, link_by in of_worker.items()}
+        return table_page(request, given, moment, system, f"{kind.capitalize()} {id_}", tables)
     attempt = timeline.attempt(given.attempt_number()) if timeline.attempts else None
-    parts = {
-        title: members(store, moment, system, of_kind, column, id_)
-        for title, of_kind, column in (("Jobs", "job", "host"), ("Resources", "resource", "parent"))
-        if kind == "worker"
-    }
+    parts = {name: members(store, moment, system, *link_by, id_) for name, link_by in of_worker.items()}
     if parts:
-        shown = {(one.system, one.kind, one.id) for part in parts.values() for one, _ in part.attempts}
         began = min((one.start_time for one in timeline.attempts), default=None)
-        timeline.notes += left_out.at_limit(store, moment, None, shown)
-        timeline.notes += left_out.pruned([timeline.records[system]], began)
+        timeline.notes += _notes_on_members(store, moment, system, parts, began)
     lanes = [*_lanes(timeline, at), *(lane for part in parts.values() for lane in part.lanes())]
-    if without_steps := sum(len(lane.stages) for lane in lanes) > _MOST_BARS:
-        lanes = [dataclasses.replace(lane, stages=_whole_stages(lane.stages)) for lane in lanes]
-    show = Question("show", id_, {"system": system, "kind": None if kind == "job" else kind, "at": at, "format": "csv"})
+    figure, without_steps = _chart(lanes)
     values: dict[str, Any] = {"why": None}
     if attempt is not None:
-        values |= _surroundings(store, timeline, attempt, at)
+        values |= _surroundings(store, moment, timeline, attempt)
     if attempt is not None and kind == "job":
         values["why"] = why_for_page(explain_job(store, id_, system, attempt.attempt, moment.now, at=at), at)
+    may_leak = kind == "resource" or (kind == "worker" and parts["resources"].open)
     return page(
         request,
         "entity.html",
@@ -78,14 +87,12 @@ def entity_page(
         {"system": system},
         timeline=timeline,
         attempt=attempt,
-        figure=charts.timeline(lanes) if lanes else None,
+        figure=figure,
         most_attempts=_MOST_ATTEMPTS,
-        overlaps=list(_overlaps(timeline)),
+        notices=[*overlaps(timeline)[-_MOST_OVERLAPS:], *(leaks(store, moment, timeline) if may_leak else [])],
         stages=_stages(timeline),
         events=timeline.event_table(),
         without_steps=without_steps,
-        all_stages=command_line(show),
-        all_events=command_line(show).replace(" show ", " show --events ", 1),
         members=parts,
         flags=FLAGS,
         **values,
@@ -94,6 +101,35 @@ def entity_page(
 
 for _kind in KINDS_WITH_ATTEMPTS:
     router.add_api_route(f"/{_kind}", entity_page)
+
+
+def _host_page(request: Request, store: Store, moment: Moment, system: str, given: OneEntity) -> Response:
+    """For a host that jobs name, and that has no events of its own."""
+    if given.wants_table:
+        tables = {"jobs": all_members(store, moment, system, *_OF_WORKER["jobs"], given.id)}
+        return table_page(request, given, moment, system, f"Host {given.id}", tables)
+    jobs = members(store, moment, system, *_OF_WORKER["jobs"], given.id)
+    if not jobs.total:
+        raise NotFound(f"no job had started on the host {quoted(given.id)} by {clock(moment.now)}")
+    parts = {"jobs": jobs}
+    values = {"figure": _chart(jobs.lanes())[0], "notes": _notes_on_members(store, moment, system, parts, None)}
+    return page(
+        request, "host.html", 200, moment, {"system": system}, system=system, id=given.id, members=parts, **values
+    )
+
+
+def _notes_on_members(
+    store: Store, moment: Moment, system: str, parts: dict[str, Members], began: datetime | None
+) -> list[str]:
+    shown = {(one.system, one.kind, one.id) for part in parts.values() for one, _ in part.attempts}
+    return [*left_out.at_limit(store, moment, None, shown), *left_out.pruned([systems(store, moment)[system]], began)]
+
+
+def _chart(lanes: list[Lane]) -> tuple[charts.Figure | None, bool]:
+    """The timeline, and whether it leaves out steps, of which there are too many."""
+    if without_steps := sum(len(lane.stages) for lane in lanes) > _MOST_BARS:
+        lanes = [dataclasses.replace(lane, stages=_whole_stages(lane.stages)) for lane in lanes]
+    return charts.timeline(lanes) if lanes else None, without_steps
 
 
 def _lanes(timeline: Timeline, at: datetime | None) -> Iterator[Lane]:
@@ -129,32 +165,16 @@ def _stages(timeline: Timeline) -> Table:
     return Table(columns, rows, {"seconds": "seconds"})
 
 
-def _overlaps(timeline: Timeline) -> Iterator[str]:
-    """Where a retry ran while the attempt before it, or the job that that ran as, was still there."""
-    for earlier, retry in itertools.pairwise(timeline.attempts):
-        ran_at = next((stage.start_time for stage in retry.stages if stage.stage == "running"), None)
-        if ran_at is None or retry.kind != "job":
-            continue
-        parts = [earlier, *timeline.carriers.get(earlier.attempt, [])]
-        ends = [part.end_time for part in parts if part.end_time]
-        began = f"Attempt {retry.attempt} began to run"
-        if len(ends) < len(parts):
-            yield f"{began}, and attempt {earlier.attempt} is not known to be gone."
-        elif ran_at < max(ends):
-            early = "at least " * any(part.approximate for part in parts) + duration(
-                (max(ends) - ran_at).total_seconds()
-            )
-            yield f"{began} {early} before attempt {earlier.attempt} was really gone."
-
-
-def _surroundings(store: Store, timeline: Timeline, attempt: Attempt, at: datetime | None) -> dict[str, Any]:
-    known = store.value(SQL["is_worker"], {"system": attempt.system, "id": attempt.host})
+def _surroundings(store: Store, moment: Moment, timeline: Timeline, attempt: Attempt) -> dict[str, Any]:
+    at, needs = at_of(moment), list(attempt.needs[:_MOST_NEEDS])
+    params = {"system": attempt.system, "ids": needs, "at": moment.cutoff}
+    stored = {row["id"]: row["name"] for row in store.query(SQL["stored_jobs"], params).rows} if needs else {}
     until = attempt.end_time + _MARGIN if attempt.end_time and attempt.end_time + _MARGIN < timeline.now else None
     period = {"since": attempt.start_time - _MARGIN, "until": until} if attempt.start_time < timeline.now else {}
     limit = timeline.limit(attempt)
     length = duration((limit.time - attempt.start_time).total_seconds())
     return {
-        "host_is_known": bool(known),
+        "needs": {id_: stored.get(id_) for id_ in needs},
         "pool_link": link("/pool", system=attempt.system, pool=attempt.pool, at=at, **period),
         "length": f"{length} {how_measured(attempt, limit)}".strip(),
     }

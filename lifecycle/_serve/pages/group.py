@@ -6,40 +6,38 @@ from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
 
-from lifecycle._ask.lookup import Ambiguous, choose, listed, pruned_aside, quoted
+from lifecycle._ask.lookup import pruned_aside, quoted
 from lifecycle._ask.reports import Filters, run_report
 from lifecycle._base.errors import NotFound, UsageError
 from lifecycle._base.text import clock
 
-from ..asking import SQL
 from ..backend import TheBackend
 from ..parameters import AsOf, only
 from . import charts
-from .members import members
+from .members import all_members, members, system_of
+from .paging import WithTables, table_page
 from .rendering import page
 from .wording import MEASURED
 
 router = APIRouter()
 
 
-class OneGroup(AsOf):
+class OneGroup(AsOf, WithTables):
     system: str = ""
     group_id: str = ""
 
 
 @router.get("/group")
 def group_page(request: Request, backend: TheBackend, given: Annotated[OneGroup, only(OneGroup)]) -> Response:
-    store, group_id, asked = backend.store().asking_once(), given.group_id, given.system
+    store, group_id, moment = backend.store().asking_once(), given.group_id, given.moment()
     if not group_id:
         raise UsageError("the address names no group: it needs ?group_id=")
-    systems = [row["system"] for row in store.query(SQL["group_systems"], {"group_id": group_id, "system": asked}).rows]
-    if len(systems) > 1:
-        message = choose(f"the group {quoted(group_id)} is in the systems {listed(systems)}", "system")
-        raise Ambiguous(message, [(system, "group", group_id) for system in systems])
-    if not systems:
-        where = f" in the system {quoted(asked)}" if asked else ""
-        raise NotFound(f"there is no group {quoted(group_id)}{where}{pruned_aside(store, asked)}")
-    system, moment = systems[0], given.moment()
+    if (system := system_of(store, "group_id", group_id, given.system)) is None:
+        where = f" in the system {quoted(given.system)}" if given.system else ""
+        raise NotFound(f"there is no group {quoted(group_id)}{where}{pruned_aside(store, given.system)}")
+    if given.wants_table:
+        tables = {"jobs": all_members(store, moment, system, "job", "group_id", group_id)}
+        return table_page(request, given, moment, system, f"Group {group_id}", tables)
     critical = run_report(store, "critical-path", Filters(system, group_id=group_id), moment=moment)
     on_path = {row["id"] for row in critical.rows}
     jobs = members(store, moment, system, "job", "group_id", group_id, on_path)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import shlex
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from typing import Any
 
 from lifecycle._ask.coverage import Moment, bind, systems
 from lifecycle._ask.history import WAITING, Limit, limit_of
+from lifecycle._ask.lookup import Ambiguous, choose, listed, quoted
 from lifecycle._base.table import Table
 from lifecycle._store import Store, text_set
 from lifecycle.fold import Attempt, Stage
@@ -19,6 +19,7 @@ from lifecycle.fold import Attempt, Stage
 from ..asking import SQL, at_of
 from .charts import Lane
 from .links import entity_link
+from .paging import Rows, Source
 from .wording import how_measured
 
 _SHOWN = ("id", "attempt", "name", "pool", "state", "outcome", "start_time")
@@ -28,12 +29,10 @@ _MOST = 100
 @dataclass
 class Members:
     attempts: list[tuple[Attempt, Limit]]
-    """Those that are shown, by their start."""
+    """Those that are shown."""
     total: int
     open: int
     at: datetime | None
-    command: str
-    """Prints them all."""
 
     def table(self) -> Table:
         rows = [
@@ -70,17 +69,44 @@ class Members:
 def members(
     store: Store, moment: Moment, system: str, kind: str, column: str, value: str, first: Collection[str] = ()
 ) -> Members:
-    """The latest to end, and those with an id in `first`. Of a host's jobs, only the time that they spent on it."""
-    params = {"system": system, "kind": kind, "column": column, "value": value, "limit": _MOST + len(first)}
+    """The latest to end, and those with an id in `first`, by their start."""
+    found = _latest(store, moment, system, kind, column, value, first, _MOST + len(first))
+    found.attempts.sort(key=lambda pair: (pair[0].start_time, pair[1].time, pair[0].id, pair[0].attempt))
+    return found
+
+
+def all_members(store: Store, moment: Moment, system: str, kind: str, column: str, value: str) -> Source:
+    """The latest to end come first."""
+
+    def rows(most: int) -> Rows:
+        found = _latest(store, moment, system, kind, column, value, (), most)
+        return Rows(found.table(), found.total, kind)
+
+    return rows
+
+
+def system_of(store: Store, column: str, value: str, asked: str) -> str | None:
+    """The one system in which jobs have this group_id or host. Raises Ambiguous."""
+    rows = store.query(SQL["systems_of_members"], {"column": column, "value": value, "system": asked}).rows
+    found, noun = [row["system"] for row in rows], column.removesuffix("_id")
+    if len(found) > 1:
+        message = choose(f"the {noun} {quoted(value)} is in the systems {listed(found)}", "system")
+        raise Ambiguous(message, [(system, noun, value) for system in found])
+    return found[0] if found else None
+
+
+def _latest(
+    store: Store, moment: Moment, system: str, kind: str, column: str, value: str, first: Collection[str], most: int
+) -> Members:
+    """Of a host's jobs, only the time that they spent on it."""
+    params = {"system": system, "kind": kind, "column": column, "value": value, "limit": most}
     sql, params = bind(store, moment, SQL["members"], params | {"started": column == "host"})
     rows = store.query(sql.replace("$first", text_set(first)), params).rows
     attempts = [_attempt(row, WAITING if column == "host" else ()) for row in rows]
-    limited = [(one, limit_of(one, systems(store, moment)[system])) for one in attempts]
-    limited.sort(key=lambda pair: (pair[0].start_time, pair[1].time, pair[0].id, pair[0].attempt))
+    known = systems(store, moment)
+    limited = [(one, limit_of(one, known[system])) for one in attempts]
     total, open_ = (rows[0]["total"], rows[0]["open"]) if rows else (0, 0)
-    query = f"SELECT * FROM attempts WHERE kind = '{kind}' AND system = {{s:String}} AND {column} = {{v:String}}"
-    flags = shlex.join(["--param", f"s={system}", "--param", f"v={value}", "--format", "csv"])
-    return Members(limited, total, open_, at_of(moment), f'lifecycle sql "{query}" {flags}')
+    return Members(limited, total, open_, at_of(moment))
 
 
 def _attempt(row: dict[str, Any], without: Collection[str]) -> Attempt:

@@ -39,6 +39,8 @@ def pool_page(request: Request, backend: TheBackend, given: Annotated[PoolPeriod
     store, name = backend.store().asking_once(), given.pool
     view = read_view(store, given, find_pool(store, name, given.system, moment=given.moment()), name, hindsight=True)
 
+    view.is_poolless = not name
+
     def own(table: Table) -> Table:
         """To a report an empty pool means any, while here it means the jobs that name none."""
         return dataclasses.replace(table, rows=[row for row in table.rows if row["pool"] == name])

@@ -37,6 +37,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.globals.update(
+    address=link,
     count=count,
     outside_link=outside_link,
     CAUSE_COLOURS=CAUSE_COLOURS,
@@ -77,7 +78,7 @@ def page(
         "troubles": backend.caveats() if moment else [],
         "at": at,
         "permanent_link": moment and link(path, **{**asked, "at": moment.now, **(fixed or {})}),
-        "present_link": link(path, **{**asked, "at": None, "until": None}),
+        "here": lambda **changes: link(path, **asked | changes),
         "unsaid": partial(_unsaid, set()),
         **{function.__name__: partial(function, at=at) for function in (link, entity_link, grid)},
     }

@@ -15,6 +15,7 @@ from ..backend import Backend, TheBackend
 from ..parameters import NO_PARAMETERS, Selection, meanings, only, report_parameters
 from .cells import grid
 from .links import link
+from .paging import Paged
 from .rendering import page
 
 router = APIRouter()
@@ -25,10 +26,16 @@ def reports_page(request: Request) -> Response:
     return page(request, "reports.html", reports=REPORTS.values())
 
 
+class PagedSelection(Selection, Paged):
+    pass
+
+
 def _add_page(report: Report) -> None:
     @router.get(f"/reports/{report.name}")
     def route(
-        request: Request, backend: TheBackend, given: Annotated[Selection, only(report_parameters(report))]
+        request: Request,
+        backend: TheBackend,
+        given: Annotated[PagedSelection, only(report_parameters(report, PagedSelection))],
     ) -> Response:
         return _report_page(request, backend, report, given)
 
@@ -42,17 +49,22 @@ async def unknown_report(name: str) -> None:
     find_report(name)
 
 
-def _report_page(request: Request, backend: Backend, report: Report, given: Selection) -> Response:
+def _report_page(request: Request, backend: Backend, report: Report, given: PagedSelection) -> Response:
     # A form also sends its empty fields.
-    texts = {key: [text for text in given.texts().get(key, ()) if text] for key in type(given).model_fields}
+    texts = {
+        key: [text for text in given.texts().get(key, ()) if text] for key in type(given).model_fields if key != "page"
+    }
     status, fault, shown, moment, fixed = 200, "", None, None, {}
     try:
         filters, options = parse_filters(texts), parse_options(report, texts)
         moment = Moment.of(options.pop("at", None))
         times = {"since": filters.since, "until": filters.until, **options}
         fixed = {key: time for key, time in times.items() if isinstance(time, datetime)}
+        table = run_report(backend.store(), report.name, filters, moment=moment, **options)
+        given.check_within(len(table.rows))
         shown = grid(
-            run_report(backend.store(), report.name, filters, moment=moment, **options),
+            table,
+            skip=given.rows_before(),
             at=at_of(moment),
             period={"since": given.since or "", "until": given.until or ""},
             jaeger_url=backend.config.jaeger_url,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import dataclasses
 import functools
 from collections.abc import Callable
@@ -55,6 +56,8 @@ class View:
     period: dict[str, str]
     """`since`, `until` and `at` as the URL gave them, for links to pass on."""
     systems: dict[str, Records]
+    is_poolless: bool = False
+    """Whether the page is about the jobs that name no pool. To a report, an empty pool means any."""
 
     @property
     def system(self) -> str:
@@ -139,8 +142,10 @@ class View:
         """To another page about the same things."""
         return link(path, **{"system": self.system, "pool": self.pool, **self.period, **params})
 
-    def report_link(self, report: str, *, instant: bool = False, **params: Any) -> str:
-        """To the report behind a figure of `over`, or of `at_end`."""
+    def report_link(self, report: str, *, instant: bool = False, **params: Any) -> str | None:
+        """To the report behind a figure of `over`, or of `at_end`, if there is one that shows the same jobs."""
+        if self.is_poolless and "pool" not in params:
+            return None
         times = {"since": self.since, "until": self.filters.until, "at": self.at}
         if instant:
             times = {"since": None, "until": None, "at": at_of(self.instant)}
@@ -165,8 +170,9 @@ def _with_report(note: str, report: Question) -> str:
 
 def side_by_side(**questions: Callable[[], Any]) -> dict[str, Any]:
     """The answer to each, asked in threads. After a failure, those not yet begun are dropped."""
+    context = contextvars.copy_context()
     with ThreadPoolExecutor(_QUERIES_AT_ONCE) as executor:
-        return dict(zip(questions, executor.map(lambda ask: ask(), questions.values()), strict=True))
+        return dict(zip(questions, executor.map(lambda ask: context.copy().run(ask), questions.values()), strict=True))
 
 
 def read_view(store: Store, given: Period, system: str, pool: str = "", *, hindsight: bool) -> View:
