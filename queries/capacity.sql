@@ -4,13 +4,14 @@
 -- is the rest of those. idle is the mean over covered time, and unknown if there is none, unless the pool was seen full.
 -- The view _pool_spells has the details. name, group_id and attrs choose pools, never a part of one.
 --
--- every_s: the length of a bucket. Buckets are counted from Monday 5 January 1970, UTC.
+-- edges_us: the start of each bucket and the end of the last, in microseconds since 1970.
 -- For one instant, give it as at, now and since, and one microsecond later as until.
 WITH
-    {every_s:Int64} * 1000000 AS every_us,
-    toFloat64(least(next_us, bucket_us + every_us) - greatest(time_us, bucket_us)) AS weight
+    {edges_us:Array(Int64)} AS edges_us,
+    (us -> transform(roundDown(us, edges_us), edges_us, arrayEnumerate(edges_us), 0)) AS bucket_at,
+    toFloat64(least(next_us, edges_us[bucket + 1]) - greatest(time_us, edges_us[bucket])) AS weight
 SELECT
-    fromUnixTimestamp64Micro(bucket_us, 'UTC') AS time, system, pool,
+    fromUnixTimestamp64Micro(edges_us[bucket], 'UTC') AS time, system, pool,
     round(avgWeighted(spells.booting, weight), 6) AS booting,
     round(avgWeighted(spells.busy, weight), 6) AS busy,
     round(ifNull(avgWeighted(spells.idle, weight), if(max(free) = 0, 0, NULL)), 6) AS idle,
@@ -21,7 +22,7 @@ FROM _pool_spells(
     since = {since:String}, until = {until:String}, at = {at:String}, now = {now:String},
     system = {system:String}, pool = {pool:String}
 ) AS spells
-ARRAY JOIN range(time_us - (time_us - 345600000000) % every_us, next_us, every_us) AS bucket_us
+ARRAY JOIN range(bucket_at(time_us), bucket_at(next_us - 1) + 1) AS bucket
 WHERE ({name:String} = '' AND {group_id:String} = '' AND empty({attr_keys:Array(String)})) OR (system, pool) IN (
     SELECT system, pool FROM _selected(
         kinds = ['job', 'worker'], waiting = false, since = {since:String}, until = {until:String},
@@ -29,5 +30,5 @@ WHERE ({name:String} = '' AND {group_id:String} = '' AND empty({attr_keys:Array(
         attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)}, at = {at:String}
     )
 )
-GROUP BY system, pool, bucket_us
-ORDER BY system, pool, bucket_us
+GROUP BY system, pool, bucket
+ORDER BY system, pool, bucket

@@ -9,18 +9,14 @@ WITH
     toUnixTimestamp64Micro(start_time) / 1e6 AS start_s
 SELECT
     stage,
-    toString(multiIf(
-        key = '', if(start_time < {split:String}, 'before', 'after'),
-        key = 'system', system, key = 'pool', pool, key = 'name', name, key = 'group_id', group_id, key = 'host', host,
-        key = 'slots', toString(slots), key = 'attempt', toString(attempt), key = 'outcome', outcome,
-        attrs[substring(key, 7)]
-    )) AS side,
+    if(key = '', if(start_time < {split:String}, 'before', 'after'), by[1]) AS side,
     count() AS arrived, countIf(fate = 1) AS open, groupArrayIf(start_s, fate != 0) AS other_starts_s, groupUniqArray(system) AS systems,
     groupArrayIf(start_s, fate = 0) AS starts_s, groupArrayIf(length_us / 1e6, fate = 0) AS lengths_s
 FROM _begun(
     kind = {kind:String}, started = {started:Bool}, since = {since:String}, until = {until:String},
     system = {system:String}, pool = {pool:String}, name = {name:String}, group_id = {group_id:String},
-    attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)}, at = {at:String}
+    attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)}, at = {at:String},
+    keys = {by:Array(String)}, tz = {tz:String}, hosts = {host:Array(String)}, outcomes = {outcome:Array(String)}
 )
 ARRAY JOIN sum_stages AS stage, sum_us AS length_us, sum_fates AS fate
 WHERE empty({values:Array(String)}) OR has({values:Array(String)}, side)

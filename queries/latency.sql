@@ -8,7 +8,6 @@
 WITH
     {by:Array(String)} AS keys,
     has(keys, 'step') AS by_step,
-    arrayFilter(key -> key LIKE 'attrs.%', keys) AS attrs_asked,
     (SELECT (groupArray(system), groupArray(horizon_us)) FROM _systems(at = {at:String}, now = {now:String})) AS horizons,
     selected AS (
         -- The table holds the sums by stage. Those by step are made here, at the first visit to each. No lambda may name
@@ -18,14 +17,7 @@ WITH
             arrayMap(nth -> nth = 1, arrayEnumerateUniq(visits)) AS is_first,
             arrayFilter((place, first) -> first, arrayEnumerate(visits), is_first) AS firsts
         SELECT
-            -- What is not asked for is not read.
-            if(has(keys, 'pool'), pool, '') AS by_pool, if(has(keys, 'name'), name, '') AS by_name,
-            if(has(keys, 'group_id'), group_id, '') AS by_group, if(has(keys, 'host'), host, '') AS by_host,
-            if(has(keys, 'slots'), toString(slots), '') AS by_slots, if(has(keys, 'attempt'), toString(attempt), '') AS by_attempt,
-            if(has(keys, 'outcome'), outcome, '') AS by_outcome, if(has(keys, 'reason'), reason, '') AS by_reason,
-            if(has(keys, 'hour'), toString(toStartOfHour(start_time)), '') AS by_hour,
-            if(has(keys, 'day'), toString(toDate(start_time)), '') AS by_day,
-            if(empty(attrs_asked), '[]', toJSONString(arrayMap(key -> attrs[substring(key, 7)], attrs_asked))) AS by_attrs,
+            by AS traits,
             if(by_step, arrayPushBack(
                 CAST(arrayFilter((stage, first) -> first, stage_names, is_first), toTypeName(sum_stages)), sum_stages[-1]
             ), sum_stages) AS stages,
@@ -46,7 +38,8 @@ WITH
         FROM _begun(
             kind = {kind:String}, started = {started:Bool}, since = {since:String}, until = {until:String},
             system = {system:String}, pool = {pool:String}, name = {name:String}, group_id = {group_id:String},
-            attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)}, at = {at:String}
+            attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)}, at = {at:String},
+            keys = {by:Array(String)}, tz = {tz:String}, hosts = {host:Array(String)}, outcomes = {outcome:Array(String)}
         )
     ),
     -- Most attempts go through the same stages, and grouping those whole is quicker than grouping each of their stages.
@@ -54,31 +47,17 @@ WITH
         SELECT
             toString(any(system)) AS in_system, any(stages) AS all_stages, any(fates) AS all_fates, any(open_us) AS open_for_us,
             arrayResize(any(places), length(all_stages)) AS all_places, arrayResize(any(steps), length(all_stages)) AS all_steps,
-            mapFromArrays(
-                arrayConcat(
-                    ['system', 'pool', 'name', 'group_id', 'host', 'slots', 'attempt', 'outcome', 'reason', 'hour', 'day'], attrs_asked
-                ),
-                arrayConcat(
-                    [
-                        in_system, any(by_pool), any(by_name), any(by_group), any(by_host), any(by_slots), any(by_attempt),
-                        any(by_outcome), any(by_reason), any(by_hour), any(by_day)
-                    ],
-                    JSONExtract(any(by_attrs), 'Array(String)')
-                )
-            ) AS traits,
+            any(traits) AS all_traits,
             count() AS number, sum(no_start) AS no_starts, sum(approximate) AS approximates, sum(started) AS starts, sum(lost) AS losses,
             sumForEach(CAST(sums_us AS Array(Float64))) AS all_spent_us, maxForEach(sums_us) AS all_longest_us,
             quantilesExactInclusiveStateForEach(0.5, 0.9, 0.99)(sums_us) AS all_lengths_us
         FROM selected
-        GROUP BY cityHash64(
-            by_name, by_group, by_host, by_slots, by_attempt, by_outcome, by_reason, by_hour, by_day, by_attrs, places, steps,
-            by_pool, system, stages, fates, open_us
-        )
+        GROUP BY cityHash64(traits, places, steps, system, stages, fates, open_us)
     ),
     by_fate AS (
         WITH open_for_us * (fate = 1) AS more_us
         SELECT
-            arrayMap(key -> if(key = 'step', step, traits[key]), keys) AS by, stage, fate,
+            arrayMap((key, value) -> if(key = 'step', step, value), keys, all_traits) AS by, stage, fate,
             sum(number) AS attempts, sum(spent_us + toFloat64(more_us) * number) / 1e6 AS spent,
             max(longest_us + more_us) / 1e6 AS longest, quantilesExactInclusiveMerge(0.5, 0.9, 0.99)(lengths_us) AS percentiles_us,
             avgWeighted(place, number) AS first_place, sum(no_starts) AS unseen, sum(approximates) AS rough,

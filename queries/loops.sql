@@ -17,23 +17,21 @@ WITH
         SELECT
             system, name, toString(pool) AS scope, start_time,
             toString(arrayMap(key -> attrs[key], worker_keys)) AS traits,
-            arrayMap(key -> multiIf(
-                key = 'system', system, key = 'name', name, key = 'pool', pool, key = 'host', host,
-                key = 'outcome', outcome,
-                key = 'hour', toString(toStartOfHour(start_time)), key = 'day', toString(toDate(start_time)),
-                attrs[substring(key, 7)]
-            ), {by:Array(String)}) AS part,
+            by AS part,
             end_time IS NULL AS is_open,
             if(sum_fates[-1] = 2 OR empty(stage_names), NULL, seconds) AS length,
-            -- One line of passes is not cut by the hour or the outcome.
-            arrayFilter((value, key) -> key NOT IN ('hour', 'day', 'outcome'), part, {by:Array(String)}) AS line,
+            -- One line of passes is not cut by the calendar or the outcome.
+            arrayFilter(
+                (value, key) -> key NOT IN ('hour', 'day', 'week', 'month', 'weekday', 'hour_of_day', 'outcome'), part, {by:Array(String)}
+            ) AS line,
             dateDiff('microsecond', lagInFrame(if(length IS NULL, NULL, end_time)) OVER (
                 PARTITION BY system, name, pool, line ORDER BY start_time, id, attempt ROWS 1 PRECEDING
             ), start_time) / 1e6 AS since_last
-        FROM _selected(
+        FROM _keyed(
             kinds = ['loop'], waiting = false, since = {since:String}, until = {until:String},
             system = {system:String}, pool = {pool:String}, name = {name:String}, group_id = {group_id:String},
-            attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)}, at = {at:String}
+            attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)}, at = {at:String},
+            keys = {by:Array(String)}, tz = {tz:String}, hosts = {host:Array(String)}, outcomes = []
         )
         WHERE start_time < {until:String}
     ),
@@ -91,4 +89,4 @@ ASOF LEFT JOIN fleet
     ON passes.system = fleet.system AND passes.scope = fleet.scope AND passes.traits = fleet.traits
     AND passes.start_time >= fleet.time
 GROUP BY passes.system, name, part
-ORDER BY system, name, part
+ORDER BY system, name, arrayMap(value -> toInt64OrZero(value), part), part

@@ -2,7 +2,7 @@
 --
 -- A wait adds to a count when it begins and takes away when it ends, and running sums give the counts in between.
 --
--- every_s: the length of a bucket. Buckets are counted from Monday 5 January 1970, UTC.
+-- edges_us: the start of each bucket and the end of the last, in microseconds since 1970.
 WITH
     9000000000000000 AS never_us,
     waits AS (
@@ -61,10 +61,11 @@ WITH
             so_far AS (PARTITION BY system, pool ORDER BY time_us ROWS UNBOUNDED PRECEDING),
             ahead AS (PARTITION BY system, pool ORDER BY time_us ROWS BETWEEN CURRENT ROW AND 1 FOLLOWING)
     ),
-    {every_s:Int64} * 1000000 AS every_us,
-    toFloat64(least(next_us, bucket_us + every_us) - greatest(spells.time_us, bucket_us)) AS weight
+    {edges_us:Array(Int64)} AS edges_us,
+    (us -> transform(roundDown(us, edges_us), edges_us, arrayEnumerate(edges_us), 0)) AS bucket_at,
+    toFloat64(least(next_us, edges_us[bucket + 1]) - greatest(spells.time_us, edges_us[bucket])) AS weight
 SELECT
-    fromUnixTimestamp64Micro(bucket_us, 'UTC') AS time, system, pool,
+    fromUnixTimestamp64Micro(edges_us[bucket], 'UTC') AS time, system, pool,
     round(avgWeighted(spells.pending, weight), 6) AS pending,
     max(spells.pending) AS peak,
     round(avgWeighted(spells.blocked, weight), 6) AS blocked,
@@ -72,6 +73,6 @@ SELECT
     round(avgWeighted(spells.reported, weight), 6) AS reported,
     round(avgWeighted(spells.shared, weight), 6) AS shared
 FROM spells
-ARRAY JOIN range(time_us - (time_us - 345600000000) % every_us, next_us, every_us) AS bucket_us
-GROUP BY system, pool, bucket_us
-ORDER BY system, pool, bucket_us
+ARRAY JOIN range(bucket_at(time_us), bucket_at(next_us - 1) + 1) AS bucket
+GROUP BY system, pool, bucket
+ORDER BY system, pool, bucket

@@ -13,6 +13,7 @@ WITH
             system, in_pool AS pool,
             arrayMap(key -> multiIf(
                 key = 'name', name, key = 'group_id', group_id, key = 'slots', toString(slots),
+                key = 'size', toString(if(slots < 2, slots, toUInt64(exp2(2 * ceil(log2(slots) / 2))))),
                 key = 'attempt', toString(attempt), key = 'step', step, attrs[substring(key, 7)]
             ), {by:Array(String)}) AS part,
             if(expired, 'expired', stage) AS status, age, waits_in != '' AS elsewhere_too, in_pool = pools[1] AS is_first,
@@ -49,4 +50,4 @@ SELECT
 FROM facts
 JOIN _systems(at = {at:String}, now = {now:String}) AS systems USING (system)
 GROUP BY system, pool, part
-ORDER BY pending DESC, system, pool, part
+ORDER BY pending DESC, system, pool, arrayMap(value -> toInt64OrZero(value), part), part

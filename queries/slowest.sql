@@ -8,7 +8,8 @@ WITH ranked AS (
     FROM _begun(
         kind = {kind:String}, started = {started:Bool}, since = {since:String}, until = {until:String},
         system = {system:String}, pool = {pool:String}, name = {name:String}, group_id = {group_id:String},
-        attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)}, at = {at:String}
+        attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)}, at = {at:String},
+        keys = [], tz = 'UTC', hosts = {host:Array(String)}, outcomes = {outcome:Array(String)}
     )
     ARRAY JOIN sum_stages AS summed, sum_us AS length_us, sum_fates AS fate
     WHERE summed = {stage:String} AND fate = 0

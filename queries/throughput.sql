@@ -2,17 +2,17 @@
 --
 -- An attempt is queued, and started, when it first enters queued, and running. unknown counts the ends with no outcome.
 --
--- every_s: the length of a bucket. Buckets are counted from Monday 5 January 1970, UTC.
+-- edges_us: the start of each bucket and the end of the last, in microseconds since 1970.
 WITH
-    {every_s:Int64} * 1000000 AS every_us,
-    345600000000 AS monday_us,
+    {edges_us:Array(Int64)} AS edges_us,
     moments AS (
         SELECT system, assumeNotNull(toUnixTimestamp64Micro(moment.1)) AS time_us, moment.2 AS what, outcome,
             what = 'ended' AND sum_fates[-1] = 2 AS untimed
-        FROM _selected(
+        FROM _keyed(
             kinds = ['job'], waiting = false, since = {since:String}, until = {until:String},
             system = {system:String}, pool = {pool:String}, name = {name:String}, group_id = {group_id:String},
-            attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)}, at = {at:String}
+            attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)}, at = {at:String},
+            keys = [], tz = 'UTC', hosts = {host:Array(String)}, outcomes = {outcome:Array(String)}
         )
         ARRAY JOIN [
             (arrayFirstOrNull((entered, stage) -> stage = 'queued', stage_starts, stage_names), 'queued'),
@@ -22,11 +22,13 @@ WITH
         WHERE moment.1 >= {since:String} AND moment.1 < {until:String}
         UNION ALL
         -- A bucket in which nothing happened has its row too.
-        SELECT system, arrayJoin(range(from_us - (from_us - monday_us) % every_us, to_us, every_us)), '', '', false
+        SELECT system, edge_us, '', '', false
         FROM _periods(system = {system:String}, since = {since:String}, until = {until:String}, at = {at:String}, now = {now:String})
+        ARRAY JOIN edges_us AS edge_us
+        WHERE edge_us >= roundDown(from_us, edges_us) AND edge_us < to_us
     ),
     counts AS (
-        SELECT system, time_us - (time_us - monday_us) % every_us AS bucket_us, what, outcome, untimed, count() AS attempts
+        SELECT system, roundDown(time_us, edges_us) AS bucket_us, what, outcome, untimed, count() AS attempts
         FROM moments
         GROUP BY ALL
         QUALIFY max(what) OVER (PARTITION BY system) != ''

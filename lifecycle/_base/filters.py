@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timezone, tzinfo
 from typing import Any
 
 # What the queries are given for a period with no start or no end.
@@ -23,6 +23,8 @@ class Filters:
     attrs: Mapping[str, str] = field(default_factory=dict)
     since: datetime | None = None
     until: datetime | None = None
+    tz: tzinfo = UTC
+    """Of the calendar, and of times that are shown to people."""
 
     @property
     def narrows_pools(self) -> bool:
@@ -40,4 +42,10 @@ class Filters:
             "attr_values": list(self.attrs.values()),
             "since": self.since or NO_START,
             "until": self.until or NO_END,
+            "tz": _zone_name(self.tz),
         }
+
+
+def _zone_name(zone: tzinfo) -> str:
+    """As ClickHouse knows it."""
+    return f"Fixed/{zone}:00" if isinstance(zone, timezone) and zone != UTC else str(zone)

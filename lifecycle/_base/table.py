@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from datetime import tzinfo
 from typing import Any, Literal
 
 # seconds: shown as `37m 12s`. share: from 0 to 1, shown as a percentage with a bar.
@@ -17,3 +18,5 @@ class Table:
     rows: list[dict[str, Any]]
     units: dict[str, Unit] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    tz: tzinfo | None = None
+    """The zone in which people are shown its times, where it has one of its own. The rows hold them in UTC."""

@@ -2,13 +2,48 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
-from datetime import UTC, datetime, timedelta
+from collections.abc import Iterator
+from contextvars import ContextVar
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
 _UNITS_S = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "y": 365 * 86400}
 _PART = re.compile(r"(\d{1,12}(?:\.\d+)?)\s*(ms|[smhdwy])\s*")
 # Control characters, line separators, lone surrogates, and the marks that reorder text on a screen.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_ZONE: ContextVar[tzinfo] = ContextVar("zone", default=UTC)
+
+
+def parse_zone(text: str) -> tzinfo:
+    """An IANA name, or an offset in quarters of an hour."""
+    from zoneinfo import ZoneInfo  # Here, so that a scheduler that only emits does not load it.
+
+    text = text.strip()
+    if text.upper() in ("UTC", "Z"):
+        return UTC
+    if offset := re.fullmatch(r"(?:UTC|GMT)?([+-])(0?[0-9]|1[0-3]|14(?!:?[134]))(?::?(00|15|30|45))?", text):
+        ahead = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+        return timezone(ahead if offset[1] == "+" else -ahead)
+    # The other files among a machine's zones, such as localtime and posix/..., are unknown to ClickHouse.
+    with contextlib.suppress(ValueError, KeyError, OSError):
+        if text[:1].isupper():
+            return ZoneInfo(text)
+    raise ValueError(f"{text!r} is not a time zone such as UTC, Europe/Oslo or +02:00")
+
+
+def current_zone() -> tzinfo:
+    return _ZONE.get()
+
+
+@contextlib.contextmanager
+def in_zone(zone: tzinfo) -> Iterator[None]:
+    """Within it, and in this thread or task alone, people's times are read and shown in this zone instead of UTC."""
+    token = _ZONE.set(zone)
+    try:
+        yield
+    finally:
+        _ZONE.reset(token)
 
 
 def parse_duration_s(text: str) -> float:
@@ -22,7 +57,7 @@ def parse_duration_s(text: str) -> float:
 
 
 def parse_time(text: str, now: datetime) -> datetime:
-    """An ISO 8601 date or time (UTC unless it has an offset), `now`, or a duration before `now`."""
+    """An ISO 8601 date or time (in the current zone unless it has an offset), `now`, or a duration before `now`."""
     text = text.strip()
     try:
         if text == "now":
@@ -31,7 +66,8 @@ def parse_time(text: str, now: datetime) -> datetime:
             time = now - timedelta(seconds=parse_duration_s(text))
         else:
             time = datetime.fromisoformat(text.removesuffix(" UTC").upper())
-        time = time.replace(tzinfo=UTC) if time.tzinfo is None else time.astimezone(UTC)
+        zone = time.tzinfo or (UTC if text.endswith(" UTC") else current_zone())
+        time = time.replace(tzinfo=zone).astimezone(UTC)
     except (ValueError, OverflowError):
         raise ValueError(f"{text!r} is not a time such as 2026-03-02, 2026-03-02T10:00:00Z or 7d (ago)") from None
     if not 1900 <= time.year < 2200:
@@ -69,8 +105,8 @@ def rfc3339(time: datetime) -> str:
 
 
 def clock(time: datetime) -> str:
-    """A time for people, to the second. It is in UTC, and `parse_time` reads it back."""
-    return time.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%SZ")
+    """A time for people, to the second. It is in the current zone, and `parse_time` reads it back in any."""
+    return time.astimezone(current_zone()).isoformat(" ", "seconds").replace("+00:00", "Z")
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:

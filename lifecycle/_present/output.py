@@ -17,7 +17,7 @@ import click
 
 from lifecycle._base.message import Caveat, Param
 from lifecycle._base.table import Table, Unit
-from lifecycle._base.text import clock, duration, printable, rfc3339
+from lifecycle._base.text import clock, current_zone, duration, in_zone, printable, rfc3339
 
 from .wording import with_flags
 
@@ -39,8 +39,9 @@ def print_table(table: Table, format_: str, *, all_rows: bool = False) -> None:
         cut = cut_short(f"Only the first {MOST_ROWS:,} of {len(table.rows):,} rows are shown.")
         table = dataclasses.replace(table, rows=table.rows[:MOST_ROWS], notes=[*table.notes, cut])
     pieces = _FORMATS[format_](table)
-    while text := "".join(itertools.islice(pieces, _PIECES_A_WRITE)):
-        sys.stdout.write(text)
+    with in_zone(table.tz or current_zone()):
+        while text := "".join(itertools.islice(pieces, _PIECES_A_WRITE)):
+            sys.stdout.write(text)
     sys.stdout.flush()
     print_notes(table.notes)
 
@@ -58,7 +59,8 @@ def print_notes(notes: Sequence[str]) -> None:
 
 
 def render(table: Table, format_: str) -> str:
-    return "".join(_FORMATS[format_](table))
+    with in_zone(table.tz or current_zone()):
+        return "".join(_FORMATS[format_](table))
 
 
 def to_json(value: Any, indent: int | None = 2) -> str:

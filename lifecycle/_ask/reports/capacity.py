@@ -70,13 +70,10 @@ def _unknown_ends(request: Request, pools: set[tuple[str, str]]) -> list[str]:
 
 
 def _prepare_capacity(request: Request) -> None:
-    params = request.params
-    if params["every_s"]:
-        timing.period(request)
-    else:
+    if not request.params["every_s"]:
         timing.instant(request)
         now = request.moment.now
-        params |= {"since": now, "until": now + timedelta(microseconds=1), "every_s": 1}
+        request.params |= {"since": now, "until": now + timedelta(microseconds=1)}
 
 
 def _finish_capacity(request: Request, table: Table) -> None:

@@ -53,6 +53,11 @@ def _asked(request: Request) -> str:
     texts = {"system": filters.system, "pool": filters.pool, "name": filters.name, "group_id": filters.group_id}
     parts = [f"{key} {value!r}" for key, value in texts.items() if value]
     parts += [f"{key}={value!r}" for key, value in filters.attrs.items()]
+    parts += [
+        f"{key} {' or '.join(map(repr, wanted))}"
+        for key in ("host", "outcome", "stage")
+        if isinstance(wanted := request.params.get(key), list) and wanted
+    ]
     times = {"since": filters.since, "until": filters.until}
     if request.instant:
         times = {"at": request.moment.now}

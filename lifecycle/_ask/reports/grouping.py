@@ -1,12 +1,12 @@
 """Splitting a report's rows by keys.
 
-A query takes them as the parameter `by`, and gives their values as one array, the column `by`.
+A query takes them as the parameter `by`, and gives their values as one array, the column `by`, as in the view `_keyed`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
 
 from lifecycle._ask.coverage import systems
@@ -18,6 +18,7 @@ from .explain import SQL, listing, values
 from .model import Request
 
 _PREFIX = "attrs."
+WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 
 def resolve(request: Request, columns: Sequence[str]) -> list[str]:
@@ -38,7 +39,7 @@ def resolve(request: Request, columns: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(keys))
 
 
-def spread(table: Table, keys: Sequence[str], columns: Sequence[str]) -> None:
+def spread(table: Table, keys: Sequence[str], columns: Sequence[str], zone: tzinfo) -> None:
     """Turn the column `by` into one for each key. A key of attrs keeps its prefix only where its name is taken."""
     taken = {*table.columns, *columns}
     names = []
@@ -48,10 +49,31 @@ def spread(table: Table, keys: Sequence[str], columns: Sequence[str]) -> None:
     place = table.columns.index("by")
     table.columns[place : place + 1] = [name for name in names if name not in table.columns]
     for row in table.rows:
-        row.update({name: _typed(key, text) for name, key, text in zip(names, keys, row.pop("by"), strict=True)})
+        texts = zip(names, keys, row.pop("by"), strict=True)
+        row.update({name: _typed(key, text, zone) for name, key, text in texts})
 
 
-def _typed(key: str, text: str) -> Any:
-    if key in ("hour", "day"):
-        return datetime.fromisoformat(text).replace(tzinfo=UTC)
-    return int(text) if key in ("slots", "attempt") else text
+def calendar_text(key: str, time: datetime, zone: tzinfo) -> str:
+    """What the column `by` holds for a key of the calendar, where an attempt began at this time."""
+    local = time.astimezone(zone)
+    values = {
+        "hour": int(time.timestamp()) - local.minute * 60 - local.second,
+        "day": local.date(),
+        "week": local.date() - timedelta(days=local.weekday()),
+        "month": local.date().replace(day=1),
+        "weekday": local.isoweekday(),
+        "hour_of_day": local.hour,
+    }
+    return str(values[key])
+
+
+def _typed(key: str, text: str, zone: tzinfo) -> Any:
+    if key == "hour":
+        return datetime.fromtimestamp(int(text), UTC)
+    if key in ("day", "week", "month"):
+        return datetime.fromisoformat(text).replace(tzinfo=zone).astimezone(UTC)
+    if key == "weekday":
+        return WEEKDAYS[int(text) - 1]
+    if key == "size":
+        return f"{int(text) // 4 + 1}-{text}" if int(text) > 1 else text
+    return int(text) if key in ("slots", "attempt", "hour_of_day") else text

@@ -80,7 +80,7 @@ REPORT = Report(
     "latency",
     "Where does a job's time go?",
     "No attempt with a stage began",
-    (options.kind("job"), options.by(_BY), options.STARTED),
+    (options.kind("job"), options.by(_BY), options.STARTED, options.OUTCOME, options.HOST, options.STAGE),
     seconds("mean", "p50", "p90", "p99", "max", "mean_open", "oldest_open") | {"share": "share"},
     by_columns=_BY,
     finish=_finish,

@@ -7,13 +7,15 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from lifecycle._ask.coverage import Moment, Records, bind, systems
-from lifecycle._base.filters import Filters
+from lifecycle._ask.coverage import Moment, Records, bind, microseconds, systems
+from lifecycle._base.filters import NO_END, NO_START, Filters
 from lifecycle._base.option import Option
 from lifecycle._base.table import Table, Unit
 
 if TYPE_CHECKING:
     from lifecycle._store import Database
+
+_EDGES = "{edges_us:Array(Int64)}"
 
 
 @dataclass
@@ -32,6 +34,17 @@ class Request:
     """Whether the answer is about the moment alone, and not about a period."""
     looks_back_to: datetime | None = None
     """When what the answer shows began, where that is not its period's start."""
+    edges: list[datetime] = field(default_factory=lambda: [NO_START, NO_END])
+    """The start of each bucket, and the end of the last. Without `every`, all time is one bucket."""
+
+    @property
+    def edges_us(self) -> list[int]:
+        return [microseconds(edge) for edge in self.edges]
+
+    @property
+    def narrowed(self) -> bool:
+        """Whether only a part of a pool's jobs can match."""
+        return self.filters.narrows_pools or bool(self.params.get("host") or self.params.get("outcome"))
 
     @property
     def records(self) -> dict[str, Records]:
@@ -41,7 +54,10 @@ class Request:
 
     def query(self, sql: str, **params: Any) -> Table:
         """One of the package's queries, as of the moment."""
-        return self.store.query(*bind(self.store, self.moment, sql, self.params | params))
+        sql, params = bind(self.store, self.moment, sql, self.params | params)
+        if _EDGES in sql:  # A server takes far longer queries than parameters.
+            sql = sql.replace(_EDGES, f"CAST('{self.edges_us}' AS Array(Int64))")
+        return self.store.query(sql, params)
 
 
 @dataclass(frozen=True)

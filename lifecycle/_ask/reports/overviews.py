@@ -10,8 +10,8 @@ from lifecycle._base.vocabulary import FLAGS, STAGES
 from . import options
 from .model import Report, Request, seconds
 
-_LOOP_COLUMNS = ("system", "name", "pool", "host", "outcome", "hour", "day")
-_ERROR_COLUMNS = ("system", "pool", "source", "hour", "day")
+_LOOP_COLUMNS = ("system", "name", "pool", "host", "outcome", *options.CALENDAR_KEYS)
+_ERROR_COLUMNS = ("system", "pool", "source", *options.CALENDAR_KEYS)
 
 
 def _finish_slowest(request: Request, table: Table) -> None:
@@ -48,6 +48,8 @@ SLOWEST = Report(
         Option("limit", "How many; by default 20", "N", 20, options.positive_int),
         options.kind("job"),
         options.STARTED,
+        options.OUTCOME,
+        options.HOST,
     ),
     seconds("total", *STAGES),
     finish=_finish_slowest,
@@ -56,7 +58,7 @@ LOOPS = Report(
     "loops",
     "How long do control loops take, and how much does each worker add?",
     "No loop made a pass",
-    (options.by(_LOOP_COLUMNS),),
+    (options.by(_LOOP_COLUMNS), options.HOST),
     seconds("mean", "p50", "p90", "max", "gap_p50", "gap_max", "per_worker"),
     kind="loop",
     by_columns=_LOOP_COLUMNS,

@@ -41,7 +41,7 @@ def own_sql(store: Database, path: Path, filters: Filters, extra: Mapping[str, s
         raise UsageError(
             f"{path} has the parameter {min(missing)}: give it with ", Param("param", f"{min(missing)}=VALUE")
         )
-    left = {name: value for name, value in given.items() if name not in used and value != unfiltered[name]}
+    left = {name: value for name, value in given.items() if name not in {*used, "tz"} and value != unfiltered[name]}
     if "attr_keys" in used:
         left.pop("attr_values", None)
     views = [view for view in _VIEWS if re.search(rf"\b{view}\b", bare(sql))]

@@ -15,7 +15,7 @@ from . import options, timing
 from .explain import listing
 from .model import Report, Request, seconds
 
-_BY = ("system", "pool", "name", "group_id", "slots", "attempt", "step")
+_BY = ("system", "pool", "name", "group_id", "slots", "size", "attempt", "step")
 _STALE = timedelta(hours=1)
 
 
@@ -26,7 +26,6 @@ def _prepare(request: Request) -> None:
         raise UsageError(given[0], " and ", given[1], " do not go together")
     if params["every_s"]:
         request.file = "pending-over-time"
-        timing.period(request)
     else:
         request.file = "pending-list" if params["list"] else "pending"
         timing.instant(request)

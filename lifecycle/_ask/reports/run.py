@@ -15,10 +15,11 @@ from lifecycle._base.sql import read_sql
 from lifecycle._base.table import Table
 from lifecycle._base.text import clock
 
-from . import grouping
+from . import grouping, rows, timing
 from .explain import empty_answer
 from .literals import fill
 from .model import Report, Request, keyword
+from .options import STAGE
 
 if TYPE_CHECKING:
     from lifecycle._store import Database
@@ -39,11 +40,13 @@ def new_request(
         raise UsageError(
             Param("since"), f" ({clock(filters.since)}) must be before ", Param("until"), f" ({clock(filters.until)})"
         )
-    params: dict[str, Any] = filters.params() | defaults | given
+    params: dict[str, Any] = {"by": [], "host": [], "outcome": []} | filters.params() | defaults | given
     params |= {option.key: list(params[option.key] or ()) for option in report.options if option.multiple}
     request = Request(store, filters, moment, report.name, params, params.get("kind", report.kind))
     if report.by_columns:
         params["by"] = grouping.resolve(request, report.by_columns)
+    if params.get("every_s"):
+        timing.cut(request, params["every_s"])
     report.prepare(request)
     return request
 
@@ -51,8 +54,10 @@ def new_request(
 def answer(report: Report, request: Request) -> Table:
     table = report.fetch(request, query_text(request.file))
     if "by" in table.columns:
-        grouping.spread(table, request.params["by"], report.by_columns)
+        grouping.spread(table, request.params["by"], report.by_columns, request.filters.tz)
     report.finish(request, table)
+    if STAGE in report.options:
+        rows.keep_stages(table, request.params["stage"])
     if report.name != "quality":
         filters = replace(request.filters, since=None) if request.instant else request.filters
         kind = "loop" if request.kind == "loop" else "job" if report.reads_jobs else None
@@ -64,9 +69,12 @@ def answer(report: Report, request: Request) -> Table:
     for place, row in enumerate(table.rows):
         table.rows[place] = {column: row[column] for column in kept}
     table.units = {column: unit for column, unit in {**report.units, **table.units}.items() if column in table.columns}
+    rows.sort_and_limit(table, request.params.get("sort"), request.params.get("limit"))
+    table.tz = request.filters.tz
     table.notes = [*([] if table.rows else empty_answer(request, report.nothing)), *table.notes, *request.notes]
     return table
 
 
 def filled_sql(request: Request) -> str:
-    return fill(query_text(request.file), request.params | {"at": request.moment.cutoff, "now": request.moment.now})
+    added = {"at": request.moment.cutoff, "now": request.moment.now, "edges_us": request.edges_us}
+    return fill(query_text(request.file), request.params | added)

@@ -12,10 +12,6 @@ from .model import Report, Request, seconds
 _STAGES = tuple(stage for stage in STAGES if stage != "down")
 
 
-def _stages(text: str) -> list[str]:
-    return [options.one_of(*_STAGES)(stage) for stage in options.comma_list(text)]
-
-
 def _finish_stuck(request: Request, table: Table) -> None:
     if not table.rows:
         stages = ", ".join(request.params["stage"]) or "any stage but blocked, running and suspended"
@@ -34,7 +30,10 @@ STUCK = Report(
     (
         options.longer_than("The time in one stage that is too long"),
         options.names(
-            "stage", "Look here, not in all but blocked, running, suspended; may be repeated", "STAGE", _stages
+            "stage",
+            "Look here, not in all but blocked, running, suspended; may be repeated",
+            "STAGE",
+            options.some_of(*_STAGES),
         ),
         options.kind(""),
     ),

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from datetime import timedelta
+from bisect import bisect
 from typing import Any
 
 from lifecycle._ask.coverage import Period, merged, seconds_in
 from lifecycle._base.table import Table
-from lifecycle._base.text import count, duration
+from lifecycle._base.text import count
 from lifecycle._base.vocabulary import OUTCOMES
 
-from . import options, timing
+from . import buckets, options, timing
 from .model import Report, Request
 
 _BUCKETS_S = (60, 300, 900, 3600, 6 * 3600, 86400, 7 * 86400, 28 * 86400)
@@ -19,14 +19,15 @@ _COUNTS = ("queued", "started", "ended", *OUTCOMES, "unknown")
 
 
 def _prepare(request: Request) -> None:
-    length_s = timing.period(request)
-    fitting = (bucket_s for bucket_s in _BUCKETS_S if length_s <= bucket_s * _MOST_ROWS)
-    request.params["every_s"] = request.params["every_s"] or next(fitting, _BUCKETS_S[-1])
+    if not request.params["every_s"]:
+        length_s = timing.period_s(request)
+        fitting = (bucket_s for bucket_s in _BUCKETS_S if length_s <= bucket_s * _MOST_ROWS)
+        timing.cut(request, next(fitting, _BUCKETS_S[-1]))
 
 
 def _covered(request: Request, periods: dict[str, Period], row: dict[str, Any]) -> float | None:
     """Of the bucket's time within the period, the share for which none of its systems may lack jobs."""
-    end = row["time"] + timedelta(seconds=request.params["every_s"])
+    end = request.edges[bisect(request.edges, row["time"])]
     parts, gaps = [], []
     for system in row["_systems"]:
         since, until = periods.get(system, (end, end))
@@ -45,7 +46,8 @@ def _finish(request: Request, table: Table) -> None:
         row["covered"] = _covered(request, periods, row)
         if row["covered"] == 0 and not any(row[column] for column in _COUNTS):
             row.update(dict.fromkeys(_COUNTS))
-    table.notes.append(f"Buckets are {duration(request.params['every_s'])} long; the first and last may be partial.")
+    length = buckets.in_words(request.params["every_s"])
+    table.notes.append(f"Buckets are {length} long; the first and last may be partial.")
     if untimed := sum(row["_end_unknown"] for row in table.rows):
         table.notes.append(f"{count(untimed, 'attempt')} ended at an unknown time, perhaps in a later bucket.")
     pools = {(system, request.filters.pool) for row in table.rows for system in row["_systems"]}
@@ -58,7 +60,7 @@ REPORT = Report(
     "throughput",
     "How many jobs are queued, start and end?",
     "No job was queued, started or ended",
-    (options.every("The length of a bucket; by default one that gives up to 60 rows"),),
+    (options.every("The length of a bucket; by default one that gives up to 60 rows"), options.OUTCOME, options.HOST),
     {"covered": "share"},
     prepare=_prepare,
     finish=_finish,

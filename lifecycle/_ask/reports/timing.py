@@ -10,6 +10,7 @@ from lifecycle._base.errors import UsageError
 from lifecycle._base.message import Caveat, Message, Param, Question
 from lifecycle._base.text import clock, duration
 
+from . import buckets
 from .explain import listing
 from .model import Request
 
@@ -45,18 +46,29 @@ def periods(request: Request) -> dict[str, Period]:
     return {name: (start, end) for name, (start, end) in cut.items() if start < end}
 
 
-def period(request: Request) -> float:
-    """Check that the period has not too many buckets. Returns its seconds in the system where it is longest."""
-    params = request.params
-    length_s = max((seconds_in([cut]) for cut in periods(request).values()), default=0)
-    if params.get("every_s") and length_s / params["every_s"] > _MOST_BUCKETS:
+def period_s(request: Request) -> float:
+    """The period's length in the system where it is longest."""
+    return max((seconds_in([period]) for period in periods(request).values()), default=0)
+
+
+def cut(request: Request, length: buckets.Length) -> None:
+    """Cut the period into buckets. Where no system has records, the time between two buckets is one more."""
+    since, until, zone = request.params["since"], request.params["until"], request.filters.tz
+    ends, spans = periods(request), []
+    for name, records in request.records.items():
+        # An event from a clock that runs a little fast lies past the period's end.
+        first, last = max(since, records.first_event), min(until, records.as_of)
+        spans += [(first, max(last, ends.get(name, (last, last))[1]))]
+    spans = merged((first, last) for first, last in spans if first <= last)
+    if seconds_in(spans) / buckets.usual_s(length) > _MOST_BUCKETS:
         raise UsageError(
             Param("every"),
-            f" {duration(params['every_s'])} cuts {duration(length_s)} into more than {_MOST_BUCKETS:,} "
+            f" {buckets.in_words(length)} cuts {duration(seconds_in(spans))} into more than {_MOST_BUCKETS:,} "
             "buckets: make it longer, or shorten the period with ",
             *_PERIOD,
         )
-    return length_s
+    request.params["every_s"] = length
+    request.edges = sorted({edge for span in spans for edge in buckets.edges(length, zone, *span)}) or request.edges
 
 
 def note_horizon(request: Request, systems: Iterable[str]) -> None:
