@@ -4,6 +4,7 @@ Sending 20 million events through the consumer would take most of a run, so Clic
 itself, and a sample of it is checked against the real fold.
 """
 
+import re
 import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -22,11 +23,8 @@ _PER_INSERT = 100_000
 
 
 def _sql(name):
-    return (
-        SQL[name]
-        .replace("$jobs", f"({SQL['jobs']})")
-        .replace("$lines", f"({SQL['lines'].replace('$jobs', '(' + SQL['jobs'] + ')')})")
-    )
+    """The statement, with each `$name` in it replaced by the statement of that name."""
+    return re.sub(r"\$(\w+)", lambda found: f"({_sql(found[1])})", SQL[name])
 
 
 def _params(first, count):
@@ -61,10 +59,7 @@ def fill(store, jobs):
 
 def fill_released(database, jobs):
     """The same jobs in the tables of format 1."""
-    attempts = _sql("insert_attempts").replace("_attempts_by_day", "_attempts")
-    for newer in (" day,", " toDate(queued),", ", earlier", ", []"):
-        attempts = attempts.replace(newer, "")
-    _insert(database, jobs, attempts, revision=1)
+    _insert(database, jobs, _sql("insert_released_attempts"), revision=1)
     settle(database)
 
 

@@ -44,17 +44,27 @@ SELECT id, pool, queued, if(waits, NULL, assigned), if(waits, NULL, running), if
 -- name: insert_events
 INSERT INTO _events (line) SELECT line FROM $lines;
 
--- name: insert_attempts
-INSERT INTO _attempts_by_day (
-    system, kind, id, attempt, day, version, name, pool, group_id, host, slots, state, outcome, start_time, end_time,
-    stage_names, stage_steps, stage_starts, earlier, runs_as
-)
+-- name: attempts
 SELECT
-    'ci', 'job', id, 1, toDate(queued), {revision:UInt64} * 4294967296 + if(waits, 1, 4), name, pool, group_id, if(waits, '', host), 1,
+    'ci', 'job', id, 1, {revision:UInt64} * 4294967296 + if(waits, 1, 4), name, pool, group_id, if(waits, '', host), 1,
     if(waits, 'queued', 'completed'), if(waits, '', outcome), queued, if(waits, NULL, completed),
     if(waits, ['queued'], ['queued', 'provisioning', 'running']), if(waits, [''], ['', '', '']),
-    if(waits, [queued], [queued, assigned, running]), [], ('', '', NULL)
+    if(waits, [queued], [queued, assigned, running]), ('', '', NULL)
 FROM $jobs;
+
+-- name: insert_attempts
+INSERT INTO _attempts_by_day (
+    system, kind, id, attempt, version, name, pool, group_id, host, slots, state, outcome, start_time, end_time,
+    stage_names, stage_steps, stage_starts, runs_as, day, earlier
+)
+SELECT *, toDate(queued), [] FROM $attempts;
+
+-- name: insert_released_attempts
+INSERT INTO _attempts (
+    system, kind, id, attempt, version, name, pool, group_id, host, slots, state, outcome, start_time, end_time,
+    stage_names, stage_steps, stage_starts, runs_as
+)
+SELECT * FROM $attempts;
 
 -- name: sample
 SELECT * EXCEPT folded_at FROM _attempts_by_day FINAL WHERE kind = 'job' AND state != '' AND id IN {ids:Array(String)} ORDER BY id;

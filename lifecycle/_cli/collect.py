@@ -23,6 +23,7 @@ from lifecycle._collect.watching import Watch
 from lifecycle.collectors import Collector, Context, Option
 from lifecycle.events import InvalidEvent, parse_event
 
+from .allocators import give_memory_back
 from .options import (
     DURATION_S,
     _Parsed,
@@ -171,6 +172,7 @@ def _import(given: Mapping[str, Any], candidates: Mapping[str, Collector], fallb
     if not given["files"] and _nothing_piped():
         raise click.UsageError("Name a FILE, or pipe the records in.")
     expect_batches()
+    give_memory_back()
     collectors = {**candidates, **({fallback.name: fallback} if fallback else {})}
     slots = _sizes(given["slots"], given["tz"])
     covers = None if given["covers"] is None else _covers(given["covers"], given["tz"])
