@@ -14,7 +14,7 @@ from .. import ENDS, TIME_UNKNOWN, Context, Extent, Record, Refused, Source, col
 from .entries import SPECIAL_TASKS, Change, entering
 
 GOOD_FILE = (
-    "mysql --batch -e 'SELECT e.*, j.created_on, j.name, j.owner, j.priority, j.parent_job_id "
+    "mysql --batch -e 'SELECT e.*, j.created_on, j.name, j.owner, j.priority, j.max_runtime_mins, j.parent_job_id "
     "FROM afe_host_queue_entries e JOIN afe_jobs j ON j.id = e.job_id' DATABASE > entries.tsv"
 )
 # Each table, by the columns that tell it.
@@ -74,7 +74,7 @@ class Tables:
             if table == "entries":
                 self.entries.setdefault(cells.get("id", ""), []).append(row)
             elif table == "jobs":
-                kept = ("name", "createdon", "parentjobid", "owner", "priority")
+                kept = ("name", "createdon", "parentjobid", "owner", "priority", "maxruntimemins")
                 self.jobs[cells.get("id", "")] = {key: cells[key] for key in kept if key in cells}
             elif table == "aborts":
                 self.aborts[cells.get("queueentryid", "")] = row
@@ -157,6 +157,7 @@ class Tables:
         if started and finished and finished < started:
             self.context.warn("finished_on is before started_on, so the end's time is unknown", counting="job")
             finished = None
+        limit_min = self.context.cell("max_runtime_mins", self.context.whole_number, cells.get("maxruntimemins"))
         described = {
             "name": cells.get("name"),
             "pool": cells.get("pool") or cells.get("metahost"),
@@ -166,6 +167,7 @@ class Tables:
                 "meta_host": cells.get("metahost"),
                 "user": cells.get("owner"),
                 "priority": cells.get("priority"),
+                "time_limit_s": 60 * limit_min if limit_min else None,
             },
         }
         steps: list[tuple[datetime | None, dict[str, Any]]] = [

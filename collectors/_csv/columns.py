@@ -8,6 +8,13 @@ from functools import cache
 
 from .. import STATES, column_key
 
+_UNITS_S = {
+    **dict.fromkeys(("ms", "millis", "milliseconds"), 0.001),
+    **dict.fromkeys(("s", "sec", "secs", "seconds"), 1),
+    **dict.fromkeys(("min", "mins", "minutes"), 60),
+    **dict.fromkeys(("h", "hr", "hrs", "hours"), 3600),
+    "days": 86400,
+}
 # A field, and its other names in order of preference.
 FIELDS = {
     "id": "{kind}_id {kind} task_id build_id run_id instance_id {kind}_number {kind}_no",
@@ -31,8 +38,19 @@ FIELDS = {
     "cluster": "system",
 }
 # The attributes that reports understand, likewise.
-ATTRS = {"user": "user_name owner", "account": "", "commit": "sha commit_sha", "branch": "ref", "workflow": "dag_id"}
-COUNTED_ATTRS = ("priority", "gpus", "nodes", "memory_mb", "time_limit_s")
+ATTRS = {
+    "user": "user_name owner actor submitted_by user_id",
+    "account": "account_name",
+    "commit": "sha commit_sha head_sha git_sha git_commit commit_id commit_hash revision",
+    "branch": "ref head_branch git_branch branch_name",
+    "workflow": "dag_id workflow_name",
+    "priority": "priority_weight",
+    "gpus": "ngpus num_gpus gpu_count number_of_gpus",
+    "nodes": "nnodes num_nodes node_count number_of_nodes",
+    "memory_mb": "mem_mb memory_mib",
+    "time_limit_s": " ".join(f"time_limit_{unit}" for unit in (*_UNITS_S, "")),
+}
+COUNTED_ATTRS = ("gpus", "nodes", "memory_mb")
 # Columns that tell apart the jobs which share an id, as Airflow's tasks do in each run.
 RUN_COLUMNS = (
     "dag_id",
@@ -62,13 +80,6 @@ TIMES = {
     "resource": _MACHINE_TIMES | {"running": "started start created creation"},
 }
 _ENDINGS = ("", "at", "on", "time", "timestamp", "ts", "date", "datetime", "dttm", "dt")
-_UNITS_S = {
-    **dict.fromkeys(("ms", "millis", "milliseconds"), 0.001),
-    **dict.fromkeys(("s", "sec", "secs", "seconds"), 1),
-    **dict.fromkeys(("min", "mins", "minutes"), 60),
-    **dict.fromkeys(("h", "hr", "hrs", "hours"), 3600),
-    "days": 86400,
-}
 _UNIT = "|".join(_UNITS_S)
 _LENGTHS = {
     field: re.compile(rf"(?:job|task)?(?:{names}|{with_unit}(?=(?:{_UNIT})$))(?:in)?({_UNIT}|hh?mmss)?")
@@ -117,6 +128,11 @@ def unit_s(name: str) -> float | None:
     units = [match[1] for pattern in _LENGTHS.values() if (match := pattern.fullmatch(column_key(name)))]
     units += re.findall(r"[a-z]+", name.lower())[1:][-1:]
     return next((_UNITS_S[unit] for unit in units if unit in _UNITS_S), None)
+
+
+def limit_unit_s(key: str) -> float | None:
+    """The unit of a column of time limits. Schedulers differ, so `time_limit` has none; `--attr` names seconds."""
+    return None if key == "timelimit" else _UNITS_S.get(key.removeprefix("timelimit"), 1)
 
 
 def zone(name: str) -> timezone | None:

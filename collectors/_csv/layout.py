@@ -157,7 +157,7 @@ def find(source: Source, context: Context) -> Layout:
 
     run: Keys = ()
     if kind == "job":
-        for name in (*columns.ATTRS, *columns.COUNTED_ATTRS):
+        for name in columns.ATTRS:
             if name not in attrs and (found := [key for key in columns.names(name, kind) if key in keys]):
                 attrs[name] = found[0]
         taken = (*fields.get("id", ()), *fields.get("attempt", ()))

@@ -272,6 +272,26 @@ class RowReader:
             raise ValueError(f"unknown state {word:.60}; say what it means with --state WORD=STATE")
         return means
 
+    def _attr(self, name: str, key: str, text: str) -> str:
+        """Those that answers compute with become plain numbers. A cell that is none, such as a list of nodes, stays."""
+        if name in columns.ATTRS and text.lower() in EMPTY:
+            return ""
+        with suppress(ValueError):
+            if name == "time_limit_s":
+                return self._time_limit_s(key, text)
+            if name in columns.COUNTED_ATTRS:
+                return "" if (number := self._context.number(text)) is None else str(number)
+        return "" if name == "time_limit_s" else text
+
+    def _time_limit_s(self, key: str, text: str) -> str:
+        """Raises ValueError for what is no length, such as UNLIMITED."""
+        unit_s = 1 if ":" in text or text[-1].isalpha() else columns.limit_unit_s(key)
+        if unit_s is None:
+            said = "its time limit has no unit, and was left out; name the column time_limit_s or time_limit_min"
+            self._context.remark(said, counting="row")
+        limit_s = round((self._context.seconds(text) or 0) * (unit_s or 0))
+        return str(limit_s) if limit_s > 0 else ""
+
     def _described(self, row: dict[str, str], cells: Cells) -> Fields:
         layout = self._layout
         described: Fields = {field: cells[field] for field in cells.keys() & _COPIED}
@@ -281,7 +301,8 @@ class RowReader:
         if "needs" in cells:
             described["needs"] = re.findall(r"""[^\s,;|\[\]"']+""", cells["needs"]) or None
         if layout.attrs or layout.run or "cluster" in cells:
-            attrs = {name: row[key] for name, key in layout.attrs.items()} | {"cluster": cells.get("cluster", "")}
+            attrs = {name: self._attr(name, key, row[key]) for name, key in layout.attrs.items()}
+            attrs["cluster"] = cells.get("cluster", "")
             # Taskcluster's small `run_id` counts attempts, and Airflow's `map_index` is -1 where there is none.
             run = [row[key] for key in layout.run if not (key == "runid" and re.fullmatch(r"\d\d?", row[key]))]
             attrs.setdefault("run", "/".join(cell for cell in run if cell.lower() not in EMPTY and cell != "-1"))

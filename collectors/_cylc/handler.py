@@ -54,5 +54,6 @@ def _events(folder: Path | None, context: Context, record: Record[dict[str, str]
     elif how and finished and not (how == "succeeded" and job.kill_request):  # that would be `cylc set`
         job.ends.append(End(finished, how))
     contact = read_contact(folder, context) if folder else {}
+    job.user = contact.get("CYLC_WORKFLOW_OWNER", "")
     attrs = {"cylc_version": contact.get("CYLC_VERSION", ""), "run_uuid": contact.get("CYLC_WORKFLOW_UUID", "")}
     yield from job_events(job, values["workflow"], attrs, context)

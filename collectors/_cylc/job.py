@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -70,6 +71,8 @@ class Job:
     runner: str = ""
     runner_id: str = ""
     needs: list[str] = field(default_factory=list)
+    user: str = ""
+    time_limit_s: int | None = None
     blocked: datetime | None = None
     """When it was spawned, or lined up as a retry."""
     waits: list[tuple[datetime, str]] = field(default_factory=list)
@@ -116,7 +119,7 @@ def task_id(workflow: str, cycle: str, name: str) -> str:
 
 def job_events(job: Job, workflow: str, attrs: dict[str, str], context: Context) -> Iterator[Event | Reject]:
     """Each event states only what was known at its time, so it is the same event at every later reading."""
-    common = {
+    common: dict[str, Any] = {
         "id": task_id(workflow, job.cycle, job.name),
         "attempt": job.number,
         "name": job.name,
@@ -126,9 +129,16 @@ def job_events(job: Job, workflow: str, attrs: dict[str, str], context: Context)
     }
     for index, fields in enumerate(_changes(job, context)):
         yield context.event(job.record, **common | fields)
-        if index == 0 and job.needs:
-            # Cylc forgets prerequisites, so they go in a repeat that later readings can do without.
-            yield context.event(job.record, **common | fields, needs=[f"{workflow}//{need}" for need in job.needs])
+        if index == 0:
+            yield context.event(job.record, **common | fields | _fleeting(job, workflow, common["attrs"]))
+
+
+def _fleeting(job: Job, workflow: str, attrs: dict[str, str]) -> dict[str, Any]:
+    """Cylc forgets prerequisites, and housekeeping removes files. So these go in a repeat of the first event, which
+    later readings can do without.
+    """
+    more = {"workflow": re.sub(r"/run\d+$", "", workflow), "user": job.user, "time_limit_s": job.time_limit_s}
+    return {"needs": [f"{workflow}//{need}" for need in job.needs] or None, "attrs": attrs | more}
 
 
 def _changes(job: Job, context: Context) -> Iterator[dict[str, Any]]:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from itertools import islice
 from pathlib import Path
 
 from .. import Context, Record, Refused
@@ -19,6 +20,8 @@ _NEW_STATUS = re.compile(r"=> ([a-z-]+)(.*)")
 _COMMAND = re.compile(r'Command "(\w+)" (received|actioned)')
 _TRIGGERED = re.compile(r"([^/\s]+)/(\S+) -triggered off \[(.+)\]")
 _ACTIVITY = re.compile(r"\[jobs-(submit|kill) out\] ([^|]+)\|[^|]*\|(\d+)")
+_TIME_LIMIT = re.compile(r"# Execution time limit: (\d{1,9})(\.\d*)?\s*")
+_SCRIPT_HEADER_LINES = 20
 _COMMANDS_THAT_KILL = ("kill_tasks", "remove_tasks", "force_trigger_tasks", "stop")
 _LONGEST_KILL = timedelta(minutes=1)
 
@@ -115,7 +118,7 @@ def job_folder(folder: Path, job: Job) -> Path:
 
 
 def read_job_files(job: Job, folder: Path, context: Context) -> None:
-    """Add what `job-activity.log` and `job.status` say. Their times are the job's own, however Cylc learned them."""
+    """Add what its script, `job-activity.log` and `job.status` say. Their times are the job's own, not Cylc's."""
     starts: list[datetime] = []
     status = ""
     end: End | None = None
@@ -141,6 +144,9 @@ def read_job_files(job: Job, folder: Path, context: Context) -> None:
         elif key == "CYLC_JOB_EXIT_TIME" and (time := context.time(value)):
             end = end_of(time, status)
 
+    for line in islice(_lines(job_folder(folder, job) / "job", context), _SCRIPT_HEADER_LINES):
+        if limit := _TIME_LIMIT.fullmatch(line.value):
+            job.time_limit_s = int(limit[1])
     take_each(context, _lines(job_folder(folder, job) / "job-activity.log", context), activity)
     take_each(context, _lines(job_folder(folder, job) / "job.status", context), report)
     job.starts = starts or job.starts

@@ -13,7 +13,7 @@ from lifecycle.events import Event
 from .. import Context, Refused, Reject
 from .database import Key, Recent, read_database
 from .job import End, Job, job_events, task_id
-from .logs import SchedulerLog, TaskLog, read_job_files, read_scheduler_log
+from .logs import SchedulerLog, TaskLog, read_contact, read_job_files, read_scheduler_log
 
 _MAX_DEPTH = 5  # Cylc's own limit on a workflow's id, and the run's name
 # A new task reaches the table task_pool a moment after task_states.
@@ -48,6 +48,7 @@ class Run:
         self._context = context
         self._database = read_database(database, context, recent)
         self._log = read_scheduler_log(self.folder, context) if self.folder else SchedulerLog()
+        self._user = read_contact(self.folder, context).get("CYLC_WORKFLOW_OWNER", "") if self.folder else ""
         self.uuid = self._database.params.get("uuid_str", "")
         self.workflow = context.options.get("workflow") or self._log.workflow or self._name_from(database)
         for key, task in self._log.tasks.items():
@@ -81,6 +82,7 @@ class Run:
     def events(self, job: Job) -> Iterator[Event | Reject]:
         if self.folder and job.runner != "skip" and job.preparing:
             read_job_files(job, self.folder, self._context)
+        job.user = self._user
         attrs = {"run_uuid": self.uuid, "cylc_version": self._version_of(job)}
         yield from job_events(job, self.workflow, attrs, self._context)
 

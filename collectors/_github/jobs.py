@@ -70,6 +70,7 @@ class Jobs:
                 "branch": job.head_branch,
                 "commit": job.head_sha,
                 "run_attempt": job.run_attempt,
+                "user": job.user,
             },
         }
         return (self._context.event(record, **common | change) for change in changes)

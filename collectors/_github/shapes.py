@@ -52,6 +52,8 @@ class Job(_Timed):
     runner_name: str | None = None
     steps: list[Step] | None = None
 
+    user: str | None = None
+    """Who set the run off. Only a webhook says."""
     from_gh: bool = False
     from_webhook: bool = False
     gated: bool = False
@@ -78,7 +80,9 @@ def job_fields(value: Any) -> dict[str, Any]:
     if not isinstance(job, dict) or not job.keys() & {"steps", "run_id", "completedAt"}:
         said = f" (GitHub said {body['message']!r:.80})" if "message" in body else ""
         raise ValueError(f"not a job, a page of jobs or a workflow_job webhook{said}")
+    sender = body.get("sender")
     return job | {
+        "user": sender.get("login") if isinstance(sender, dict) else None,
         "from_gh": "databaseId" in job,
         "from_webhook": job is not body,
         "gated": bool(body.get("deployment")),

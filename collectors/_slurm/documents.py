@@ -25,6 +25,7 @@ _LOG_COLUMNS = {
     "NodeCnt": "nnodes",
     "TimeLimit": "timelimitraw",
     "Tres": "reqtres",
+    "Gres": "reqgres",
     "Account": "account",
     "QOS": "qos",
     "Cluster": "cluster",
@@ -33,7 +34,7 @@ _LOG_COLUMNS = {
     "ExitCode": "exitcode",
 }
 _LOG_KEY = re.compile(
-    rf"(?:^| )({'|'.join(_LOG_COLUMNS)}|GroupId|WorkDir|ReservationName|Gres|WcKey"
+    rf"(?:^| )({'|'.join(_LOG_COLUMNS)}|GroupId|WorkDir|ReservationName|WcKey"
     r"|ArrayJobId|ArrayTaskId|HetJobId|HetJobOffset|DerivedExitCode)="
 )
 _LOG_NAME = re.compile(r" Name=(.*)(?= JobState=\S+ Partition=)", re.DOTALL)
@@ -116,6 +117,7 @@ def from_json(job: Any) -> list[dict[str, str]] | None:
         "alloctres": _tres(job, "allocated"),
         "reqtres": _tres(job, "requested"),
         "reqcpus": _text(job, "required", "CPUs"),
+        "allocnodes": _text(job, "allocation_nodes"),
         "exitcode": f"{_text(job, 'exit_code', 'return_code')}:0",
         "restarts": _text(job, "restart_cnt"),
     }

@@ -10,6 +10,8 @@ from .. import Context
 
 CPU_COLUMNS = ("alloccpus", "ncpus", "alloctres", "reqcpus", "reqtres")
 _IN_TRES = re.compile(r"(?:^|,)(cpu|node|mem|gres/gpu)(:[^=,]*)?=(\d{1,15}(?:\.\d+)?)([KMGTP]?)(?=,|$)", re.ASCII)
+# Before 20.11, a site that did not count GPUs as TRES had them only in the columns AllocGRES and ReqGRES.
+_IN_GRES = re.compile(r"(?:^|,)(?:PER_([A-Z]+):)?gpu(?::[^:,]*[A-Za-z][^:,]*)?(?::(\d{1,6}))?(?=,|$)", re.ASCII)
 _REQUESTED_MEMORY = re.compile(r"(\d{1,15}(?:\.\d+)?)([KMGTP]?)([cn]?)", re.ASCII)
 
 
@@ -33,18 +35,27 @@ def resources(context: Context, row: Mapping[str, str]) -> tuple[int | None, Map
         or ((text := get("reqnodes")) and cell("ReqNodes", _count, context, text))
         or 0
     )
-    return cpus, _attrs(alloctres, reqtres, get("reqmem", ""), cpus, nodes)
+    return cpus, _attrs(alloctres, reqtres, get("allocgres", ""), get("reqgres", ""), get("reqmem", ""), cpus, nodes)
 
 
 @lru_cache(maxsize=4096)
-def _attrs(alloctres: str, reqtres: str, reqmem: str, cpus: int | None, nodes: int) -> Mapping[str, str]:
+def _attrs(
+    alloctres: str, reqtres: str, allocgres: str, reqgres: str, reqmem: str, cpus: int | None, nodes: int
+) -> Mapping[str, str]:
     tres = _tres(reqtres) | _tres(alloctres)
     memory_mb = tres.get("mem")
     if not memory_mb and (stated := _REQUESTED_MEMORY.fullmatch(reqmem)):
         # Before 21.08, c and n say whether it is for each CPU or for each node.
         memory_mb = _megabytes(stated[1], stated[2]) * ({"c": cpus, "n": nodes, "": 1}[stated[3]] or 0)
-    attrs = {"gpus": tres.get("gres/gpu"), "nodes": nodes, "memory_mb": memory_mb}
+    gpus = tres.get("gres/gpu") or _gpus(allocgres, 1) or _gpus(reqgres, nodes)
+    attrs = {"gpus": gpus, "nodes": nodes, "memory_mb": memory_mb}
     return {name: str(value) for name, value in attrs.items() if value}
+
+
+def _gpus(gres: str, nodes: int) -> int:
+    """From `gpu:v100:2`, which is for each of `nodes`. 0 if it is for each task or socket, which nothing counts."""
+    times = {"": nodes, "NODE": nodes, "JOB": 1}
+    return sum(int(number or 1) * times.get(per, 0) for per, number in _IN_GRES.findall(gres))
 
 
 def _count(context: Context, text: str) -> int | None:

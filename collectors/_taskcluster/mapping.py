@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from .. import MAX_SKEW, TIME_UNKNOWN, Context
-from .shapes import Definition, Error, Logged, Run, Status, Worker
+from .shapes import Definition, Error, Logged, Run, Status, Tagged, Worker
 
 # A task's or run's state: its state here, and its outcome.
 STATES = {
@@ -45,6 +45,9 @@ WORKER_MESSAGES = {
 
 # The route by which Mozilla's tasks name their branch and commit.
 _PUSH = re.compile(r"tc-treeherder\.v2\.(.+)\.([0-9a-f]{40})(\.|$)")
+# Elsewhere only the task's environment does: GITHUB_HEAD_SHA, or Taskgraph's NAME_HEAD_REV for each repository.
+_COMMIT_VARIABLE = re.compile(r"\w+_HEAD_(REV|SHA)")
+_BRANCH_VARIABLE = re.compile(r"\w+_HEAD_(REF|BRANCH)")
 
 Fields = dict[str, Any]
 
@@ -66,6 +69,8 @@ def task_changes(value: Any, context: Context) -> list[Fields]:
             raise ValueError(f"unknown task state {status.state!r}")
         context.warn(f"the task state {status.state!r:.40} is unknown; its runs were read", counting="task")
     described = _described(status.task_id, status, definition, context)
+    if isinstance(task, dict) and not definition:
+        described["attrs"] |= _tagged(Tagged.read(task, context))
     changes = []
     for run in sorted(status.runs, key=lambda run: run.run_id):
         attrs = described["attrs"] | {"reason_created": run.reason_created}
@@ -104,17 +109,28 @@ def _described(task_id: str, task: Status | Definition, definition: Definition |
         # A task lists itself to be held until someone schedules it.
         needs = [need for need in definition.dependencies or () if need != task_id]
         fields |= {"name": definition.metadata.name, "needs": needs or None}
-        tags, limit_s = definition.tags or {}, (definition.payload or {}).get("maxRunTime")
+        payload = definition.payload or {}
+        limit_s, env = payload.get("maxRunTime"), payload.get("env")
         push = next(filter(None, map(_PUSH.match, definition.routes or ())), None)
-        fields["attrs"] |= {
-            "branch": push and push[1],
-            "commit": push and push[2],
+        fields["attrs"] |= _tagged(definition, definition.metadata.owner) | {
+            "branch": push[1] if push else _only_value(env, _BRANCH_VARIABLE).removeprefix("refs/heads/"),
+            "commit": push[2] if push else _only_value(env, _COMMIT_VARIABLE),
             "priority": task.priority or definition.priority,
-            "task_kind": tags.get("kind"),
-            "user": tags.get("createdForUser") or definition.metadata.owner,
             "time_limit_s": limit_s if isinstance(limit_s, int) else None,
         }
     return fields
+
+
+def _tagged(task: Tagged, owner: str | None = None) -> Fields:
+    tags = task.tags or {}
+    return {"task_kind": tags.get("kind"), "user": tags.get("createdForUser") or owner}
+
+
+def _only_value(env: object, name: re.Pattern[str]) -> str:
+    """Empty where the variables disagree, as for a task that builds several repositories."""
+    pairs = env.items() if isinstance(env, dict) else ()
+    values = {value for key, value in pairs if name.fullmatch(key) and isinstance(value, str) and value}
+    return values.pop() if len(values) == 1 else ""
 
 
 def _run_changes(run: Run, context: Context) -> list[Fields]:

@@ -57,12 +57,15 @@ class Metadata(_Camel):
     owner: str | None = None
 
 
-class Definition(_Task):
+class Tagged(_Camel):
+    tags: dict[str, Any] | None = None
+
+
+class Definition(_Task, Tagged):
     created: str
     dependencies: list[str] | None = None
     routes: list[str] | None = None
     metadata: Metadata = Metadata()
-    tags: dict[str, Any] | None = None
     payload: dict[str, Any] | None = None
 
 
