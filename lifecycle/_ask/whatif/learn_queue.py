@@ -1,0 +1,98 @@
+"""What the record suggests about the scheduler: its delays, and limits on what one owner may run."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .policy import Limit
+from .record import Record
+from .steps import Floats, Mask
+
+_LEAST_CASES = 3
+# A limit is worth a replay if it would explain this share of the waiting.
+_LEAST_EXPLAINED = 0.03
+_LEAST_JOBS_AT_OWN_LIMIT = 20
+
+
+def delays_s(record: Record) -> list[float]:
+    """How long a job waited that found room and nobody before it. The likeliest value comes first."""
+    jobs = record.jobs
+    is_first = np.diff(jobs.ready, prepend=-np.inf) > 0
+    has_room = record.free.before(jobs.ready) >= record.queued.before(jobs.ready) + jobs.slots
+    is_clear = jobs.timed & jobs.started & has_room
+    groups = is_clear & is_first & (record.queued.before(jobs.ready) == 0), is_clear
+    return [*dict.fromkeys(float(np.median(jobs.wait[one])) for one in groups if one.sum() >= _LEAST_CASES)] or [0.0]
+
+
+def handovers_s(record: Record) -> list[float]:
+    """How long it took from slots coming free to the start of a job that had lacked them."""
+    jobs = record.jobs.take(np.flatnonzero(record.jobs.started))
+    jobs = jobs.take(np.argsort(jobs.start, kind="stable"))
+    ends = np.concatenate([jobs.start + jobs.run, record.workers.ready])
+    ends = ends[ends <= jobs.start.max(initial=-np.inf)]
+    following = np.searchsorted(jobs.start, ends - 1e-6)
+    had_lacked = (jobs.ready[following] < ends) & (record.free.before(ends - 1e-6) < jobs.slots[following])
+    gaps_s = np.maximum(jobs.start[following] - ends, 0)[had_lacked]
+    if len(gaps_s) < _LEAST_CASES:
+        return [0.0]
+    return [*dict.fromkeys([float(np.median(gaps_s)), float(np.quantile(gaps_s, 0.1))])]
+
+
+def unusable(record: Record) -> list[float]:
+    """The slots of a fixed pool that stayed free even at its fullest."""
+    least = record.free.quantile(record.covered, 0)
+    return [least] if least and not record.is_autoscaled else []
+
+
+def limits(record: Record) -> list[Limit]:
+    """The most that an owner ever ran at once, where jobs waited beside free slots while their owner was at that."""
+    jobs = record.jobs
+    midway = jobs.ready + jobs.wait / 2
+    # An autoscaler does not start workers for jobs that a limit holds back.
+    room = record.size.at(midway) - record.held.at(midway) if record.is_autoscaled else record.free.at(midway)
+    could_start = (jobs.wait > 0) & (room >= jobs.slots)
+    least_s = max(_LEAST_EXPLAINED * jobs.wait.sum(), 1e-9)
+    found: list[Limit] = []
+    if jobs.wait[could_start].sum() < least_s:
+        return found
+    for owner in ("user", "account", "group", "name", "pool"):
+        for unit in ("slots", "jobs") if np.ptp(jobs.slots) else ("slots",):
+            limit = Limit(owner, unit, np.inf)
+            owners, counts, _ = limit.columns(jobs)
+            if not owners.any() or (owner != "pool" and not np.ptp(owners)):
+                continue
+            peaks, wanted = _peaks_and_wanted(record, owners, counts, midway)
+            is_stopped = could_start & (owners != 0) & (wanted > counts)
+            most = float(peaks[owners != 0].max())
+            if jobs.wait[is_stopped & (wanted > most)].sum() >= least_s:
+                found.append(limit._replace(most=most))
+            only, at_own = _own_limits(owners, peaks, is_stopped, is_stopped & (wanted > peaks))
+            if any(own < most for _, own in only) and jobs.wait[at_own].sum() >= least_s:
+                found.append(limit._replace(only=only))
+    return found
+
+
+def _peaks_and_wanted(record: Record, owners: Floats, counts: Floats, times: Floats) -> tuple[Floats, Floats]:
+    """For each job: the most that its owner ran at once, and what it would have run had the job started at its time."""
+    jobs = record.jobs
+    places = np.unique(owners, return_inverse=True)[1]
+    running = counts * jobs.started
+    # Ends come first among events of one instant, then starts, then the times asked about.
+    order = np.lexsort((np.concatenate([jobs.start + jobs.run - 1e-5, jobs.start, times]), np.tile(places, 3)))
+    levels = np.empty(3 * len(jobs))
+    levels[order] = np.concatenate([-running, running, np.zeros(len(jobs))])[order].cumsum()
+    _, at_start, at_time = levels.reshape(3, -1)
+    peaks = np.ones(places.max() + 1)
+    # A job that is larger than the limit may have been let through alone.
+    np.maximum.at(peaks, places, np.where(jobs.started & (at_start > counts), at_start, 0))
+    return peaks[places], at_time + counts
+
+
+def _own_limits(
+    owners: Floats, peaks: Floats, is_stopped: Mask, at_peak: Mask
+) -> tuple[tuple[tuple[float, float], ...], Mask]:
+    """The owners whose jobs, when they waited beside free slots, nearly always did so at the owner's own peak."""
+    names, firsts, places = np.unique(owners, return_index=True, return_inverse=True)
+    cases = np.bincount(places, at_peak)
+    has_own = (cases >= _LEAST_JOBS_AT_OWN_LIMIT) & (cases >= 0.7 * np.bincount(places, is_stopped))
+    return tuple(zip(names[has_own].tolist(), peaks[firsts][has_own].tolist(), strict=True)), has_own[places] & at_peak

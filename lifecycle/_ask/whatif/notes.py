@@ -1,0 +1,168 @@
+"""What a reader must know about a forecast: what was learned, how well it fits, and what it cannot say."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from lifecycle._base.message import Caveat, Message, Question
+from lifecycle._base.text import count, duration
+
+from .forecast import Forecaster
+from .model import typical_boot_s
+from .policy import Policy
+from .record import Record
+from .scenario import Scenario
+from .sizes import ample_size
+from .supply import Scaler
+
+_FILLS = {
+    "none": "and none passes one that does not fit",
+    "any": "and any that fits may pass",
+    "backfill": "with backfill",
+    "backfill_exact": "with backfill",
+}
+_BAD_MISFIT, _BAD_RATIO = 0.5, 1.5
+# A difference in the mean wait that changes no decision.
+_TRIFLE_S = 1
+_MUCH = 0.2
+# Errors have been measured from this share of the recorded size to that.
+_MEASURED_SIZES = (0.8, 1.5)
+_SIZE_BANDS = 32
+
+
+def fits_badly(forecaster: Forecaster) -> bool:
+    low, high = sorted((forecaster.recorded.mean, forecaster.replayed.mean))
+    return high > _TRIFLE_S and (forecaster.misfit > _BAD_MISFIT or high > _BAD_RATIO * low)
+
+
+def of_model(forecaster: Forecaster, why: Question) -> Iterator[Message]:
+    """`why` explains the pool's recorded waits."""
+    record, model = forecaster.record, forecaster.models[0]
+    yield Message(f"Learned from the record: {_policy_in_words(record, model.policy)}.")
+    if model.scaler:
+        yield Message(f"Its workers {_scaler_in_words(model.scaler)}.")
+    recorded, replayed = forecaster.recorded.mean, forecaster.replayed.mean
+    if fits_badly(forecaster):
+        rest = " More slots may not cure the part that it does not explain." if replayed < recorded else ""
+        yield Caveat(
+            f"The replay fits badly: with nothing changed its mean wait is {duration(replayed)}, where the record has "
+            f"{duration(recorded)}, and job by job they are {forecaster.misfit:.0%} apart. The scheduler follows rules "
+            f"that it has not learned, so trust the range more than the figure.{rest}"
+        )
+    if recorded <= _TRIFLE_S:
+        return
+    if (idle := _share_beside_idle(record)) >= _MUCH:
+        yield Caveat(f"{idle:.0%} of the waiting was beside idle slots. More slots will not cure that part: ", why, ".")
+    floor = forecaster.forecast(Scenario(ample_size(forecaster, Scenario()))).mean.value
+    if floor >= _MUCH * recorded:
+        yield Caveat(
+            f"At any size the mean wait would be about {duration(floor)} or more, because {what_remains(forecaster)}. "
+            "More slots will not cure that part."
+        )
+    if model.policy.unusable or (model.policy.limit and model.policy.limit.owner == "pool"):
+        yield Caveat(
+            f"Jobs never held more than {record.held.quantile(record.covered, 1):,.0f} slots, though others waited. "
+            "If that is a limit, and not broken or reserved slots, more slots will change nothing."
+        )
+
+
+def what_remains(forecaster: Forecaster) -> str:
+    """Why jobs would wait in a pool that is never full."""
+    model, recorded = forecaster.models[0], forecaster.recorded.mean
+    causes = [
+        model.policy.limit and _limit_in_words(model.policy),
+        model.scaler and "jobs wait for workers to be requested and to boot",
+        model.policy.delay_s >= 0.05 * recorded and f"a start takes {duration(model.policy.delay_s)} even with room",
+        forecaster.replayed.mean < (1 - _MUCH) * recorded and "part of the recorded wait is not for want of slots",
+    ]
+    return ", and ".join(cause for cause in causes if cause) or "jobs waited even while there was room"
+
+
+def of_record(record: Record) -> Iterator[Message]:
+    jobs = record.jobs
+    if unstarted := int((jobs.counted & ~jobs.started).sum()):
+        kind = (
+            Caveat if jobs.wait[jobs.counted & ~jobs.started].sum() > _MUCH * jobs.wait[jobs.counted].sum() else Message
+        )
+        yield kind(
+            f"{count(unstarted, 'job')} never started, or had not yet. Their waits count as far as they went, and a "
+            "replay makes them no longer. Where it starts one, it guesses its run time."
+        )
+    sizes = record.size.spells(record.covered)[0]
+    if np.ptp(sizes):
+        yield Message(
+            f"The pool's size varied from {sizes.min():,.0f} to {sizes.max():,.0f}. `replayed` follows that, "
+            "and a new size holds throughout."
+        )
+    if record.scales_unseen:
+        yield Caveat(
+            "Workers come and go, but none is reported as requested. So the pool is replayed as if always at its full "
+            "size, and slot_hours is of that size."
+        )
+
+
+def of_scenarios(record: Record, scenarios: list[Scenario]) -> Iterator[Message]:
+    """For those that have a figure."""
+    least, most = (share * record.last_size for share in _MEASURED_SIZES)
+    if any(one.max_slots and not math.floor(least) <= one.max_slots <= math.ceil(most) for one in scenarios):
+        yield Message("The ranges have been checked only for sizes from 20% below the recorded one to 50% above.")
+    if any(one.load not in (None, 1) for one in scenarios):
+        yield Message("More load adds copies of recorded jobs at other times, and less load leaves some out.")
+    yield Message("Demand is taken as recorded: people may submit more when waits are short, and less when long.")
+
+
+def _policy_in_words(record: Record, policy: Policy) -> str:
+    ageing = " and age" if policy.ageing_s < math.inf else ""
+    parts = [
+        f"jobs are served by {policy.order}{ageing}"
+        + (f", {_FILLS[policy.fill]}" if np.ptp(record.jobs.slots) else ""),
+        policy.limit and _limit_in_words(policy),
+        policy.unusable and f"{count(int(policy.unusable), 'slot')} never take a job",
+        policy.delay_s >= 0.1 and f"a start takes {duration(policy.delay_s)}",
+    ]
+    return "; ".join(part for part in parts if part)
+
+
+def _limit_in_words(policy: Policy) -> str:
+    assert policy.limit
+    owner, unit, most, only = policy.limit
+    if only:
+        return f"{count(len(only), owner)} may run only so many {unit} at once"
+    return f"{'the' if owner == 'pool' else 'each'} {owner} may run {count(int(most), unit[:-1])} at once"
+
+
+def _scaler_in_words(scaler: Scaler) -> str:
+    parts = [
+        f"boot in {duration(typical_boot_s(scaler))}",
+        scaler.scan_s and f"are requested every {duration(scaler.scan_s)}",
+        abs(scaler.ratio - 1) > 0.1 and f"at {scaler.ratio:.2g} for each that is lacking",
+        scaler.most_at_once < math.inf and f"at most {scaler.most_at_once:.0f} at once",
+        scaler.jobs_each < math.inf and f"take {count(int(scaler.jobs_each), 'job')} each",
+        f"linger for {duration(scaler.linger_s)}",
+        f"stop in {duration(scaler.stop_s)}",
+        scaler.warm and f"with {scaler.warm:.0f} kept warm",
+        scaler.spare and f"with {scaler.spare:.0f} kept spare",
+        scaler.headroom and f"with {scaler.headroom:.0%} more than are in demand",
+    ]
+    return ", ".join(part for part in parts if part)
+
+
+def _share_beside_idle(record: Record) -> float:
+    """Of the waiting, while enough slots were free for the largest job in the queue. Free slots count only once."""
+    jobs, times = record.jobs, np.union1d(record.queued.times, record.free.times)[1:]
+    free, queued = record.free.at(times), record.queued.at(times)
+    joins, leaves = np.searchsorted(times, jobs.ready), np.searchsorted(times, jobs.start)
+
+    def waiting(which: np.ndarray[tuple[int], np.dtype[np.bool_]]) -> np.ndarray[tuple[int], np.dtype[np.intp]]:
+        changes = np.bincount(joins[which], minlength=len(times)) - np.bincount(leaves[which], minlength=len(times))
+        return changes.cumsum()
+
+    any_too_large = np.zeros(len(times), bool)
+    for size in np.unique(np.quantile(np.unique(jobs.slots), np.linspace(0, 1, _SIZE_BANDS), method="higher")):
+        any_too_large |= (free < size) & (waiting(jobs.slots >= size) > 0)
+    waited = waiting(jobs.counted) * np.diff(times, append=times[-1])
+    beside_idle = waited * ~any_too_large * np.minimum(free / np.maximum(queued, 1), 1)
+    return float(beside_idle.sum() / max(waited.sum(), 1e-9))

@@ -1,0 +1,103 @@
+"""The ways in which a scheduler may serve its queue."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from .record import Jobs
+from .steps import Floats
+
+Fill = Literal["none", "any", "backfill", "backfill_exact"]
+"""Which jobs may pass one that does not fit: none, any that fits, or those that will not delay it. That is judged by
+their time limits, or in `backfill_exact` by their true run times."""
+
+_USAGE_HALF_LIFE_S = 2 * 86400
+
+
+class Limit(NamedTuple):
+    """The most that one owner may run at once."""
+
+    owner: Literal["user", "account", "name", "group", "pool"]
+    unit: Literal["slots", "jobs"]
+    most: float
+    only: tuple[tuple[float, float], ...] = ()
+    """Owners that have a limit of their own, each with that."""
+
+    def columns(self, jobs: Jobs) -> tuple[Floats, Floats, Floats]:
+        """For each job: its owner, how much it counts, and its owner's limit."""
+        owners = np.ones(len(jobs)) if self.owner == "pool" else getattr(jobs, self.owner)
+        most = np.where(owners == 0, np.inf, self.most)
+        for owner, own in self.only:
+            most[owners == owner] = own
+        return owners, jobs.slots if self.unit == "slots" else np.ones(len(jobs)), most
+
+
+@dataclass(frozen=True)
+class Policy:
+    order: str = "arrival"
+    """A key of ORDERS."""
+    ageing_s: float = math.inf
+    """After waiting this long, the last job in that order goes before a new one that is first in it."""
+    fill: Fill = "backfill"
+    limit: Limit | None = None
+    unusable: float = 0
+    """Slots that never take a job."""
+    delay_s: float = 0
+    """How long a job waits though there is room."""
+    handover_s: float = 0
+    """How long a slot stands empty between two jobs."""
+
+    def precedence(self, jobs: Jobs) -> Floats:
+        """The lowest goes first."""
+        keys = ORDERS[self.order](jobs)
+        if self.ageing_s == math.inf:
+            return keys
+        return jobs.ready + self.ageing_s * np.searchsorted(np.sort(keys), keys) / len(keys)
+
+
+def _recent_usage(jobs: Jobs, owners: Floats) -> Floats:
+    """What each job's owner had lately asked for when it came. Fair share serves the lowest first."""
+    usage = np.zeros(len(jobs))
+    last: dict[float, tuple[float, float]] = {}
+    order = np.argsort(jobs.ready, kind="stable")
+    for job, owner, now, work in zip(
+        *(one.tolist() for one in (order, owners[order], jobs.ready[order], (jobs.slots * jobs.run)[order])),
+        strict=True,
+    ):
+        then, used = last.get(owner, (now, 0.0))
+        usage[job] = used = used * 0.5 ** ((now - then) / _USAGE_HALF_LIFE_S)
+        last[owner] = now, used + work
+    return usage
+
+
+def _usual_wait(jobs: Jobs, classes: Floats) -> Floats:
+    """A class of jobs that usually waits less is taken to have priority."""
+    places = np.unique(classes, return_inverse=True)[1]
+    return (np.bincount(places, np.sqrt(jobs.wait)) / np.bincount(places))[places]
+
+
+def _expected_run(jobs: Jobs) -> Floats:
+    return np.where(jobs.time_limit > 0, jobs.time_limit, jobs.run)
+
+
+# Each is named in words that follow "served by".
+ORDERS: dict[str, Callable[[Jobs], Floats]] = {
+    "arrival": lambda jobs: jobs.ready,
+    "highest priority": lambda jobs: -jobs.priority,
+    "lowest priority number": lambda jobs: jobs.priority,
+    "largest size": lambda jobs: -jobs.slots,
+    "smallest size": lambda jobs: jobs.slots,
+    "shortest time": _expected_run,
+    "longest time": lambda jobs: -_expected_run(jobs),
+    "latest arrival": lambda jobs: -jobs.ready,
+    "fair share of users": lambda jobs: _recent_usage(jobs, jobs.user) * jobs.user.any(),
+    "fair share of accounts": lambda jobs: _recent_usage(jobs, jobs.account) * jobs.account.any(),
+    "rank of users": lambda jobs: _usual_wait(jobs, jobs.user),
+    "rank of accounts": lambda jobs: _usual_wait(jobs, jobs.account),
+    "rank of names": lambda jobs: _usual_wait(jobs, jobs.name),
+}

@@ -1,0 +1,242 @@
+"""Playing jobs through a queue. Here a job is its rank under the policy, so the queue is a sorted list of numbers."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_left, insort
+from heapq import heappop, heappush
+from typing import NamedTuple
+
+import numpy as np
+
+from .policy import Policy
+from .record import Jobs
+from .steps import Floats
+from .supply import FixedPool
+
+# Like a real scheduler, it looks only so far down the queue. That keeps the cost in step with the number of jobs.
+_DEPTH = 400
+# A job that first appears this soon after the end of what it needs was submitted because of that end.
+_PROMPT_S = 120
+_END, _LEAVE, _ARRIVE = range(3)
+
+
+class Played(NamedTuple):
+    wait: Floats
+    """Of each job, in the order in which they were given."""
+    last_start_s: float
+
+
+class Script:
+    """Jobs as a policy sees them, ready to be played on any pool."""
+
+    def __init__(self, jobs: Jobs, policy: Policy) -> None:
+        # A job that is not timed and did not wait was running already, or was first seen running.
+        is_running = ~jobs.timed & (jobs.wait == 0)
+        self.order = np.lexsort((jobs.ready, policy.precedence(jobs), ~is_running))
+        self.jobs = jobs = jobs.take(self.order)
+        self.fill = policy.fill if np.ptp(jobs.slots) else "none"
+        # The part of the delay that is also a handover is spent on the slots.
+        self.setup_s = min(policy.delay_s, policy.handover_s)
+        self.unseen_s = policy.delay_s - self.setup_s
+        self.slots: list[float] = jobs.slots.tolist()
+        self.hold_s: list[float] = (jobs.run + policy.handover_s).tolist()
+        limits_s = np.where((jobs.time_limit > 0) & (policy.fill == "backfill"), jobs.time_limit, jobs.run)
+        self.expected_s: list[float] = (limits_s + policy.handover_s).tolist()
+        self.patience_s: list[float] = np.where(jobs.started, np.inf, jobs.wait).tolist()
+        self.owners: list[float] = []
+        if policy.limit:
+            self.owners, self.counts, self.most = (column.tolist() for column in policy.limit.columns(jobs))
+        self._link(jobs)
+        free = np.flatnonzero(np.array(self.unmet) == 0)
+        times = jobs.ready[free] + self.unseen_s * jobs.timed[free]
+        order = np.argsort(times, kind="stable")
+        self.arrivals: list[int] = free[order].tolist()
+        self.arrival_times: list[float] = [*times[order].tolist(), math.inf]
+
+    def _link(self, jobs: Jobs) -> None:
+        """A job joins the queue `lag_s` after the last job that it needs has ended, and not before `earliest`."""
+        waiting, needed = jobs.needs.T
+        self.unmet: list[int] = np.bincount(waiting, minlength=len(jobs)).tolist()
+        self.dependants: dict[int, list[int]] = {}
+        for job, other in jobs.needs.tolist():
+            self.dependants.setdefault(other, []).append(job)
+        last_end = np.full(len(jobs), -np.inf)
+        np.maximum.at(last_end, waiting, jobs.end[needed])
+        lag_s = jobs.ready - last_end
+        self.was_released = (lag_s >= 0) & (lag_s <= _PROMPT_S) & jobs.timed
+        self.queued_early = lag_s < 0
+        self.lag_s: list[float] = np.where(self.was_released, lag_s, 0).tolist()
+        earliest = np.where(self.was_released, np.where(jobs.created < last_end, jobs.created, -np.inf), jobs.ready)
+        self.earliest: list[float] = earliest.tolist()
+
+    def play(self, pool: FixedPool, until_s: float) -> Played:
+        """Runs until every job has ended or left, and at least to `until_s`."""
+        run = _Run(self, pool)
+        run.to_the_end(until_s)
+        jobs, start = self.jobs, np.array(run.start)
+        ready = np.where(self.queued_early, jobs.ready, run.ready)
+        wait = np.empty(len(jobs))
+        wait[self.order] = np.minimum(start + self.setup_s - ready, self.patience_s)
+        return Played(wait, float(start[jobs.started].max(initial=-np.inf)))
+
+
+class _Run:
+    def __init__(self, script: Script, pool: FixedPool) -> None:
+        self.script, self.pool = script, pool
+        self.ready: list[float] = script.jobs.ready.tolist()
+        self.start = [math.inf] * len(script.slots)
+        self.unmet = script.unmet.copy()
+        self.events: list[tuple[float, int, int]] = []
+        self.queue: list[int] = []
+        self.queued_slots = 0.0
+        self.backfills = script.fill.startswith("backfill")
+        self.expected_ends: list[tuple[float, int]] = []
+        self.used: dict[float, float] = dict.fromkeys(script.owners, 0.0)
+        self.over_limit: dict[float, list[int]] = {owner: [] for owner in self.used}
+
+    def to_the_end(self, until_s: float) -> None:
+        script, pool, events, queue = self.script, self.pool, self.events, self.queue
+        arrivals, times, arrived = script.arrivals, script.arrival_times, 0
+        while True:
+            now = times[arrived]
+            if events and events[0][0] < now:
+                now = events[0][0]
+            if now == math.inf and (pool.next_s == math.inf or (pool.next_s > until_s and not queue)):
+                return
+            # Where only jobs have come, none of those that were passed over before can start.
+            only_new: list[int] | None = []
+            if pool.next_s <= now:
+                now, only_new = pool.next_s, None
+                pool.advance(now)
+            while events and events[0][0] <= now:
+                _, what, job = heappop(events)
+                (self._end if what == _END else self._leave if what == _LEAVE else self._arrive)(job, now)
+                only_new = None
+            while times[arrived] <= now:
+                job = arrivals[arrived]
+                arrived += 1
+                self._arrive(job, now)
+                if only_new is not None:
+                    only_new.append(job)
+            if queue and pool.free > 0:
+                self._serve(now, only_new)
+            pool.react(now, self.queued_slots)
+
+    def _serve(self, now: float, only_new: list[int] | None) -> None:
+        script, pool, queue, slots = self.script, self.pool, self.queue, self.script.slots
+        if only_new and queue[0] in only_new:
+            only_new = None
+        while queue:
+            job = queue[0]
+            if script.owners and self._held_back(job):
+                only_new = None
+            elif slots[job] <= pool.free:
+                self._start(job, now)
+            else:
+                break
+        free = pool.free
+        if len(queue) < 2 or free <= 0 or script.fill == "none":
+            return
+        fitting = [job for job in (sorted(only_new) if only_new else queue[1:_DEPTH]) if slots[job] <= free]
+        if not fitting:
+            return
+        window_s, left_over = self._reservation(queue[0], now) if self.backfills else (math.inf, 0.0)
+        expected_s = script.expected_s
+        for job in fitting:
+            is_short = expected_s[job] <= window_s
+            if (is_short or slots[job] <= left_over) and slots[job] <= pool.free:
+                if script.owners and self._held_back(job):
+                    continue
+                left_over -= 0 if is_short else slots[job]
+                self._start(job, now)
+                if pool.free <= 0:
+                    return
+
+    def _reservation(self, job: int, now: float) -> tuple[float, float]:
+        """In how long the job is expected to fit, and how many slots it will leave over."""
+        slots = self.script.slots
+        left_over = self.pool.free - slots[job]
+        for end_s, other in self.expected_ends:
+            left_over += slots[other]
+            if left_over >= 0:
+                return end_s - now, left_over
+        return math.inf, 0.0
+
+    def _arrive(self, job: int, now: float) -> None:
+        insort(self.queue, job)
+        self.queued_slots += self.script.slots[job]
+        if (patience_s := self.script.patience_s[job]) < math.inf:
+            heappush(self.events, (max(self.ready[job] + patience_s, now + 1e-6), _LEAVE, job))
+
+    def _start(self, job: int, now: float) -> None:
+        script = self.script
+        _remove(self.queue, job)
+        self.queued_slots -= script.slots[job]
+        self.pool.take(job, script.slots[job])
+        self.start[job] = now
+        heappush(self.events, (now + script.hold_s[job], _END, job))
+        if self.backfills:
+            insort(self.expected_ends, (now + script.expected_s[job], job))
+        if script.owners:
+            self.used[script.owners[job]] += script.counts[job]
+
+    def _end(self, job: int, now: float) -> None:
+        script = self.script
+        self.pool.release(job, script.slots[job], now)
+        if self.backfills:
+            del self.expected_ends[bisect_left(self.expected_ends, (self.start[job] + script.expected_s[job], job))]
+        if script.owners:
+            self.used[script.owners[job]] -= script.counts[job]
+            self._readmit(script.owners[job])
+        if job in script.dependants:
+            self._release_dependants(job, now)
+
+    def _leave(self, job: int, now: float) -> None:
+        """A job that never started in the record gives up after as long as it waited there."""
+        script = self.script
+        if self.start[job] < math.inf:
+            return
+        if _remove(self.queue, job):
+            self.queued_slots -= script.slots[job]
+        if script.owners:
+            _remove(self.over_limit[script.owners[job]], job)
+            self._readmit(script.owners[job])
+        self._release_dependants(job, now)
+
+    def _release_dependants(self, job: int, now: float) -> None:
+        script = self.script
+        for other in script.dependants.get(job, ()):
+            self.unmet[other] -= 1
+            if not self.unmet[other]:
+                self.ready[other] = max(now + script.lag_s[other], script.earliest[other])
+                heappush(self.events, (self.ready[other] + script.unseen_s, _ARRIVE, other))
+
+    def _held_back(self, job: int) -> bool:
+        """Takes the job out of the queue, if its owner is at the limit."""
+        script = self.script
+        used = self.used[script.owners[job]]
+        if not used or used + script.counts[job] <= script.most[job]:
+            return False
+        _remove(self.queue, job)
+        self.queued_slots -= script.slots[job]
+        insort(self.over_limit[script.owners[job]], job)
+        return True
+
+    def _readmit(self, owner: float) -> None:
+        script, held, used = self.script, self.over_limit[owner], self.used[owner]
+        for job in held[:_DEPTH]:
+            if used >= script.most[job]:
+                return
+            if not used or used + script.counts[job] <= script.most[job]:
+                used += script.counts[job]
+                _remove(held, job)
+                insort(self.queue, job)
+                self.queued_slots += script.slots[job]
+
+
+def _remove(jobs: list[int], job: int) -> bool:
+    place = bisect_left(jobs, job)
+    if found := place < len(jobs) and jobs[place] == job:
+        del jobs[place]
+    return found

@@ -1,0 +1,238 @@
+"""Where a replay's slots come from: a fixed pool, or workers that an autoscaler starts and stops."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_left, bisect_right
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from heapq import heappop, heappush
+
+import numpy as np
+
+from .steps import Steps
+
+_INSTANT_S = 1e-4
+
+
+class FixedPool:
+    """Slots that are there whatever the demand."""
+
+    def __init__(self, slots: Steps) -> None:
+        self._changes = list(zip(slots.times[::-1].tolist(), slots.values[::-1].tolist(), strict=True))
+        self.size = self.free = 0.0
+        self.next_s = -math.inf
+        """When it next does something by itself."""
+
+    def advance(self, now: float) -> None:
+        while self._changes and self._changes[-1][0] <= now:
+            size = self._changes.pop()[1]
+            self.free += size - self.size
+            self.size = size
+        self.next_s = self._changes[-1][0] if self._changes else math.inf
+
+    def take(self, job: int, slots: float) -> None:
+        self.free -= slots
+
+    def release(self, job: int, slots: float, now: float) -> None:
+        self.free += slots
+
+    def react(self, now: float, queued: float) -> None:
+        """Called once the jobs that can start have done so. `queued` is the slots that the rest want."""
+
+
+@dataclass(frozen=True)
+class Boots:
+    """The recorded requests for workers, in order. A replayed worker boots as one did that was requested then."""
+
+    times: list[float]
+    seconds: list[float]
+    succeeded: list[bool]
+    scans: list[float]
+    """The instants at which the autoscaler is known to have looked."""
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """How an autoscaler and its workers behave. Counts are of workers."""
+
+    boots: Boots = field(compare=False, repr=False)
+    slots_each: float
+    boot_factor: float = 1
+    stop_s: float = 0
+    linger_s: float = 0
+    """How long a worker stays idle before it stops."""
+    scan_s: float = 0
+    """How often it looks at the queue; 0 for all the time."""
+    ratio: float = 1
+    """How many workers it wants for each one that the queue lacks."""
+    discount: float = 1
+    """How much a worker that is already booting counts against that."""
+    most_at_once: float = math.inf
+    jobs_each: float = math.inf
+    warm: float = 0
+    """It never has fewer than this."""
+    spare: float = 0
+    """It keeps this many idle."""
+    headroom: float = 0
+    """It also keeps this many idle for each that is in demand."""
+    reuses_newest: bool = True
+    """A job goes to the worker that became idle last, so that the others time out."""
+    stopping_holds_room: bool = True
+
+    def next_scan(self, now: float) -> float:
+        if not self.scan_s:
+            return now
+        scans = self.boots.scans
+        place = bisect_right(scans, now)
+        last, step_s = scans[max(place - 1, 0)], self.scan_s
+        if 0 < place < len(scans):
+            step_s = (scans[place] - last) / max(round((scans[place] - last) / step_s), 1)
+        return max(last + math.ceil((now - last - _INSTANT_S) / step_s) * step_s, now)
+
+
+class AutoscaledPool(FixedPool):
+    def __init__(self, cap: Steps, scaler: Scaler, now: float, ready_times: list[float]) -> None:
+        """`ready_times` has one entry for each worker that is there at the start."""
+        self._cap, self._scaler = FixedPool(cap), scaler
+        self._cap.advance(now)
+        self.free, self.next_s = 0.0, now
+        self._came: list[float] = []
+        self._gone: list[float] = []
+        self._jobs_left: list[float] = []
+        self._in_use: list[float] = []
+        self._booting: list[tuple[float, int, bool]] = []
+        self._stopping: list[float] = []
+        self._idle_since: OrderedDict[int, float] = OrderedDict()
+        self._partly_free: dict[int, None] = {}
+        self._placed: dict[int, list[tuple[int, float]]] = {}
+        self._running = 0
+        self._scan_due_s, self._scanned_s = math.inf, -math.inf
+        self._boot_place = self._boots_taken = 0
+        most = int(self._cap.size // scaler.slots_each)
+        missing = math.ceil(max(scaler.warm, scaler.spare)) - len(ready_times)
+        for ready_s in sorted([*ready_times, *[now] * missing])[:most]:
+            self._add(now, ready_s, True)
+
+    def paid(self) -> Steps:
+        """The slots of the workers that were booting, running or stopping."""
+        return Steps.of(np.array(self._came), np.array(self._gone), self._scaler.slots_each)
+
+    def advance(self, now: float) -> None:
+        if self._cap.next_s <= now:
+            self._cap.advance(now)
+        while self._stopping and self._stopping[0] <= now:
+            heappop(self._stopping)
+        while self._booting and self._booting[0][0] <= now:
+            _, worker, succeeded = heappop(self._booting)
+            if succeeded:
+                self._running += 1
+                self.free += self._scaler.slots_each
+                self._idle_since[worker] = now
+            else:
+                self._gone[worker] = now
+
+    def take(self, job: int, slots: float) -> None:
+        each, parts = self._scaler.slots_each, []
+        self.free -= slots
+        while slots:
+            if self._partly_free:
+                worker = self._partly_free.popitem()[0]
+            else:
+                worker = self._idle_since.popitem(last=self._scaler.reuses_newest)[0]
+            part = min(slots, each - self._in_use[worker])
+            self._in_use[worker] += part
+            self._jobs_left[worker] -= 1
+            if self._jobs_left[worker] <= 0:
+                self.free -= each - self._in_use[worker]
+            elif self._in_use[worker] < each:
+                self._partly_free[worker] = None
+            parts.append((worker, part))
+            slots -= part
+        self._placed[job] = parts
+
+    def release(self, job: int, slots: float, now: float) -> None:
+        for worker, part in self._placed.pop(job):
+            self._in_use[worker] -= part
+            if self._jobs_left[worker] <= 0:
+                if not self._in_use[worker]:
+                    self._stop(worker, now)
+                continue
+            self.free += part
+            if self._in_use[worker]:
+                self._partly_free[worker] = None
+            else:
+                self._partly_free.pop(worker, None)
+                self._idle_since[worker] = now
+
+    def react(self, now: float, queued: float) -> None:
+        scaler = self._scaler
+        spare = scaler.spare
+        if scaler.headroom:
+            spare += scaler.headroom * (self._running + (queued - self.free) / scaler.slots_each)
+        timeout_s = self._stop_idle(now, spare) if self._idle_since and not queued else math.inf
+        if (wanted := self._wanted(queued, spare)) > 0:
+            if self._scan_due_s == math.inf:
+                self._scan_due_s = scaler.next_scan(max(now, self._scanned_s + scaler.scan_s / 2))
+            if self._scan_due_s <= now:
+                self._request(now, wanted)
+                self._scanned_s = now
+                self._scan_due_s = scaler.next_scan(now + scaler.scan_s / 2) if scaler.scan_s else math.inf
+        else:
+            self._scan_due_s = math.inf
+        self.next_s = min(
+            timeout_s,
+            self._scan_due_s,
+            self._cap.next_s,
+            self._booting[0][0] if self._booting else math.inf,
+            self._stopping[0] if self._stopping else math.inf,
+        )
+
+    def _wanted(self, queued: float, spare: float) -> int:
+        scaler, booting = self._scaler, len(self._booting)
+        lacking = (queued - self.free) / scaler.slots_each
+        wanted = max(
+            (lacking * scaler.ratio if lacking > 0 else lacking) + spare - booting * scaler.discount,
+            scaler.warm - self._running - booting,
+        )
+        if wanted <= 0:
+            return 0
+        room = self._cap.size // scaler.slots_each - self._running - booting
+        room -= len(self._stopping) * scaler.stopping_holds_room
+        return int(min(math.ceil(wanted - 1e-9), room, scaler.most_at_once))
+
+    def _stop_idle(self, now: float, spare: float) -> float:
+        """Returns when the next worker will have been idle for too long."""
+        scaler = self._scaler
+        while self._idle_since and self._running > scaler.warm and self.free / scaler.slots_each - 1 >= spare:
+            worker, since = next(iter(self._idle_since.items()))
+            if since + scaler.linger_s > now:
+                return since + scaler.linger_s
+            del self._idle_since[worker]
+            self.free -= scaler.slots_each
+            self._stop(worker, now)
+        return math.inf
+
+    def _request(self, now: float, count: int) -> None:
+        boots = self._scaler.boots
+        place = bisect_left(boots.times, now - _INSTANT_S)
+        if place != self._boot_place:
+            self._boot_place, self._boots_taken = place, 0
+        for _ in range(count):
+            like = (place + self._boots_taken) % len(boots.times)
+            self._boots_taken += 1
+            boot_s = max(boots.seconds[like] * self._scaler.boot_factor, _INSTANT_S)
+            self._add(now, now + boot_s, boots.succeeded[like])
+
+    def _add(self, now: float, ready_s: float, succeeds: bool) -> None:
+        heappush(self._booting, (ready_s, len(self._came), succeeds))
+        self._came.append(now)
+        self._gone.append(math.inf)
+        self._jobs_left.append(self._scaler.jobs_each)
+        self._in_use.append(0)
+
+    def _stop(self, worker: int, now: float) -> None:
+        self._running -= 1
+        self._gone[worker] = now + self._scaler.stop_s
+        if self._scaler.stop_s:
+            heappush(self._stopping, self._gone[worker])
