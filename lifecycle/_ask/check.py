@@ -49,6 +49,8 @@ class Finding:
     pool: str
     problem: str
     question: Question
+    severity: float = 0
+    """Ranks the findings of one check: the seconds that it has lasted, or the jobs that are miscounted."""
 
     @property
     def title(self) -> str:
@@ -87,13 +89,13 @@ class _Run:
         horizon = self.records[system].horizon
         return _before(horizon, seconds), horizon
 
-    def found(self, check: str, row: _Row, problem: str, report: str, **params: Value) -> Finding:
+    def found(self, check: str, row: _Row, severity: float, problem: str, report: str, **params: Value) -> Finding:
         """About the row's system and pool."""
         system, pool = row["system"], row["pool"]
         if self.records[system].ended and check != "overlap":
             problem += f", when the records end at {clock(self.records[system].horizon)}"
         question = Question("report", report, params | {"at": self.at, "system": system, "pool": pool})
-        return Finding(check, system, pool, problem, question)
+        return Finding(check, system, pool, problem, question, severity)
 
 
 def _queue(row: _Row) -> str:
@@ -103,7 +105,7 @@ def _queue(row: _Row) -> str:
 def _pending(run: _Run) -> Iterator[Finding]:
     for row in run.waited_over(run.limits.pending_for_s):
         if row["pending"] > run.limits.pending:
-            yield run.found("pending", row, _queue(row), "pending", by="group_id")
+            yield run.found("pending", row, row["oldest"], _queue(row), "pending", by="group_id")
 
 
 def _starved(run: _Run) -> Iterator[Finding]:
@@ -118,9 +120,9 @@ def _starved(run: _Run) -> Iterator[Finding]:
                 problem = f"{_queue(row)}, and none seen running for {duration(limits.pending_for_s)} or more"
                 if not run.records[system].covers_horizon(row["pool"]):
                     problem += " (the records may not have all of the pool's jobs)"
-                yield run.found("starved", row, problem, "pending", by="group_id")
+                yield run.found("starved", row, row["oldest"], problem, "pending", by="group_id")
             elif row["oldest"] > limits.starved_for_s:
-                yield run.found("starved", row, _queue(row), "pending", by="group_id")
+                yield run.found("starved", row, row["oldest"], _queue(row), "pending", by="group_id")
 
 
 def _miscount(run: _Run) -> Iterator[Finding]:
@@ -131,7 +133,7 @@ def _miscount(run: _Run) -> Iterator[Finding]:
         # Where the records are not all there is, it is our count that may be too low.
         if reported < pending or run.records[row["system"]].covers_horizon(row["pool"]):
             problem = f"the queue says {reported:,.0f} pending; the real count is {pending:,}"
-            yield run.found("miscount", row, problem, "pending")
+            yield run.found("miscount", row, abs(reported - pending), problem, "pending")
 
 
 def _clogged(run: _Run) -> Iterator[Finding]:
@@ -143,7 +145,7 @@ def _clogged(run: _Run) -> Iterator[Finding]:
                 f"jobs wait while slots are not ready: {booting:,.0f} booting, {stopping:,.0f} stopping and "
                 f"{row['busy']:,.0f} busy, of at most {cap:,.0f}"
             )
-            yield run.found("clogged", row, problem, "capacity")
+            yield run.found("clogged", row, queue["oldest"], problem, "capacity")
 
 
 def _stuck(run: _Run) -> Iterator[Finding]:
@@ -152,7 +154,7 @@ def _stuck(run: _Run) -> Iterator[Finding]:
     for (_, _, kind, stage), group in _grouped(rows, "system", "pool", "kind", "stage").items():
         problem = f"{count(len(group), kind)} stuck in {stage}, {_longest(group, 'age')}"
         limit = timedelta(seconds=run.limits.stuck_for_s)
-        yield run.found("stuck", group[0], problem, "stuck", stage=stage, longer_than=limit)
+        yield run.found("stuck", group[0], group[0]["age"], problem, "stuck", stage=stage, longer_than=limit)
 
 
 def _orphans(run: _Run) -> Iterator[Finding]:
@@ -165,7 +167,9 @@ def _orphans(run: _Run) -> Iterator[Finding]:
             newer = f" ({len(listed):,} with those of the last {duration(limit_s)})" if listed != group else ""
             problem = f"{count(len(group), 'resource')} with no worker{newer}, {_longest(group, 'age')}"
             place = {"system": system, "pool": run.pool}
-            yield run.found("orphans", place, problem, "orphans", longer_than=timedelta(seconds=limit_s))
+            yield run.found(
+                "orphans", place, group[0]["age"], problem, "orphans", longer_than=timedelta(seconds=limit_s)
+            )
 
 
 def _idle(run: _Run) -> Iterator[Finding]:
@@ -190,7 +194,7 @@ def _idle(run: _Run) -> Iterator[Finding]:
                 f"{count(int(parts.slots['idle'][-1]), 'slot')} idle beside {count(row['pending'], 'pending job')}, "
                 f"and some have been for the last {duration(limits.idle_for_s)}"
             )
-            yield run.found("idle", row, problem, "capacity")
+            yield run.found("idle", row, row["oldest"], problem, "capacity")
 
 
 def _overlap(run: _Run) -> Iterator[Finding]:
@@ -199,7 +203,8 @@ def _overlap(run: _Run) -> Iterator[Finding]:
     for (system,), group in _grouped(rows, "system").items():
         problem = f"{count(len(group), 'killed attempt')} still there when a retry ran, {_longest(group, 'overlap')}"
         place = {"system": system, "pool": run.pool}
-        yield run.found("overlap", place, problem, "kills", since=since.replace(microsecond=0))
+        longest_s = max(row["overlap"] for row in group)
+        yield run.found("overlap", place, longest_s, problem, "kills", since=since.replace(microsecond=0))
 
 
 def _silence(run: _Run) -> Iterator[Finding]:
@@ -208,7 +213,7 @@ def _silence(run: _Run) -> Iterator[Finding]:
         # In pruned time, what was heard may be gone.
         if silent_s > run.limits.silent_for_s and run.moment.now >= records.pruned:
             problem = f"nothing heard for {duration(silent_s)}, since {clock(records.as_of)}"
-            yield Finding("silence", system, "", problem, Question("status"))
+            yield Finding("silence", system, "", problem, Question("status"), silent_s)
 
 
 # Each check's title and function.
@@ -239,6 +244,7 @@ def run_checks(
 ) -> list[Finding]:
     """What trips now, or at `at`. With nothing to look at that is the finding `no_data`, so none means healthy.
 
+    Of each check's findings the worst comes first.
     A `moment` that is shared with other questions stands in for `at` and `now`.
     """
     if not checks:
@@ -250,7 +256,8 @@ def run_checks(
     except NotFound as error:
         return [Finding("no_data", system or "", pool or "", str(error), Question("status"))]
     run = _Run(store, thresholds or Thresholds(), system or "", pool or "", moment, at and moment.now, records)
-    return [finding for name, (_, check) in _CHECKS.items() if name in checks for finding in check(run)]
+    of_each = (check(run) for name, (_, check) in _CHECKS.items() if name in checks)
+    return [finding for found in of_each for finding in sorted(found, key=lambda finding: -finding.severity)]
 
 
 def _records(store: Store, moment: Moment, system: str | None, pool: str | None) -> dict[str, Records]:

@@ -92,7 +92,7 @@ def search(
     *,
     moment: Moment | None = None,
 ) -> Table:
-    """The newest attempt of each entity whose id is `text`, is near it or holds it, or whose name it is; best first."""
+    """The newest attempt of each entity whose id is near `text`, or whose id or name holds it; best first."""
     entities = _near(store, text, system, kind, limit)
     params = {"kinds": _kinds(kind), "ids": [entity[2] for entity in entities]}
     table = store.query(*bind(store, moment or Moment.of(), _SQL["newest_attempts"], params))

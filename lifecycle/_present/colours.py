@@ -27,11 +27,11 @@ STAGE_COLOURS = {
     "down": _GREY,
 }
 
-SLOT_COLOURS = {"booting": _SKY, "busy": _GREEN, "idle": _ORANGE, "stopping": _PURPLE}
+SLOT_COLOURS = {"booting": _SKY, "busy": _GREEN, "idle": _YELLOW, "stopping": _PURPLE}
 
 CAUSE_COLOURS = {
     **SLOT_COLOURS,
-    "too_few": _YELLOW,
+    "too_few": _ORANGE,
     "unrequested": _BLUE,
     "no_workers": _VERMILION,
     "unknown": _GREY,

@@ -15,13 +15,16 @@ WHERE kind = 'job' AND system = {system:String}
 ORDER BY length(id), id;
 
 -- name: near
--- The id in another case, then ids a slip or two away, then ids that hold the text, then entities with it as their name.
+-- The id in another case, then ids a slip or two away, then ids that hold the text, then entities whose name is it or holds it.
 WITH lowerUTF8({text:String}) AS wanted, lowerUTF8(id) AS lowered, if(length(wanted) < 6, 1, 2) AS slips
 SELECT system, kind, id, min(distance) AS best
 FROM (
     SELECT system, kind, id, start_time,
         if(abs(length(id) - length(wanted)) <= slips, damerauLevenshteinDistance(lowered, wanted), 9) AS edits,
-        multiIf(edits <= slips, edits, position(lowered, wanted) > 0, 3, name = {text:String}, 4, 9) AS distance
+        multiIf(
+            edits <= slips, edits, position(lowered, wanted) > 0, 3, lowerUTF8(name) = wanted, 4,
+            position(lowerUTF8(name), wanted) > 0, 5, 9
+        ) AS distance
     FROM _attempts_by_day
     WHERE kind IN {kinds:Array(String)} AND state != '' AND ({system:String} = '' OR system = {system:String}) AND distance < 9
     ORDER BY distance, start_time DESC, id, system
