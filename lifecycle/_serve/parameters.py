@@ -33,6 +33,7 @@ class Selection(Parameters):
     attr: list[str] | None = Field(None, description="KEY=VALUE; may be repeated")
     since: str | None = Field(None, description="A time, or how long ago, such as 7d")
     until: str | None = Field(None, description="A time, or how long ago")
+    tz: str | None = Field(None, description="The zone of days and months, and of times with no offset; by default UTC")
 
 
 class AsOf(Parameters):

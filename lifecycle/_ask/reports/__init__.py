@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -11,11 +10,11 @@ from lifecycle._base.errors import NotFound
 from lifecycle._base.filters import Filters
 from lifecycle._base.option import Option
 from lifecycle._base.table import Table
-from lifecycle._base.text import clock
+from lifecycle._base.text import clock, in_zone
 
 from . import backlogs, capacity, compare, critical_path, kills, latency, overviews, pending, stuck, throughput
 from .model import Report, Request
-from .options import AT, FILTER_KEYS, parse_filters, parse_options
+from .options import FILTER_KEYS, parse_filters, parse_options, with_shared_options
 from .run import answer, filled_sql, new_request
 
 if TYPE_CHECKING:
@@ -36,7 +35,7 @@ __all__ = [
 ]
 
 REPORTS = {
-    report.name: replace(report, options=(AT, *report.options))
+    report.name: with_shared_options(report)
     for report in (
         latency.REPORT,
         overviews.SLOWEST,
@@ -78,11 +77,12 @@ def run_report(
     Several reports may share a `moment`, which stands in for `at` and `now`. Raises NotFound for an unknown report,
     and UsageError for options that do not fit.
     """
-    report = find_report(name)
-    request = new_request(store, report, filters or Filters(), moment or Moment.of(at, now), options)
-    if at and at > request.moment.cutoff and not moment:
-        request.notes.append(f"{clock(at)} is still to come, so this is as things are now.")
-    return answer(report, request)
+    report, filters = find_report(name), filters or Filters()
+    with in_zone(filters.tz):
+        request = new_request(store, report, filters, moment or Moment.of(at, now), options)
+        if at and at > request.moment.cutoff and not moment:
+            request.notes.append(f"{clock(at)} is still to come, so this is as things are now.")
+        return answer(report, request)
 
 
 def report_sql(
@@ -95,4 +95,6 @@ def report_sql(
     **options: Any,
 ) -> str:
     """The query that `run_report` would run, with its values filled in."""
-    return filled_sql(new_request(store, find_report(name), filters or Filters(), Moment.of(at, now), options))
+    filters = filters or Filters()
+    with in_zone(filters.tz):
+        return filled_sql(new_request(store, find_report(name), filters, Moment.of(at, now), options))
