@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
 from lifecycle._base.message import Caveat, Param, Question
-from lifecycle._base.option import Option
 from lifecycle._base.table import Table
 from lifecycle._base.text import count
 from lifecycle._base.vocabulary import END_UNKNOWN_FLAGS
@@ -16,16 +14,6 @@ from lifecycle._base.vocabulary import END_UNKNOWN_FLAGS
 from . import options, timing
 from .explain import SQL, listing
 from .model import Report, Request
-
-
-def _price(text: str) -> float:
-    try:
-        price = float(text)
-    except ValueError:
-        price = math.nan
-    if not 0 <= price < 1e12:
-        raise ValueError(f"{text!r} is not a price such as 0.53")
-    return price
 
 
 def _note_pools(table: Table, chosen: Callable[[dict[str, Any]], Any], text: str) -> None:
@@ -122,7 +110,7 @@ IDLE = Report(
     "idle",
     "How much capacity stood idle, and what did it cost?",
     "No pool had a worker or a max_slots",
-    (Option("price", "What one slot costs for one hour", "NUMBER", parse=_price),),
+    (options.PRICE,),
     {"share": "share"},
     kind="worker",
     finish=_finish_idle,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -60,6 +61,16 @@ def bucket_length(text: str) -> Length:
     return int(length_s)
 
 
+def price(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not 0 <= value < 1e12:
+        raise ValueError(f"{text!r} is not a price such as 0.53")
+    return value
+
+
 def comma_list(text: str) -> list[str]:
     items = [item.strip() for item in text.split(",")]
     if not all(items):
@@ -104,6 +115,8 @@ OUTCOME = names("outcome", f"Only the attempts that ended so: {', '.join(OUTCOME
 # Not split at commas, which a list of Slurm's nodes holds.
 HOST = names("host", "Only the attempts on this host; may be repeated", "HOST", lambda text: [text])
 STAGE = names("stage", "Only the rows of this stage, or total; may be repeated", "STAGE", some_of(*STAGES, "total"))
+PRICE = Option("price", "What one slot costs for one hour", "NUMBER", parse=price)
+MERGE_POOLS = Option("merge-pools", "Add the pools of each system up", default=False, parse=switch, flag=True)
 STARTED = Option(
     "started", "Leave out the attempts that never got past waiting", default=False, parse=switch, flag=True
 )

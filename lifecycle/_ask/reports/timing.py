@@ -14,7 +14,7 @@ from . import buckets
 from .explain import listing
 from .model import Request
 
-_MOST_BUCKETS = 20_000
+MOST_BUCKETS = 20_000
 _PERIOD = (Param("since"), " and ", Param("until"))
 _SILENT = timedelta(hours=1)
 # A smaller part of the period left out is a routine matter.
@@ -60,10 +60,10 @@ def cut(request: Request, length: buckets.Length) -> None:
         first, last = max(since, records.first_event), min(until, records.as_of)
         spans += [(first, max(last, ends.get(name, (last, last))[1]))]
     spans = merged((first, last) for first, last in spans if first <= last)
-    if seconds_in(spans) / buckets.usual_s(length) > _MOST_BUCKETS:
+    if seconds_in(spans) / buckets.usual_s(length) > MOST_BUCKETS:
         raise UsageError(
             Param("every"),
-            f" {buckets.in_words(length)} cuts {duration(seconds_in(spans))} into more than {_MOST_BUCKETS:,} "
+            f" {buckets.in_words(length)} cuts {duration(seconds_in(spans))} into more than {MOST_BUCKETS:,} "
             "buckets: make it longer, or shorten the period with ",
             *_PERIOD,
         )
