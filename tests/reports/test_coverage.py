@@ -160,7 +160,7 @@ def test_every_report_at_an_instant_is_what_it_was_then(embedded):
     embedded.ingest([each for each in events if each.time <= at(3000)])
     then = {name: run_report(embedded, name, now=at(3000), **options[name]) for name in REPORTS}
     embedded.ingest(events)
-    assert [name for name, table in then.items() if not table.rows] == ["orphans"]
+    assert [name for name, table in then.items() if not table.rows] == ["orphans", "regressions"]
     for name in REPORTS:
         assert ask(embedded, name, at=at(3000), **options[name]) == then[name], name
 

@@ -12,7 +12,19 @@ from lifecycle._base.option import Option
 from lifecycle._base.table import Table
 from lifecycle._base.text import clock, in_zone
 
-from . import backlogs, capacity, compare, critical_path, kills, latency, overviews, pending, stuck, throughput
+from . import (
+    backlogs,
+    capacity,
+    compare,
+    critical_path,
+    kills,
+    latency,
+    overviews,
+    pending,
+    regressions,
+    stuck,
+    throughput,
+)
 from .model import Report, Request
 from .options import FILTER_KEYS, parse_filters, parse_options, with_shared_options
 from .run import answer, filled_sql, new_request
@@ -51,6 +63,7 @@ REPORTS = {
         overviews.ERRORS,
         critical_path.REPORT,
         compare.REPORT,
+        regressions.REPORT,
         overviews.QUALITY,
     )
 }
