@@ -43,7 +43,8 @@ ALTER TABLE {table:Identifier} DELETE WHERE state != '' AND end_time IS NULL AND
 );
 
 -- name: delete_old_rejects
-ALTER TABLE {table:Identifier} DELETE WHERE received_at < toDateTime64({cut:String}, 6, 'UTC') AND ({system:String} = '' OR system = {system:String});
+ALTER TABLE {table:Identifier} DELETE WHERE received_at < toDateTime64({cut:String}, 6, 'UTC') AND ({system:String} = '' OR system = {system:String})
+    AND (system, origin, digest) NOT IN (SELECT system, origin, digest FROM _past_limit);
 
 -- name: delete_old_activity
 ALTER TABLE {table:Identifier} DELETE WHERE has({systems:Array(String)}, system) AND first < toDateTime64({cut:String}, 6, 'UTC');

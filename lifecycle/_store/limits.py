@@ -59,7 +59,7 @@ def remove_excess(database: Database, batch: Facts) -> list[Reject]:
         sql = entity_filter(SQL["history_size"], [entity]).replace("$lines", text_set(map(bytes.decode, facts)))
         count, size_bytes, known = database.query(sql).rows[0].values()
         stored = set(map(str.encode, known))
-        # Answers find these rejects by their origin and by how their cause begins: see report-notes.sql.
+        # Answers find these rejects by their origin and by how their cause begins: see the view _past_limit.
         cause = (
             f"its {kind} has reached the limit of {limit.events:,} events or {limit.size_bytes // 2**20:,} MiB of them"
         )

@@ -23,7 +23,7 @@ from lifecycle._wire.rejects import to_line
 from lifecycle.events import Event
 
 from . import database, maintenance
-from .deleting import delete, require_room_to_delete, rewrite
+from .deleting import delete, require_room_to_delete
 from .histories import Entity, read_lines
 from .journal import Entry
 from .schema import CHANGES
@@ -123,7 +123,7 @@ def finish(store: Store, entry: Entry) -> None:
         delete(store, "delete_old_periods", "_stated_periods", params)
         delete(store, "delete_old_activity", "_activity", params)
         store.raw(CHANGES["restore_activity"].replace("$entities", SQL["old_hours"]), params)
-        rewrite(store, _where_can_go(CHANGES["delete_old_rejects"]), "_rejects", params | {"going": []})
+        delete(store, "delete_old_rejects", "_rejects", params)
     store.raw(CHANGES["drop_listed"], _params(entry))
     entry.remove()
 
@@ -180,11 +180,7 @@ def _count(store: Store, rows: str, params: dict[str, Any]) -> Removal:
     found = store.query(SQL["counts"].replace("$rows", SQL[rows]), params).rows
     events, entities = ({row["system"]: row[column] for row in found} for column in ("events", "by_kind"))
     going = [entity for row in found for entity in row["large"]]
-    return Removal(events, entities, store.value(_where_can_go(SQL["old_rejects"]), params | {"going": going}))
-
-
-def _where_can_go(of_rejects: str) -> str:
-    return f"{of_rejects} AND {SQL['reject_can_go']}"
+    return Removal(events, entities, store.value(SQL["old_rejects"], params | {"going": going}))
 
 
 def _notes(store: Store, cut: datetime, removal: Removal) -> list[dict[str, Any]]:

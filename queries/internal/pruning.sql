@@ -80,10 +80,7 @@ WITH
         SELECT system, kind, id FROM last_week WHERE kind = 'job' AND hasAny(flags, ['lost', 'end_unknown'])
         UNION ALL
         -- Its events past the limit stay, and on their own they would be a false history.
-        SELECT system, kind, id FROM _large_entities
-        WHERE (system, leftUTF8(concat(kind, ' ', id, ' of ', system), 2000)) IN (
-            SELECT system, origin FROM _rejects WHERE received_at >= cut AND cause LIKE 'its % has reached the limit of %'
-        )
+        SELECT system, kind, id FROM _past_limit WHERE received_at >= cut
     ),
     -- Rules most later ids out early, in a set whose size has a limit.
     old_ids AS (
@@ -159,15 +156,12 @@ SELECT {run:String}, * FROM ($rows)
 SETTINGS max_bytes_before_external_group_by = 200000000, max_threads = 2, min_insert_block_size_bytes = 30000000;
 
 -- name: old_rejects
-SELECT count() FROM rejects WHERE received_at < {cut:String} AND ({system:String} = '' OR system = {system:String});
-
--- name: reject_can_go
--- Events past the limit are part of their entity's history, and answers warn of them. `going` names the large entities
--- that are about to be removed.
-NOT (cause LIKE 'its % has reached the limit of %' AND (system, origin) IN (
-    SELECT system, leftUTF8(concat(kind, ' ', id, ' of ', system), 2000) FROM _large_entities
-    WHERE NOT has({going:Array(String)}, concat(kind, ' ', id, ' of ', system))
-));
+-- Events past the limit are part of their entity's history, and answers warn of them, so they go only with it. `going` names
+-- the large entities that are about to be removed.
+SELECT count() FROM _rejects FINAL
+WHERE received_at < {cut:String} AND ({system:String} = '' OR system = {system:String}) AND (system, origin, digest) NOT IN (
+    SELECT system, origin, digest FROM _past_limit WHERE NOT has({going:Array(String)}, concat(kind, ' ', id, ' of ', system))
+);
 
 -- name: reach
 -- Each system's newest event before the cut, how far its records go, and the number of its last pruning.

@@ -46,13 +46,11 @@ WHERE time > end_time;
 -- The entities of which events were turned away, and whether the filters select them. As in capacity.sql, only the pool
 -- selects a worker. An entity no longer counts after its end, if that was let in and was the last heard of it.
 WITH
-    large AS (SELECT system, kind, id, leftUTF8(concat(kind, ' ', id, ' of ', system), 2000) AS origin FROM _large_entities),
     turned_away AS (
         WITH ifNull(parseDateTime64BestEffortOrNull(JSONExtractString(bytes, 'time'), 6, 'UTC'), received_at) AS time
-        SELECT system, origin, count() AS events, min(time) AS first, max(time) AS last FROM _rejects FINAL
-        WHERE (system, origin) IN (SELECT system, origin FROM large) AND cause LIKE 'its % has reached the limit of %'
-            AND time <= {at:String}
-        GROUP BY system, origin
+        SELECT system, kind, id, count() AS events, min(time) AS first, max(time) AS last FROM _past_limit
+        WHERE time <= {at:String}
+        GROUP BY system, kind, id
     ),
     stored AS (
         SELECT
@@ -64,16 +62,15 @@ WITH
                 )
             )) AS matches
         FROM _attempts_by_day FINAL
-        WHERE (kind, id) IN (SELECT kind, id FROM large) AND state != ''
+        WHERE (kind, id) IN (SELECT kind, id FROM _large_entities) AND state != ''
         GROUP BY system, kind, id
     )
-SELECT DISTINCT
-    large.system AS system, large.kind AS kind, large.id AS id, events, first,
+SELECT
+    system, kind, id, events, first,
     matches AND ({system:String} = '' OR system = {system:String})
         AND first < {until:String} AND (last > last_there OR last_there >= {since:String}) AS selected
-FROM large
-JOIN turned_away ON large.system = turned_away.system AND large.origin = turned_away.origin
-LEFT JOIN stored ON large.system = stored.system AND large.kind = stored.kind AND large.id = stored.id
+FROM turned_away
+LEFT JOIN stored USING (system, kind, id)
 ORDER BY first, system, kind, id;
 
 -- name: sample_end
