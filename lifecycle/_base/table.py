@@ -20,3 +20,5 @@ class Table:
     notes: list[str] = field(default_factory=list)
     tz: tzinfo | None = None
     """The zone in which people are shown its times, where it has one of its own. The rows hold them in UTC."""
+    types: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
+    """ClickHouse's type of each column that came from it."""

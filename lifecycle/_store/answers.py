@@ -36,7 +36,7 @@ def to_table(output: bytes, local_zone: tzinfo | None) -> Table:
                     row[index] = datetime.fromisoformat(row[index])
     for place, row in enumerate(data):  # In place, so that a long answer is not held twice.
         data[place] = dict(zip(columns, row, strict=True))
-    return Table(columns, data)
+    return Table(columns, data, types={column["name"]: column["type"] for column in answer["meta"]})
 
 
 def _in_utc(value: Any, type_: Any, zone: tzinfo) -> Any:
