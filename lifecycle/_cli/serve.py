@@ -6,6 +6,7 @@ import os
 
 import click
 
+from lifecycle._base.text import parse_zone
 from lifecycle._serve.config import Config
 from lifecycle._serve.run import serve
 
@@ -29,6 +30,7 @@ from .options import DURATION_S, current_settings, log_to_stderr, prune_option, 
     metavar="PATH",
     help="The path under which a proxy serves it, such as /lifecycle [LIFECYCLE_BASE_PATH]",
 )
+@click.option("--tz", default="UTC", metavar="ZONE", help="The pages' time zone, such as Europe/Oslo; by default UTC")
 @click.option("--no-export", is_flag=True, help="Send no spans: where a consumer does")
 @click.option("--consume", is_flag=True, help="Also fold the events of Kafka, as `consume` does")
 @click.option(
@@ -45,6 +47,7 @@ def serve_command(
     port: int,
     jaeger_url: str,
     base_path: str,
+    tz: str,
     no_export: bool,
     consume: bool,
     query_timeout: float,
@@ -58,6 +61,10 @@ def serve_command(
       LIFECYCLE_TOKEN          guards every page and route but /healthz and the webhook
       LIFECYCLE_GITHUB_SECRET  turns on POST /v1/github
     """
+    try:
+        zone = parse_zone(tz)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--tz") from None
     config = Config(
         settings=current_settings(),
         host=host.strip("[]"),
@@ -67,6 +74,7 @@ def serve_command(
         github_system=github_system,
         jaeger_url=jaeger_url.rstrip("/"),
         base_path=base_path.rstrip("/"),
+        tz=zone,
         query_timeout_s=query_timeout,
         export=not no_export,
         consume=consume,

@@ -9,7 +9,6 @@ from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 from starlette.middleware.gzip import GZipMiddleware
 from starlette.staticfiles import StaticFiles
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 from lifecycle._base.errors import LifecycleError
 
@@ -18,7 +17,7 @@ from .backend import Backend
 from .failures import answer_error
 from .guard import Guard
 from .pages import entity, group, login, overview, pool, reports, search
-from .pages.links import BASE_PATH
+from .surroundings import InZone, UnderPath
 
 # All scripts and styles come from this server, so the pages work with no internet.
 _STATIC = [("lifecycle._serve.pages", "static"), ("plotly", "package_data")]
@@ -41,21 +40,9 @@ def create_app(backend: Backend) -> FastAPI:
     app.mount("/static", GZipMiddleware(StaticFiles(packages=[*_STATIC]), compresslevel=4))
     for kind in (LifecycleError, HTTPException):
         app.add_exception_handler(kind, answer_error)
+    app.add_middleware(InZone, default=backend.config.tz)
     app.add_middleware(Guard, token=backend.config.token, sessions=backend.sessions)
     if base_path := backend.config.base_path:
         app.servers = [{"url": base_path}]
-        app.add_middleware(_UnderPath, base_path=base_path)
+        app.add_middleware(UnderPath, base_path=base_path)
     return app
-
-
-class _UnderPath:
-    """Links begin with the path. Requests may, as some proxies pass it on and others take it off."""
-
-    def __init__(self, app: ASGIApp, base_path: str) -> None:
-        self._app, self._base_path = app, base_path
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if f"{scope['path']}/".startswith(f"{self._base_path}/"):
-            scope = {**scope, "path": scope["path"].removeprefix(self._base_path) or "/"}
-        BASE_PATH.set(self._base_path)
-        await self._app(scope, receive, send)

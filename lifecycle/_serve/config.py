@@ -5,6 +5,7 @@ from __future__ import annotations
 import ipaddress
 import re
 from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
 
 from lifecycle._base.errors import UsageError
 from lifecycle._base.settings import Settings
@@ -26,6 +27,7 @@ class Config:
     consume: bool
     prune_age_s: float | None = None
     base_path: str = ""
+    tz: tzinfo = UTC
 
     def __post_init__(self) -> None:
         if not self.token and not is_loopback(self.host):

@@ -50,7 +50,7 @@ def day(server):
 def test_the_overview_of_a_past_time_knows_nothing_later(day, key):
     text = text_of(day.get(f"/?system=day&{key}=2026-03-02T03:00"))
     assert "pending 2 oldest wait 2h" in text
-    assert "a job waited 2h in a backlog" in text
+    assert "a job waited 2h in a backlog that began at 2026-03-02 01:30:00 UTC and is not over" in text
     assert " ended" not in text
 
 

@@ -45,6 +45,7 @@ def lab(server):
         one(50, "nic", "running", kind="resource", parent="twin"),
         one(950, "nic", "stopped", kind="resource"),
         one(0, "task", "running", runs_as={"system": "ends", "id": "twin"}),
+        one(120, "p", None, kind="pool", note="change", reason="new image"),
     )
     return server
 
@@ -183,3 +184,45 @@ def test_the_worst_alarms_of_a_kind_come_first(server, quick_cli):
     shown = [alarm.split()[2] for alarm in alarms(server.get("/?system=ranked")) if alarm.startswith("Starved")]
     checked = quick_cli("check", "--system", "ranked", "--format", "json", "--home", server.home, status=1)
     assert shown == [row["pool"] for row in json.loads(checked.stdout) if row["pool"]] == list("cgfedba")
+
+
+@pytest.mark.slow
+def test_a_backlog_that_hovers_at_the_threshold_is_one_and_says_when_it_began(server):
+    def job(id, queued_s, *running_s):
+        yield event(queued_s, id, "queued", system="hovering", pool="p")
+        yield from (event(seconds, id, "running", system="hovering") for seconds in running_s)
+
+    # Each is late for one minute in ten. Hours later, another backlog begins.
+    hovering = [one for number in range(30) for one in job(str(number), number * 600, number * 600 + 1860)]
+    server.send(*hovering, *job("last", 10 * HOUR))
+    asked = "system=hovering&at=2026-03-02T10:30:30"
+    assert len(server.get(f"/v1/reports/backlogs?{asked}").json()) == 31
+    inside = server.get(f"/v1/reports/backlogs?{asked}&join_within=9m&since=2026-03-02T05:05&until=2026-03-02T05:06")
+    assert [(row["start"], row["seconds"]) for row in inside.json()] == [("2026-03-02T00:30:00Z", 29 * 600 + 60)]
+    overview, pool = (text_of(server.get(f"{path}{asked}")) for path in ("/?", "/pool?pool=p&"))
+    assert "31m in the worst of 2 backlogs, which began at 2026-03-02 00:30:00 UTC and lasted 4h 51m" in overview
+    assert re.search("2026-03-02 10:30:00 - 30s .* 2026-03-02 00:30:00 2026-03-02 05:21:00 4h 51m", pool)
+    for path in ("/?", "/pool?pool=p&"):
+        (starved, *_) = alarms(server.get(f"{path}system=hovering&at=2026-03-04"))
+        assert "backed up since 2026-03-02 10:30:00 UTC; 1 job pending" in starved
+
+
+@pytest.mark.parametrize(
+    ("asked", "status", "text"),
+    [
+        ("compare?by=", 400, "Compare needs either split or one by"),
+        ("latency?by=partition", 400, "A partition is called a pool here"),
+        ("latency?attr=queue=p", 200, "A queue is called a pool here"),
+        ("latency?name=Flash+Firmwear", 200, "There are: Flash Firmware"),
+        ("compare?by=host&values=twin,dut7", 200, "Nothing has the host 'dut7'. There are: dut-7"),
+        (
+            "compare?split=image&since=2026-03-02T01:00",
+            400,
+            "'new image' at 2026-03-02 00:02:00Z lies outside the period",
+        ),
+    ],
+)
+def test_a_message_names_no_flag_and_gives_a_hint(lab, asked, status, text):
+    shown = text_of(lab.get(f"/reports/{asked}&system=ends"), status)
+    assert text in shown
+    assert "--" not in shown

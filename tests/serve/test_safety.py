@@ -157,6 +157,7 @@ def test_filters_are_text_to_the_store(server):
         ([], {"LIFECYCLE_TOKEN": "two words"}, "ASCII with no spaces"),
         (["--jaeger-url", "javascript:alert(1)"], {}, "must look like http"),
         (["--query-timeout", "0"], {}, "from 1s to 1h"),
+        (["--base-path", "//other.example"], {}, "must look like /tools/lifecycle"),
         (["--consume"], {}, "set LIFECYCLE_KAFKA"),
     ],
 )

@@ -8,10 +8,12 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from lifecycle._base.table import Table
+from lifecycle._base.text import current_zone
 from lifecycle._present.colours import CAUSE_COLOURS, STAGE_COLOURS
 from lifecycle._present.output import for_people
 
 from .links import entity_link, link
+from .wording import wall_clock
 
 MOST_ROWS = 500
 
@@ -68,12 +70,13 @@ def grid(
         if isinstance(value, str) and value:
             href = _href(known | row, column, period or {}, at, jaeger_url)
             return Cell(text, styles[column], href, _COLOURS.get(column, {}).get(value))
-        text = text.removesuffix("Z") if isinstance(value, datetime) else text
+        text = f"{wall_clock(value):%F %T}" if isinstance(value, datetime) else text
         return Cell(text, styles[column], share=value if unit == "share" and isinstance(value, int | float) else None)
 
     headers = [
         Cell(
-            for_people(_HEADERS.get(column, column.replace("_", " "))) + (" (UTC)" if styles[column] == "time" else ""),
+            for_people(_HEADERS.get(column, column.replace("_", " ")))
+            + (f" ({current_zone()})" if styles[column] == "time" else ""),
             styles[column],
             colour=STAGE_COLOURS.get(column) if table.units.get(column) == "seconds" else None,
         )

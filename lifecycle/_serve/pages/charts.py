@@ -6,16 +6,16 @@ import html
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from lifecycle._ask.history import Limit
-from lifecycle._base.text import clock, count, duration, printable
+from lifecycle._base.text import clock, count, current_zone, duration, printable
 from lifecycle._present.colours import CAUSE_COLOURS, SLOT_COLOURS, STAGE_COLOURS
 from lifecycle.fold import Stage
 
 from ..pools import SLOT_STATES
-from .wording import MEASURED
+from .wording import MEASURED, wall_clock
 
 Figure = dict[str, Any]
 Rows = Sequence[dict[str, Any]]
@@ -104,7 +104,7 @@ def _stage_bars(name: str, found: list[tuple[int, Lane, Stage]], span_s: float) 
         "name": name,
         "y": [place for place, _, _ in found],
         "base": [_instant(stage.start_time) for _, _, stage in found],
-        "x": [length_s * 1000 for length_s in lengths_s],
+        "x": [_drawn_ms(stage.start_time, stage.end_time or lane.limit.time) for _, lane, stage in found],
         "width": 0.7,
         "marker": {
             "color": STAGE_COLOURS[name],
@@ -120,6 +120,11 @@ def _stage_bars(name: str, found: list[tuple[int, Lane, Stage]], span_s: float) 
             for (_, lane, stage), length_s in zip(found, lengths_s, strict=True)
         ],
     }
+
+
+def _drawn_ms(start: datetime, end: datetime) -> float:
+    """On the axis, a bar across a change of the clocks is longer or shorter than it took."""
+    return max((wall_clock(end) - wall_clock(start)).total_seconds(), 0) * 1000
 
 
 def load(pending: Rows, capacity: Rows, marks: Rows, axis: Axis) -> Figure:
@@ -205,7 +210,7 @@ def percentiles(stage: str, rows: Rows, key: str, axis: Axis) -> Figure:
     ticks_s = [step_s * number for number in range(5)]
     y_axis = {"tickvals": ticks_s, "ticktext": [*map(duration, ticks_s)], "rangemode": "tozero"}
     y_axis |= {"title": {"text": "Time in stage"}}
-    x_axis = _time_axis(since, until) | {"title": {"text": "Start (UTC)"}}
+    x_axis = _time_axis(since, until) | {"title": {"text": f"Start ({current_zone()})"}}
     margin = {"l": 64, "r": 24, "t": 10, "b": 60}
     return _small_figure(data, 200, axis, xaxis=x_axis, yaxis=y_axis, margin=margin)
 
@@ -291,7 +296,7 @@ def _mark_text(mark: dict[str, Any]) -> str:
 
 
 def _time_axis(since: datetime | None = None, until: datetime | None = None) -> dict[str, Any]:
-    axis = {"type": "date", "title": {"text": "Time (UTC)"}, "tickangle": 0}
+    axis = {"type": "date", "title": {"text": f"Time ({current_zone()})"}, "tickangle": 0}
     return axis | {"range": [_instant(since), _instant(until)]} if since and until else axis
 
 
@@ -307,4 +312,4 @@ def _count_axis(title: str, domain: list[float]) -> dict[str, Any]:
 
 def _instant(time: datetime) -> str:
     """Plotly has no time zones, and shows a time as it is written."""
-    return time.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S.%f")[:-3]
+    return wall_clock(time).strftime("%Y-%m-%d %H:%M:%S.%f")[:-3]

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from lifecycle._ask.check import Finding, run_checks
 from lifecycle._ask.why import CAUSES
+from lifecycle._base.table import Table
 from lifecycle._base.text import duration
 
 from .links import entity_link
 from .view import View
-from .wording import address_of
+from .wording import address_of, time_text
 
 _OVERHEAD = ("provisioning", "starting", "finishing", "killing")
 _NOTABLE_SHARE = 0.25
 _MOST_ALIKE = 5
+_JOINED_S = 1800
 
 
 class Alarm(NamedTuple):
@@ -24,12 +27,29 @@ class Alarm(NamedTuple):
     pool: str
     problem: str
     href: str
+    about_queue: bool = False
+    since: datetime | None = None
+    """When the pool's backlog began."""
 
 
 def tripped(view: View) -> list[Alarm]:
     """Exactly what `lifecycle check` finds at the instant."""
     findings = run_checks(view.store, system=view.system, pool=view.pool, moment=view.instant)
-    return [Alarm(one.title, one.system, one.pool, one.problem, _page_of(view, one)) for one in findings]
+    return [
+        Alarm(one.title, one.system, one.pool, one.problem, _page_of(view, one), one.check in ("pending", "starved"))
+        for one in findings
+    ]
+
+
+def backlogs_of(view: View) -> Table:
+    """One that hovers at the threshold counts once."""
+    return view.over("backlogs", join_within_s=_JOINED_S)
+
+
+def dated(alarms: list[Alarm], backlogs: Table) -> list[Alarm]:
+    """Those about a queue get the start of its latest backlog."""
+    starts = {(row["system"], row["pool"]): row["start"] for row in backlogs.rows}
+    return [one._replace(since=starts.get((one.system, one.pool))) if one.about_queue else one for one in alarms]
 
 
 def fold_alike(alarms: list[Alarm]) -> tuple[list[Alarm], dict[str, list[Alarm]]]:
@@ -45,7 +65,9 @@ def long_wait(view: View, backlogs: list[dict[str, Any]]) -> Alarm:
     """Of one pool's backlogs, the one with the longest wait."""
     row = max(backlogs, key=lambda row: row["longest_wait"])
     problem = f"a job waited {duration(row['longest_wait'])}"
-    problem += f" in the worst of {len(backlogs):,} backlogs" if len(backlogs) > 1 else " in a backlog"
+    problem += f" in the worst of {len(backlogs):,} backlogs, which" if len(backlogs) > 1 else " in a backlog that"
+    problem += f" began at {time_text(row['start'])} and "
+    problem += f"lasted {duration(row['seconds'])}" if row["end"] else "is not over"
     if row["main_cause"] not in (None, "unknown"):
         problem += f". Main cause: {CAUSES[row['main_cause']]}"
     href = entity_link(row["system"], "job", row["longest_id"], at=view.at)

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 from lifecycle._ask.lookup import pruned_aside, quoted
 from lifecycle._ask.reports import Filters, run_report
 from lifecycle._base.errors import NotFound, UsageError
-from lifecycle._base.text import clock
+from lifecycle._base.text import clock, current_zone
 
 from ..backend import TheBackend
 from ..parameters import AsOf, only
@@ -38,7 +38,7 @@ def group_page(request: Request, backend: TheBackend, given: Annotated[OneGroup,
     if given.wants_table:
         tables = {"jobs": all_members(store, moment, system, "job", "group_id", group_id)}
         return table_page(request, given, moment, system, f"Group {group_id}", tables)
-    critical = run_report(store, "critical-path", Filters(system, group_id=group_id), moment=moment)
+    critical = run_report(store, "critical-path", Filters(system, group_id=group_id, tz=current_zone()), moment=moment)
     on_path = {row["id"] for row in critical.rows}
     jobs = members(store, moment, system, "job", "group_id", group_id, on_path)
     if not jobs.total:

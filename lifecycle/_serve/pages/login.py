@@ -11,7 +11,7 @@ from fastapi.responses import RedirectResponse, Response
 from ..auth import SESSION_S, same_secret
 from ..backend import TheBackend
 from ..body import read_body
-from .links import link
+from .links import address
 from .rendering import login_form
 
 router = APIRouter()
@@ -27,13 +27,13 @@ async def log_in(request: Request, backend: TheBackend) -> Response:
     token = backend.config.token
     if token and not same_secret(form.get("token", "").strip(), token):
         return login_form(target, wrong=True)
-    response = RedirectResponse(link(target), 303)
+    response = RedirectResponse(address(target), 303)
     if token:
         response.set_cookie(
             backend.sessions.cookie_name,
             backend.sessions.begin(),
             max_age=SESSION_S,
-            path=link("/"),
+            path=address("/"),
             httponly=True,
             samesite="lax",
             secure=request.headers.get("origin", "").startswith("https:"),
@@ -43,13 +43,13 @@ async def log_in(request: Request, backend: TheBackend) -> Response:
 
 @router.get("/login")
 async def back_to_the_overview() -> Response:
-    return RedirectResponse(link("/"), 303)
+    return RedirectResponse(address("/"), 303)
 
 
 @router.post("/logout")
 def log_out(request: Request, backend: TheBackend) -> Response:
     if backend.config.token and (session := backend.sessions.of(request)):
         backend.sessions.end(session)
-    response = RedirectResponse(link("/"), 303)
-    response.delete_cookie(backend.sessions.cookie_name, link("/"))
+    response = RedirectResponse(address("/"), 303)
+    response.delete_cookie(backend.sessions.cookie_name, address("/"))
     return response

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from datetime import timedelta
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
 
-from lifecycle._ask.coverage import bind
-from lifecycle._ask.reports.run import query_text
+from lifecycle._ask.reports import REPORTS
+from lifecycle._ask.reports.run import new_request, query_text
 from lifecycle._base.table import Table
 
 from ..asking import SQL
@@ -17,7 +16,7 @@ from ..backend import TheBackend
 from ..parameters import only
 from ..pools import SLOT_STATES, PoolState, pool_states
 from . import charts
-from .findings import fold_alike, long_wait, overheads, tripped
+from .findings import backlogs_of, dated, fold_alike, long_wait, overheads, tripped
 from .rendering import page
 from .view import Period, View, read_view, side_by_side
 
@@ -36,7 +35,7 @@ def overview_page(request: Request, backend: TheBackend, given: Annotated[Period
         return page(request, "empty.html", 200, view.moment)
     found = side_by_side(
         alarms=lambda: tripped(view),
-        backlogs=lambda: view.over("backlogs"),
+        backlogs=lambda: backlogs_of(view),
         over_time=lambda: _over_time(view),
         latency=lambda: view.over("latency", by=["system", "pool"]),
         pending=lambda: view.at_end("pending"),
@@ -51,7 +50,7 @@ def overview_page(request: Request, backend: TheBackend, given: Annotated[Period
     splits = _time_splits(latency)
     backlogs = sorted(_by_pool(found["backlogs"]).values(), key=lambda rows: -max(row["longest_wait"] for row in rows))
     found["kills"].rows = [row for row in found["kills"].rows if row["lag"] != 0 or row["overlap"]]
-    found["alarms"], found["folded"] = fold_alike(found["alarms"])
+    found["alarms"], found["folded"] = fold_alike(dated(found["alarms"], found["backlogs"]))
     return page(
         request,
         "overview.html",
@@ -62,7 +61,7 @@ def overview_page(request: Request, backend: TheBackend, given: Annotated[Period
         notable=[*overheads(view, splits), *(long_wait(view, rows) for rows in backlogs[:_MOST_LONG_WAITS])],
         pools=pools[:_MOST_CARDS],
         other_pools=_pool_table(pools[_MOST_CARDS:]),
-        trends={key: charts.sparkline(_buckets(view, over_time.get(key)), view.axis(*key)) for key in keys},
+        trends={key: charts.sparkline(_buckets(over_time.get(key)), view.axis(*key)) for key in keys},
         splits=splits,
         **found,
     )
@@ -70,20 +69,20 @@ def overview_page(request: Request, backend: TheBackend, given: Annotated[Period
 
 def _over_time(view: View) -> dict[tuple[str, str], dict[str, Any]]:
     """A row for each pool and bucket would take long to read where there are thousands of pools."""
-    sql = SQL["trends"].replace("$pending_over_time", query_text("pending-over-time"))
-    params = view.filters.params() | {"every_s": view.bucket_s(_TREND_BUCKETS)}
-    rows = view.store.query(*bind(view.store, view.moment, sql, params)).rows
-    return {(row["system"], row["pool"]): row for row in rows}
+    every = {"every_s": view.bucket_s(_TREND_BUCKETS)}
+    request = new_request(view.store, REPORTS["pending"], view.filters, view.moment, every)
+    rows = request.query(SQL["trends"].replace("$pending_over_time", query_text(request.file))).rows
+    return {(row["system"], row["pool"]): row | {"edges": request.edges} for row in rows}
 
 
-def _buckets(view: View, trend: dict[str, Any] | None) -> list[dict[str, Any]]:
+def _buckets(trend: dict[str, Any] | None) -> list[dict[str, Any]]:
     if trend is None:
         return []
-    step = timedelta(seconds=view.bucket_s(_TREND_BUCKETS))
+    starts = (edge for edge in trend["edges"] if edge >= trend["first"])
     reported = [None] * (len(trend["peaks"]) - len(trend["figures"])) + trend["figures"]
     return [
-        {"time": trend["first"] + place * step, "peak": peak, "reported": reported[place]}
-        for place, peak in enumerate(trend["peaks"])
+        {"time": start, "peak": peak, "reported": figure}
+        for start, peak, figure in zip(starts, trend["peaks"], reported, strict=False)
     ]
 
 

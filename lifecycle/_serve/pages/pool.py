@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Request, Response
 
 from lifecycle._ask.lookup import find_pool
-from lifecycle._ask.why import explain_pool
+from lifecycle._ask.why import PoolWait, explain_pool
 from lifecycle._base.message import Caveat, Message
 from lifecycle._base.table import Table
 from lifecycle._present.colours import STAGE_COLOURS
@@ -19,7 +19,7 @@ from ..backend import TheBackend
 from ..parameters import only
 from ..pools import pool_states
 from . import charts
-from .findings import tripped
+from .findings import backlogs_of, dated, tripped
 from .rendering import page
 from .view import Period, View, read_view, side_by_side
 from .waits import why_for_page
@@ -27,6 +27,7 @@ from .waits import why_for_page
 router = APIRouter()
 
 _BUCKETS = 400
+_BACKLOG_S = 1800
 _HOURLY_UP_TO = timedelta(days=7)
 
 
@@ -49,9 +50,15 @@ def pool_page(request: Request, backend: TheBackend, given: Annotated[PoolPeriod
     params = view.filters.params() | {"every_s": every_s, "until": view.until}
     key = "hour" if view.until - view.since <= _HOURLY_UP_TO else "day"
     whole_system = dataclasses.replace(view, filters=dataclasses.replace(view.filters, pool=""))
+
+    def waits() -> tuple[PoolWait, Table]:
+        wait = explain_pool(store, name, view.system, view.since, view.until, moment=view.moment)
+        any_late = any(row["waited"] > _BACKLOG_S for row in wait.longest)
+        return wait, own(backlogs_of(view)) if any_late else Table([], [])
+
     found = side_by_side(
+        waits=waits,
         alarms=lambda: [alarm for alarm in tripped(view) if alarm.pool in (name, "")],
-        wait=lambda: explain_pool(store, name, view.system, view.since, view.until, moment=view.moment),
         marks=lambda: store.query(SQL["pool_marks"], params).rows,
         pending=lambda: own(view.over("pending", every_s=every_s)),
         capacity=lambda: own(view.over("capacity", every_s=every_s)),
@@ -65,7 +72,9 @@ def pool_page(request: Request, backend: TheBackend, given: Annotated[PoolPeriod
         idle=lambda: own(view.over("idle")),
         stuck=lambda: own(view.at_end("stuck")),
     )
-    wait = found.pop("wait")
+    wait, backlogs = found.pop("waits")
+    found["alarms"] = dated(found["alarms"], backlogs)
+    found["backlogs"] = dataclasses.replace(backlogs, rows=backlogs.rows[::-1])
     if any(isinstance(note, Caveat) for note in found["capacity"].notes):
         # The chart above it has warned of the same gaps and shared hosts.
         wait.caveats = [Message(note) for note in wait.caveats]

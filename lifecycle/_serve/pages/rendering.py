@@ -13,14 +13,14 @@ from starlette.responses import HTMLResponse
 
 from lifecycle._ask.coverage import Moment
 from lifecycle._base.message import Caveat
-from lifecycle._base.text import clock, count, duration, printable
+from lifecycle._base.text import count, current_zone, duration, printable
 from lifecycle._present.colours import CAUSE_COLOURS, SLOT_COLOURS, STAGE_COLOURS
 from lifecycle._present.output import for_people, to_json
 
 from ..asking import at_of
 from .cells import grid
-from .links import entity_link, link, outside_link
-from .wording import as_html, as_sentence
+from .links import ZONE_NAME, address, entity_link, link, outside_link
+from .wording import as_html, as_sentence, time_text, wall_clock
 
 
 def _as_text(value: Any) -> Any:
@@ -37,7 +37,10 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.globals.update(
-    address=link,
+    address=address,
+    zone=current_zone,
+    zone_name=ZONE_NAME.get,
+    plain_link=link,
     count=count,
     outside_link=outside_link,
     CAUSE_COLOURS=CAUSE_COLOURS,
@@ -48,7 +51,8 @@ _TEMPLATES.filters.update(
     duration=duration,
     people=for_people,
     json=lambda value: to_json(value, None),
-    utc=lambda time: clock(time).replace("Z", " UTC"),
+    time=time_text,
+    wall_clock=wall_clock,
     sentence=as_sentence,
     words=jinja2.pass_context(lambda context, message: as_html(message, context.get("at"))),
 )
@@ -73,6 +77,7 @@ def page(
     asked = {key: request.query_params.getlist(key) for key in request.query_params}
     shared = {
         "path": path,
+        "asked": asked,
         "has_token": bool(backend.config.token),
         "jaeger_url": backend.config.jaeger_url,
         "troubles": backend.caveats() if moment else [],

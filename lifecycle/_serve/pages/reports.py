@@ -52,7 +52,9 @@ async def unknown_report(name: str) -> None:
 def _report_page(request: Request, backend: Backend, report: Report, given: PagedSelection) -> Response:
     # A form also sends its empty fields.
     texts = {
-        key: [text for text in given.texts().get(key, ()) if text] for key in type(given).model_fields if key != "page"
+        key: [text for text in given.texts().get(key, ()) if text]
+        for key in type(given).model_fields
+        if key not in ("page", "tz")
     }
     status, fault, shown, moment, fixed = 200, "", None, None, {}
     try:
@@ -79,5 +81,11 @@ def _report_page(request: Request, backend: Backend, report: Report, given: Page
     except Unavailable as error:
         status, fault = 503, error.message
     downloads = {format_: link(f"/v1/reports/{report.name}", **texts, format=format_) for format_ in ("csv", "json")}
-    values = {"texts": texts, "filters": meanings(Selection), "downloads": downloads, "shown": shown, "fault": fault}
+    values = {
+        "texts": texts,
+        "filters": {key: text for key, text in meanings(Selection).items() if key in texts},
+        "downloads": downloads,
+        "shown": shown,
+        "fault": fault,
+    }
     return page(request, "report.html", status, moment, fixed, report=report, **values)

@@ -18,13 +18,14 @@ from lifecycle._base.errors import NotFound, UsageError
 from lifecycle._base.filters import Filters
 from lifecycle._base.message import Message, Param, Question
 from lifecycle._base.table import Table
-from lifecycle._base.text import clock
+from lifecycle._base.text import clock, current_zone
 from lifecycle._store import Store
 
 from ..asking import SQL, at_of
 from ..parameters import AsOf, time_of
 from .charts import Axis
 from .links import link
+from .wording import time_text
 
 _DAY = timedelta(days=1)
 # The default period of an old log is the first of these that has no more jobs than this, and else a day.
@@ -90,7 +91,7 @@ class View:
         """The instant, in words."""
         if self.has_ended:
             return "when the records end"
-        return f"at {clock(self.instant.now).replace('Z', ' UTC')}" if at_of(self.instant) else "now"
+        return f"at {time_text(self.instant.now)}" if at_of(self.instant) else "now"
 
     @functools.cached_property
     def _at_instant(self) -> dict[str, Records]:
@@ -195,7 +196,7 @@ def read_view(store: Store, given: Period, system: str, pool: str = "", *, hinds
         since = first if earliest < (first := _first(shown, end)) < end else earliest
     if (since := _whole(since)) >= end:
         raise UsageError("the period is empty: it must begin before it ends, and in the past")
-    filters = Filters(system, pool, since=since, until=until)
+    filters = Filters(system, pool, since=since, until=until, tz=current_zone())
     instant = dataclasses.replace(instant, scope=Filters(system, pool, since=since))
     moment = dataclasses.replace(moment, scope=filters) if hindsight and until else instant
     return View(store, moment, instant, filters, since, end, period, known)

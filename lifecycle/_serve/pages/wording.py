@@ -9,7 +9,7 @@ from markupsafe import Markup
 from lifecycle._ask.history import Limit
 from lifecycle._ask.reports import REPORTS
 from lifecycle._base.message import Message, Param, Part, Question
-from lifecycle._base.text import printable
+from lifecycle._base.text import clock, current_zone, printable
 from lifecycle._base.vocabulary import END_UNKNOWN_FLAGS
 from lifecycle._present.wording import command_line
 from lifecycle.fold import Attempt
@@ -18,6 +18,15 @@ from .links import link
 
 # What follows the length of a stage that has no end, by what it is measured up to.
 MEASURED = {"end": "", "now": "so far", "records": "when the records end", "deadline": "up to its deadline"}
+
+
+def time_text(time: datetime) -> str:
+    return clock(time).replace("Z", " UTC")
+
+
+def wall_clock(time: datetime) -> datetime:
+    """For where the page's zone is said once, or cannot be."""
+    return time.astimezone(current_zone()).replace(tzinfo=None)
 
 
 def how_measured(attempt: Attempt, limit: Limit) -> str:
