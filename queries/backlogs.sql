@@ -5,7 +5,7 @@
 -- cuts one, so this reads all of history. `lifecycle report backlogs` gets the same rows from only as much as the
 -- spells reach over, and adds main_cause, from the sweep that `lifecycle why` makes.
 --
--- longer_than_s: the threshold.
+-- longer_than_s: the threshold. join_within_s: spells that are no further apart are one.
 WITH
     (SELECT (groupArray(system), groupArray(horizon_us)) FROM _systems(at = {at:String}, now = {now:String})) AS horizons,
     waits AS (
@@ -43,7 +43,7 @@ WITH
     ),
     -- A late job opens a spell if all that were late before it have left.
     openings AS (
-        SELECT *, late_us > max(left_us) OVER (
+        SELECT *, late_us - toInt64(round({join_within_s:Float64} * 1e6)) > max(left_us) OVER (
             PARTITION BY system, pool ORDER BY late_us, left_us ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
         ) AS opens
         FROM waits

@@ -7,13 +7,21 @@ from typing import Any
 
 from lifecycle._base.filters import NO_END, NO_START
 from lifecycle._base.message import Message, Param
+from lifecycle._base.option import Option
 from lifecycle._base.table import Table
-from lifecycle._base.text import count, duration
+from lifecycle._base.text import count, duration, parse_duration_s
 
 from . import options, timing
 from .model import Report, Request, seconds
 
 _MARGIN = timedelta(hours=3)
+_LONGEST_GAP_S = 30 * 86400
+
+
+def _gap_s(text: str) -> float:
+    if (gap_s := parse_duration_s(text)) > _LONGEST_GAP_S:
+        raise ValueError(f"{text!r} is over {duration(_LONGEST_GAP_S)}")
+    return gap_s
 
 
 def _fetch(request: Request, sql: str) -> Table:
@@ -21,14 +29,15 @@ def _fetch(request: Request, sql: str) -> Table:
     the period, and more again for as long as a spell touches an end of what was read.
     """
     sql = sql.replace("since = '1970-01-01', until = '2200-01-01'", "since = {first:String}, until = {last:String}")
-    since, until, margin = request.params["since"], request.params["until"], _MARGIN
+    gap = timedelta(seconds=request.params["join_within_s"])
+    since, until, margin = request.params["since"], request.params["until"], _MARGIN + gap
     while True:
         first = since - margin if since - NO_START > margin else NO_START
         last = until + margin if request.moment.cutoff - until > margin else NO_END
         table = request.query(sql, first=first, last=last)
         since = min([since, *(row["start"] for row in table.rows)])
         until = max([until, *(row["end"] or request.records[row["system"]].horizon for row in table.rows)])
-        if (first == NO_START or first < since) and (last == NO_END or until < last):
+        if (first == NO_START or first + gap < since) and (last == NO_END or until < last - gap):
             return table
         margin *= 4
 
@@ -74,7 +83,12 @@ REPORT = Report(
     "backlogs",
     "When was a pool backed up, for how long, and why?",
     "There was no backlog",
-    (options.longer_than("A pool is backed up while a job has been queued for longer than this"),),
+    (
+        options.longer_than("A pool is backed up while a job has been queued for longer than this"),
+        Option(
+            "join-within", "Count backlogs as one where they are no further apart than this", "DURATION", 0.0, _gap_s
+        ),
+    ),
     {**seconds("seconds", "longest_wait"), "cause_share": "share"},
     fetch=_fetch,
     finish=_finish,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from lifecycle._ask.coverage import Period, merged, seconds_in
 from lifecycle._base.errors import UsageError
-from lifecycle._base.filters import NO_START
+from lifecycle._base.filters import NO_END, NO_START
 from lifecycle._base.message import Caveat, Param
 from lifecycle._base.option import Option
 from lifecycle._base.table import Table
@@ -19,6 +19,7 @@ from lifecycle._base.vocabulary import STAGES
 from . import options
 from .explain import SQL, listing
 from .model import Report, Request, seconds
+from .run import query_text
 
 _BY = ("system", "pool", "name", "group_id", "host", "slots", "attempt", "outcome")
 _LEVELS = {"p50": 0.5, "p90": 0.9}
@@ -52,18 +53,23 @@ def _known_changes(request: Request) -> str:
     return f"Change notes: {listing(texts) or 'none'}"
 
 
+def _matching(changes: list[dict[str, Any]], split: str) -> list[dict[str, Any]]:
+    if split == "change":
+        return [row for row in changes if row["time"] == changes[0]["time"]]
+    found = [row for row in changes if row["reason"] == split]
+    return found or [row for row in changes if split.lower() in row["reason"].lower()]
+
+
 def _split_time(request: Request, split: str | datetime) -> datetime:
     """A change note also settles the system and pool, since other pools would only thin its effect."""
     if isinstance(split, datetime):
         return split
     with contextlib.suppress(ValueError):
         return parse_time(split, request.moment.now)
-    changes = request.query(SQL["changes"]).rows
-    if split == "change":
-        found = [row for row in changes if row["time"] == changes[0]["time"]]
-    else:
-        found = [row for row in changes if row["reason"] == split]
-        found = found or [row for row in changes if split.lower() in row["reason"].lower()]
+    found = _matching(request.query(SQL["changes"]).rows, split)
+    if not found and (outside := _matching(request.query(SQL["changes"], since=NO_START, until=NO_END).rows, split)):
+        where = f": the change {outside[0]['reason']!r} at {clock(outside[0]['time'])} lies outside the period. Widen "
+        raise UsageError(Param("split"), where, Param("since"), " and ", Param("until"), " to hold time on both sides")
     if len({row["time"] for row in found}) != 1:
         fault = "matches change notes at several times" if found else "is neither a time nor in a change note"
         raise UsageError(Param("split"), f": {split!r} {fault}. {_known_changes(request)}")
@@ -91,6 +97,15 @@ def _sides(request: Request, table: Table) -> list[str]:
         )
     table.notes.append(f"Before is {key} {sides[0]!r}, and after is {key} {sides[1]!r}.")
     return sides
+
+
+def _mistyped(request: Request, table: Table) -> list[str]:
+    missing = [value for value in request.params["values"] if all(row["side"] != value for row in table.rows)]
+    if not missing:
+        return []
+    key = request.params["by"][0].removeprefix("attrs.")
+    found = sorted({row["side"] for row in request.query(query_text(request.file), values=[]).rows} - {""})
+    return [Caveat(f"Nothing has the {key} {one!r}. There are: {listing(found, one) or 'none'}.") for one in missing]
 
 
 def _compare(before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:
@@ -141,6 +156,7 @@ def _load(row: dict[str, Any], span: _Span) -> float | None:
 
 def _finish(request: Request, table: Table) -> None:
     table.columns = list(_COLUMNS)
+    table.notes += _mistyped(request, table)
     if not table.rows:
         return
     sides = _sides(request, table)

@@ -26,6 +26,11 @@ def listing(names: Sequence[str], near: str = "") -> str:
     return ", ".join(ordered[:_MOST_LISTED]) + (" and more" if len(ordered) > _MOST_LISTED else "")
 
 
+def pool_hint(key: str) -> str:
+    """For a key that nothing has, where a scheduler calls its pools so."""
+    return f" A {key.lower()} is called a pool here." if key.lower() in ("partition", "queue", "label") else ""
+
+
 def values(request: Request, query: str, **params: Any) -> list[str]:
     return [row["value"] for row in request.store.query(SQL[query], request.params | params).rows]
 
@@ -77,6 +82,7 @@ def _unknown_values(request: Request) -> list[str]:
         if key and not found:
             notes.append(
                 f"Nothing has the key {key!r}. Keys of attrs: {listing(values(request, 'attr_keys'), key) or 'none'}."
+                + pool_hint(key)
             )
         elif value not in found:
             notes.append(f"Nothing has the {key or column} {value!r}. There are: {listing(found, value) or 'none'}.")

@@ -14,7 +14,7 @@ from lifecycle._base.errors import UsageError
 from lifecycle._base.message import Param
 from lifecycle._base.table import Table
 
-from .explain import SQL, listing, values
+from .explain import SQL, listing, pool_hint, values
 from .model import Request
 
 _PREFIX = "attrs."
@@ -33,7 +33,7 @@ def resolve(request: Request, columns: Sequence[str]) -> list[str]:
         else:
             raise UsageError(
                 Param("by"),
-                f": {given!r} is neither a column nor a key of attrs. Columns: {', '.join(columns)}. "
+                f": {given!r} is neither a column nor a key of attrs.{pool_hint(key)} Columns: {', '.join(columns)}. "
                 f"Keys of attrs: {listing(values(request, 'attr_keys'), key) or 'none'}",
             )
     return list(dict.fromkeys(keys))
