@@ -1,0 +1,77 @@
+-- What is flaky, which host is bad, and what does it cost? One row for each value of the keys, the costliest first.
+--
+-- attempts counts those that succeeded or failed, and the period selects them by their start. lost_hours is the slot-hours
+-- of the failed ones. A piece of work is a name on a commit, or else a job. It is flaky if it failed here, and then
+-- passed anywhere, in an attempt that began by passes_until. only_hosts: those that are read, or none for all.
+--
+-- With host among the keys, a host is set against the other hosts that ran alike jobs: of one name and pool, and of one
+-- user unless they built a commit. expected is its failures at their rates. _excess, _variance and _skew are for the test
+-- of suspects: the failures above its fair part of all, and that figure's second and third cumulants under chance alone.
+-- They are of first attempts, since broken work that is tried again on one host says nothing more about the host.
+WITH
+    indexOf({by:Array(String)}, 'host') AS host_place,
+    passes AS (
+        SELECT work, max((assumeNotNull(end_time), attempt)) AS last_pass
+        FROM _selected(
+            kinds = ['job'], waiting = false, since = {since:String}, until = {passes_until:String}, at = {at:String},
+            system = {system:String}, pool = '', name = '', group_id = '', attr_keys = [], attr_values = []
+        )
+        ARRAY JOIN [
+            if(attempt > 1, cityHash64(system, id), 0), if(attrs['commit'] = '' OR name = '', 0, cityHash64(system, name, attrs['commit']))
+        ] AS work
+        WHERE outcome = 'success' AND (attempt > 1 OR attrs['commit'] != '') AND work != 0
+        GROUP BY work
+    ),
+    tries AS (
+        WITH attrs['commit'] AS commit
+        SELECT
+            system, by, has_failed, attempt, end_time, end_unknown, held_us * toFloat64(slots) AS slot_us, outcome = '' AS no_outcome,
+            if(has_failed, cityHash64(system, id), 0) AS as_job,
+            if(has_failed AND commit != '' AND name != '', cityHash64(system, name, commit), 0) AS on_commit,
+            if(host_place = 0, 0, cityHash64(
+                system, name, pool, if(commit = '', attrs['user'], ''), by[host_place] = '',
+                arraySlice(by, 1, greatest(host_place - 1, 0)), arraySlice(by, host_place + 1)
+            )) AS likeness
+        FROM _spent(
+            waiting = false, since = {since:String}, until = {until:String},
+            system = {system:String}, pool = {pool:String}, name = {name:String}, group_id = {group_id:String},
+            attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)}, at = {at:String},
+            keys = {by:Array(String)}, tz = {tz:String}, hosts = {only_hosts:Array(String)}, outcomes = {outcome:Array(String)}
+        )
+        WHERE end_time IS NOT NULL AND outcome NOT IN ('cancellation', 'skip') AND start_time >= {since:String} AND start_time < {until:String}
+    ),
+    cells AS (
+        WITH NOT no_outcome AS counts, (assumeNotNull(end_time), attempt) AS ended
+        SELECT
+            any(system) AS in_system, any(by) AS keys, likeness, countIf(counts) AS ran, countIf(has_failed) AS bad,
+            countIf(counts AND attempt = 1) AS first_ran, countIf(has_failed AND attempt = 1) AS first_bad,
+            sumIf(slot_us, has_failed) AS lost_us, countIf(no_outcome) AS undecided, countIf(has_failed AND end_unknown) AS untimed,
+            groupArrayIf(if(on_commit = 0, as_job, on_commit), retry.last_pass > ended OR rerun.last_pass > ended) AS flaky_work
+        FROM tries
+        LEFT JOIN passes AS retry ON retry.work = as_job
+        LEFT JOIN passes AS rerun ON rerun.work = on_commit
+        GROUP BY cityHash64(system, by), likeness
+    ),
+    compared AS (
+        SELECT
+            *, sum(ran) OVER alike - ran AS others_ran, sum(bad) OVER alike - bad AS others_bad,
+            sum(first_ran) OVER alike AS all_ran, first_ran / greatest(all_ran, 1) AS part,
+            sum(first_bad) OVER alike / greatest(all_ran, 1) AS all_rate,
+            first_ran * all_rate * (1 - all_rate) * (all_ran - first_ran) / greatest(all_ran - 1, 1) AS variance
+        FROM cells
+        WINDOW alike AS (PARTITION BY likeness)
+    )
+SELECT
+    in_system AS system, keys AS by,
+    sum(ran) AS attempts,
+    sum(bad) AS failed,
+    failed / nullIf(attempts, 0) AS rate,
+    uniqExactArray(flaky_work) AS flaky,
+    round(sum(lost_us) / 3.6e9, 6) AS lost_hours,
+    round(sum(if(others_ran > 0, ran * others_bad / others_ran, toFloat64(bad))), 2) AS expected,
+    sum(undecided) AS _no_outcome, sum(untimed) AS _end_unknown, sumIf(ran, others_ran = 0) AS _alone,
+    round(sum(first_bad - first_ran * all_rate), 9) AS _excess, round(sum(variance), 9) AS _variance,
+    round(sumIf(variance * (1 - 2 * all_rate) * (1 - 2 * part) * all_ran / (all_ran - 2), all_ran > 2), 9) AS _skew
+FROM compared
+GROUP BY system, by
+ORDER BY lost_hours DESC, failed DESC, system, by
