@@ -17,13 +17,17 @@ from . import (
     capacity,
     compare,
     critical_path,
+    failures,
+    groups,
     kills,
     latency,
     overviews,
     pending,
     regressions,
+    slo,
     stuck,
     throughput,
+    usage,
 )
 from .model import Report, Request
 from .options import FILTER_KEYS, parse_filters, parse_options, with_shared_options
@@ -62,6 +66,10 @@ REPORTS = {
         overviews.LOOPS,
         overviews.ERRORS,
         critical_path.REPORT,
+        usage.REPORT,
+        groups.REPORT,
+        failures.REPORT,
+        slo.REPORT,
         compare.REPORT,
         regressions.REPORT,
         overviews.QUALITY,
