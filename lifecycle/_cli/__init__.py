@@ -35,6 +35,7 @@ _COMMANDS = {
         "report": ("report", "Answer a question about many jobs or workers"),
         "show": ("show", "Show the timeline of one job or worker"),
         "why": ("why", "Explain why a job waited"),
+        "eta": ("eta", "Forecast when a job will start"),
         "what-if": ("what_if", "Replay a pool with another size, boot time or load"),
         "sql": ("sql", "Run a read-only query"),
     },
