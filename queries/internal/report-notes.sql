@@ -85,7 +85,8 @@ SELECT system, id, indexOf(arrayZip({stages:Array(String)}, {lengths_us:Array(In
 FROM _begun(
     kind = {kind:String}, started = {started:Bool}, since = {since:String}, until = {until:String},
     system = {system:String}, pool = {pool:String}, name = {name:String}, group_id = {group_id:String},
-    attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)}, at = {at:String}
+    attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)}, at = {at:String},
+    keys = [], tz = 'UTC', hosts = {host:Array(String)}, outcomes = {outcome:Array(String)}
 )
 ARRAY JOIN CAST(sum_stages AS Array(String)) AS stage, sum_us AS length_us, sum_fates AS fate
 WHERE fate = 0 AND place > 0
