@@ -19,11 +19,12 @@ from lifecycle._base.option import Option
 from lifecycle._base.text import count, parse_duration_s, rfc3339
 from lifecycle._base.vocabulary import ENDS, MAX_SKEW, STATES
 from lifecycle._collect.attempts import AttemptNumbers, KnownAttempt
-from lifecycle._collect.collector import Collector, Watcher
+from lifecycle._collect.collector import SINCE, Collector, Watcher
 from lifecycle._collect.context import Context
 from lifecycle._collect.contract import check_collector
 from lifecycle._collect.extent import Extent
 from lifecycle._collect.http import Http, RequestFailed
+from lifecycle._collect.logs import GrowingLog, growing_logs, with_stored_attempts
 from lifecycle._collect.records import TIME_UNKNOWN, Record, Refused, SourceDown
 from lifecycle._collect.shapes import Shape
 from lifecycle._collect.source import Source
@@ -35,12 +36,14 @@ from lifecycle._wire.rejects import from_line as read_event_line
 __all__ = [
     "ENDS",
     "MAX_SKEW",
+    "SINCE",
     "STATES",
     "TIME_UNKNOWN",
     "AttemptNumbers",
     "Collector",
     "Context",
     "Extent",
+    "GrowingLog",
     "Http",
     "KnownAttempt",
     "LifecycleError",
@@ -58,8 +61,10 @@ __all__ = [
     "column_key",
     "count",
     "find_zone",
+    "growing_logs",
     "parse_duration_s",
     "read_event_line",
     "rfc3339",
     "split_cells",
+    "with_stored_attempts",
 ]

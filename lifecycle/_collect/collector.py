@@ -9,12 +9,19 @@ from datetime import datetime, tzinfo
 from typing import Any
 
 from lifecycle._base.option import Option
+from lifecycle._base.text import parse_time
 from lifecycle._wire.rejects import Reject
 from lifecycle.events import Event
 
 from .context import Context
+from .periods import now
 from .records import Record
 from .source import Source
+
+SINCE = Option(
+    "since", "Fetch the past from this time on, such as 2026-03-01 or 7d.", "TIME", parse=lambda t: parse_time(t, now())
+)
+"""For a watcher whose source keeps its history. The value is a datetime, or None."""
 
 
 @dataclass(frozen=True, kw_only=True)
