@@ -28,6 +28,8 @@ SAMPLES = [
     ("csv", [FIXTURES / "csv/long.csv"], 1),
     ("events", [FIXTURES / "events/small.jsonl"], 0),
     ("github", [FIXTURES / "github/jobs.json"], None),
+    ("pbs", sorted((FIXTURES / "pbs/accounting").iterdir()), None),
+    ("pbs", [FIXTURES / "pbs/torque.log"], None),
     ("slurm", [FIXTURES / "slurm/jobs.psv", FIXTURES / "slurm/nodes.txt"], None),
     ("slurm", [FIXTURES / "slurm/jobs.json"], None),
     ("slurm", [FIXTURES / "slurm/jobcomp.log"], 0),
@@ -57,6 +59,11 @@ def test_watch_cylc(tmp_path):
     with closing(sqlite3.connect(run / "log/db")) as database:
         database.executescript((FIXTURES / "cylc/db.sql").read_text())
     check_collector(registry.load("cylc"), run, watch={"folder": [str(run)]})
+
+
+def test_watch_pbs():
+    folder = FIXTURES / "pbs/accounting"
+    check_collector(registry.load("pbs"), folder, watch={"folder": folder, "since": datetime(2000, 1, 1, tzinfo=UTC)})
 
 
 def test_watch_taskcluster(server):  # noqa: F811
