@@ -28,6 +28,8 @@ SAMPLES = [
     ("csv", [FIXTURES / "csv/long.csv"], 1),
     ("events", [FIXTURES / "events/small.jsonl"], 0),
     ("github", [FIXTURES / "github/jobs.json"], None),
+    ("htcondor", [FIXTURES / "htcondor/history", FIXTURES / "htcondor/history.json"], None),
+    ("htcondor", [FIXTURES / "htcondor/jobs.log"], None),
     ("pbs", sorted((FIXTURES / "pbs/accounting").iterdir()), None),
     ("pbs", [FIXTURES / "pbs/torque.log"], None),
     ("slurm", [FIXTURES / "slurm/jobs.psv", FIXTURES / "slurm/nodes.txt"], None),
@@ -59,6 +61,11 @@ def test_watch_cylc(tmp_path):
     with closing(sqlite3.connect(run / "log/db")) as database:
         database.executescript((FIXTURES / "cylc/db.sql").read_text())
     check_collector(registry.load("cylc"), run, watch={"folder": [str(run)]})
+
+
+def test_watch_htcondor():
+    log = FIXTURES / "htcondor/jobs.log"
+    check_collector(registry.load("htcondor"), log, watch={"log": [str(log)]})
 
 
 def test_watch_pbs():
