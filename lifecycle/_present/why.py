@@ -8,11 +8,13 @@ from typing import Any
 
 from lifecycle._ask.lookup import listed
 from lifecycle._ask.why import CAUSES, JobWait, PoolWait, Wait
+from lifecycle._base.message import Question
 from lifecycle._base.table import Table
 from lifecycle._base.text import clock, count, duration, printable
 
+from . import eta
 from .output import escape_markdown, for_people, render
-from .wording import measured_until, with_flags
+from .wording import command_line, measured_until, with_flags
 
 # A cause with at least this part of the largest one's time is named beside it.
 _CLOSE = 0.5
@@ -46,6 +48,10 @@ def sentence(wait: Wait) -> str:
 
 def as_json(wait: Wait) -> dict[str, Any]:
     fields = dataclasses.asdict(wait)
+    questions = [part for cure in wait.what_if for part in cure.parts if isinstance(part, Question)]
+    fields["what_if"] = [command_line(question) for question in questions]
+    if isinstance(wait, JobWait) and wait.eta:
+        fields["eta"] = eta.as_json(wait.eta)
     first = [name for name in ("system", "id", "attempt", "pool") if name in fields]
     return {"summary": sentence(wait)} | {name: fields[name] for name in first} | fields
 
@@ -58,7 +64,7 @@ def as_text(wait: Wait, format_: str = "table") -> str:
 
     gap = "\n" if format_ == "markdown" else ""
     blocks = [prose(sentence(wait)), render(cause_table(wait), format_) if wait.causes else ""]
-    blocks.append(gap.join(prose(line) for line in facts(wait)))
+    blocks.append(gap.join(prose(printable(with_flags(line))) for line in facts(wait)))
     blocks += [prose(f"{title}:") + gap + render(table, format_) for title, table in sections(wait)]
     stages = wait.stages if isinstance(wait, JobWait) else []
     if max(len(wait.ahead), len(wait.held_by), len(wait.notes)) > _MOST_ROWS or len(stages) > _MOST_STAGES:
@@ -77,7 +83,7 @@ def cause_table(wait: Wait) -> Table:
 
 
 def facts(wait: Wait) -> list[str]:
-    """Further sentences: the pool's slots, the scheduler's reason, dependencies, and how fresh the news is."""
+    """Further sentences: the pool's slots, the scheduler's reason, dependencies, the forecast, and what to try."""
     lines = []
     if wait.mean_slots:
         slots = {name: for_people(round(mean, 1)) for name, mean in wait.mean_slots.items()}
@@ -93,7 +99,9 @@ def facts(wait: Wait) -> list[str]:
             f"The newest event of {wait.system} is from {clock(wait.as_of)}. "
             f"The {duration((wait.until - wait.as_of).total_seconds())} after it count as if nothing had changed."
         )
-    return [printable(line) for line in lines]
+    if isinstance(wait, JobWait) and wait.eta:
+        lines += [eta.sentence(wait.eta), " ".join([*eta.facts(wait.eta), *map(with_flags, wait.eta.caveats)])]
+    return [*(printable(line) for line in lines if line), *wait.what_if]
 
 
 def sections(wait: Wait) -> list[tuple[str, Table]]:

@@ -135,3 +135,20 @@ SELECT cityHash64(worker) % 9007199254740881 AS host_key, turn.1 AS time_us, tur
 FROM _host_lives(system = {system:String}, pool = {pool:String}, since = {since:String}, until = {until:String}, at = {at:String})
 ARRAY JOIN turns AS turn
 WHERE system = {system:String};
+
+-- name: size_and_boot
+-- The pool's last max_slots, and of the workers that were there in the period the median boot time and the most slots.
+SELECT
+    (
+        SELECT argMax(max_slots, time_us) FROM _pool_sizes(
+            system = {system:String}, pool = {pool:String}, since = {since:String}, until = {until:String},
+            at = {at:String}, now = {now:String}
+        )
+        WHERE time_us < toUnixTimestamp64Micro(toDateTime64({until:String}, 6, 'UTC'))
+    ) AS size,
+    quantileExactIf(stage_us[1], stage_names[1] = 'booting' AND stage_names[2] = 'running') / 1e6 AS boot_s,
+    max(slots) AS worker_slots
+FROM _selected(
+    kinds = ['worker'], system = {system:String}, pool = {pool:String}, waiting = false, name = '', group_id = '',
+    attr_keys = [], attr_values = [], since = {since:String}, until = {until:String}, at = {at:String}
+);

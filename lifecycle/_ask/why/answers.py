@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from lifecycle._ask.eta import Eta
+from lifecycle._base.message import Message
+
 
 @dataclass(kw_only=True)
 class Wait:
@@ -37,6 +40,8 @@ class Wait:
     """since and until of each period meanwhile for which the records do not have all of the pool's jobs."""
     shares_hosts: list[str] = field(default_factory=list)
     """The other pools that run on its hosts."""
+    what_if: list[Message] = field(default_factory=list)
+    """For each large cause that a change would cure, a sentence that ends in the question that tests it."""
     caveats: list[str] = field(default_factory=list)
 
 
@@ -60,6 +65,8 @@ class JobWait(Wait):
     circular_needs: list[str]
     other_pools: dict[str, dict[str, float]] = field(default_factory=dict)
     """Where it waited for any of several pools: the causes in each of the others."""
+    eta: Eta | None = None
+    """Its forecast, while it is queued."""
 
 
 @dataclass(kw_only=True)

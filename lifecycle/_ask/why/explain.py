@@ -9,6 +9,7 @@ import numpy as np
 
 from lifecycle._ask import left_out
 from lifecycle._ask.coverage import Moment, Period, bind, microseconds, seconds_in, shared_hosts, systems
+from lifecycle._ask.eta import eta_of_attempt
 from lifecycle._ask.history import WAITING, history_of, limit_of, note_gap, note_reuse
 from lifecycle._ask.lookup import find_entity, find_pool, quoted
 from lifecycle._ask.timeline import stage_rows
@@ -22,6 +23,7 @@ from lifecycle.fold import Attempt
 from . import caveats
 from .answers import JobWait, PoolWait, Wait
 from .causes import split
+from .cures import cures
 from .holders import holder_key, holders, key_name
 from .needs import circle, last_dependency
 from .spans import SQL, PoolSpans, Waits, integers, load_spans, merged, sweep
@@ -83,6 +85,8 @@ def explain_job(
         _explain_queued(answer, store, moment, job, queued, key)
     if last_stage_waits:
         answer.caveats += note_gap(store, history, job, records, moment)
+    if answer.waiting and job.state == "queued":
+        answer.eta = eta_of_attempt(store, job, moment)
     met = Filters(job.system, job.pool, since=queued[0][0], until=queued[-1][1]) if queued else None
     answer.caveats += left_out.at_limit(store, moment, met, [history.entity])
     return answer
@@ -184,9 +188,10 @@ def _uncovered(gaps: list[Period]) -> list[dict[str, datetime]]:
 
 
 def _fill(answer: Wait, store: Store, moment: Moment, pool: PoolSpans, waits: Waits, period: Period) -> None:
-    """The causes, the pool's notes, and what to do about a cause that is unknown."""
+    """The causes, the pool's notes, and what to do about a cause that is curable or unknown."""
     parts = split(pool, waits)
     answer.causes, answer.mean_slots = parts.causes(), parts.mean_slots()
+    answer.what_if = cures(store, moment, answer.system, answer.pool, answer.causes, *period)
     params = {"system": answer.system, "pool": answer.pool, "since": period[0], "until": period[1]}
     answer.notes = store.query(SQL["pool_notes"], params).rows
     if pool.spells.shares_hosts.any():

@@ -1,0 +1,52 @@
+"""`lifecycle eta`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from lifecycle._ask.eta import ETA, ask_eta
+from lifecycle._ask.reports import Filters, parse_options
+from lifecycle._base.table import Table
+from lifecycle._present.eta import as_json, as_table, facts, sentence
+from lifecycle._present.output import escape_markdown, print_notes, print_table, to_json
+from lifecycle._present.wording import flag
+from lifecycle._store import open_to_ask
+
+from .filters import filter_options
+from .options import all_rows_option, current_settings, format_option, settings_options
+
+
+@click.argument("id_", metavar="[ID]", required=False)
+@filter_options
+@format_option
+@all_rows_option
+@settings_options
+def _eta(id_: str | None, filters: Filters, format_: str, all_rows: bool, **given: Any) -> None:
+    """Forecast when a job will start, from the pool's own past.
+
+    \b
+    lifecycle eta 4711                                              a waiting job
+    lifecycle eta --pool batch --slots 64 --attr time_limit_s=7200  one not yet submitted
+    lifecycle eta --backtest --pool batch                           how good it has been here
+
+    --name and --attr describe a job that is not yet submitted: give its user and time_limit_s if you can.
+    In a backtest the filters choose the jobs that are scored.
+    """
+    options = parse_options(ETA, {key: ["true"] if value is True else value for key, value in given.items() if value})
+    with open_to_ask(current_settings()) as store:
+        answer = ask_eta(store, id_, filters, options)
+    if isinstance(answer, Table) or format_ == "csv":
+        print_table(answer if isinstance(answer, Table) else as_table(answer), format_, all_rows=all_rows)
+        return
+    lines = [sentence(answer), *facts(answer)]
+    texts = {"table": "\n".join(lines), "markdown": "\n\n".join(map(escape_markdown, lines))}
+    click.echo(texts.get(format_) or to_json(as_json(answer)))
+    print_notes(answer.caveats)
+
+
+for option in reversed(ETA.options):
+    kind: dict[str, Any] = {"is_flag": True} if option.flag else {"metavar": option.metavar, "multiple": True}
+    click.option(flag(option.key), option.key, help=option.help, **kind)(_eta)
+eta_command = click.command("eta")(_eta)

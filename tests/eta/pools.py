@@ -1,0 +1,71 @@
+"""Simulated pools of one-slot CI jobs, which come in pushes and more often by day."""
+
+import heapq
+import itertools
+import math
+import random
+from collections import Counter
+
+from tests.support import event
+
+RUN_S = {"lint": 60, "unit": 300, "build": 600, "browser": 1500}
+
+
+def pushes(rng, count, every_s):
+    """The time, id and fields of each job, and how long it runs."""
+    second = 0.0
+    for push in range(count):
+        second += rng.expovariate((1 + 0.6 * math.sin(second / 86400 * 2 * math.pi)) / every_s)
+        user = f"user-{int(rng.expovariate(0.3))}"
+        for number in range(rng.choice([1, 3, 6, 20])):
+            name = rng.choice(list(RUN_S))
+            fields = {"name": name, "group_id": f"push-{push}", "attrs": {"user": user}}
+            yield round(second), f"job-{push}-{number}", fields, round(RUN_S[name] * rng.lognormvariate(0, 0.25))
+
+
+def simulate(seed, count, *, size=20, every_s=330, per_user=math.inf, boot_s=None, linger_s=300, system="ci"):
+    """Events of jobs served in order of arrival. With `boot_s`, workers boot for the jobs that wait, up to `size`."""
+    rng, order = random.Random(seed), itertools.count()
+    agenda = [(job[0], next(order), "comes", job) for job in pushes(rng, count, every_s)]
+    events = [event(0, "p", kind="pool", note="max_slots", value=size, system=system)]
+    queue, running, booting = [], Counter(), 0
+    idle = {} if boot_s else dict.fromkeys(map(str, range(size)), 0)
+
+    def record(id, state, **fields):
+        events.append(event(second, id, state, pool="p", system=system, **fields))
+
+    def plan(after_s, what, subject):
+        heapq.heappush(agenda, (second + after_s, next(order), what, subject))
+
+    while agenda:
+        second, _, what, subject = heapq.heappop(agenda)
+        if what == "comes":
+            queue.append(subject)
+            record(subject[1], "queued", **subject[2])
+        elif what == "ends":
+            id, user, host = subject
+            record(id, "completed")
+            running[user] -= 1
+            idle[host] = second
+            plan(linger_s, "lingered", host)
+        elif what == "booted":
+            record(subject, "running", kind="worker")
+            booting -= 1
+            idle[subject] = second
+            plan(linger_s, "lingered", subject)
+        elif boot_s and idle.get(subject) == second - linger_s:
+            record(subject, "stopped", kind="worker")
+            del idle[subject]
+        for job in list(queue) if idle else []:
+            _, id, fields, run_s = job
+            if idle and running[user := fields["attrs"]["user"]] < per_user:
+                host, _ = idle.popitem()
+                queue.remove(job)
+                running[user] += 1
+                record(id, "running", host=host)
+                plan(run_s, "ends", (id, user, host))
+        while boot_s and booting < min(len(queue), size - running.total() - len(idle)):
+            booting += 1
+            record(host := f"vm-{next(order)}", "requested", kind="worker")
+            plan(round(boot_s * rng.lognormvariate(0, 0.2)), "booted", host)
+    return events
