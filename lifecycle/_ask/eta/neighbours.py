@@ -28,9 +28,9 @@ class Quantiles(NamedTuple):
     neighbours: int
     examples: int
     beyond_queues: bool
-    """The work ahead is over twice what any neighbour met."""
+    """The work ahead is over twice what any neighbour met that has started."""
     beyond_sizes: bool
-    """The job is over twice as large as any neighbour."""
+    """The job is over twice as large as any neighbour that has started."""
     open_ended: bool
     """So many neighbours had not started that the figures reach past the waits that were seen."""
 
@@ -81,8 +81,8 @@ class Neighbours:
         # A neighbour that had half as much work ahead counts with twice its wait.
         scale = (now.seen.clearing_s[job] + _MINUTE_S) / (seen.clearing_s[near] + _MINUTE_S)
         p50_s, p90_s, open_ended = _kaplan_meier(np.maximum((left_s + _MINUTE_S) * scale - _MINUTE_S, 0), served[near])
-        beyond_queues = bool(scale.min() > 2)
-        beyond_sizes = bool(seen.waits.slots[job] > 2 * max(seen.waits.slots[near].max(), 1))
+        beyond_queues = bool(scale[served[near]].min() > 2)
+        beyond_sizes = bool(seen.waits.slots[job] > 2 * max(seen.waits.slots[near[served[near]]].max(), 1))
         if beyond_queues or now is not self:
             p90_s = max(p90_s, round(_LEAST_SPREAD * p50_s, 6))
         return Quantiles(p50_s, p90_s, len(near), int(usable.sum()), beyond_queues, beyond_sizes, open_ended)
@@ -107,7 +107,7 @@ def _kaplan_meier(seconds: Floats, ended: Flags) -> tuple[float, float, bool]:
     order = np.lexsort((~ended, seconds))
     seconds, ended = seconds[order], ended[order]
     # The wait to come is one of those at risk. Without it, fewer than 90% would start within the 90th percentile.
-    still_waiting = np.cumprod(1 - ended / np.arange(len(seconds) + 1, 1, -1))
+    still_waiting = np.cumprod(1 - ended / np.arange(len(seconds) + 1, 1, -1)).round(9)
 
     def when(share: float) -> float:
         if still_waiting[-1] <= share:
