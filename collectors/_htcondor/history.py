@@ -120,13 +120,13 @@ class Ad:
         if self._status == 3:
             return end | {"outcome": "cancellation", "reason": self._text("RemoveReason")}
         if (self._text("ExitBySignal") or "").lower() == "true":
-            return end | {"outcome": "failure", "reason": f"signal {self._text('ExitSignal') or 'unknown'}"}
+            return end | {"outcome": "failure", "reason": f"signal {self._count('ExitSignal') or 'unknown'}"}
         if not (code := self._count("ExitCode")):
             return end | {"outcome": None if code is None else "success"}
         return end | {"outcome": "failure", "reason": f"return value {code}"}
 
     def description(self) -> Change:
-        submit_host, group = (self.id or "").partition("#")[0], self._text("DAGManJobId", "ClusterId")
+        submit_host, group = (self.id or "").partition("#")[0], self._count("DAGManJobId", "ClusterId")
         is_local = self._count("JobUniverse") in _ON_SUBMIT_HOST
         return {
             "id": self.id,
