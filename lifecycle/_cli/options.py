@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import logging
 import signal
+import sys
 import threading
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -81,13 +82,21 @@ TIME = _Parsed("time", lambda text: parse_time(text, datetime.now(UTC)))
 DURATION_S = _Parsed("duration", parse_duration_s)
 PAIR = _Parsed("key=value", _pair)
 
-format_option = click.option(
-    "--format",
-    "format_",
-    type=click.Choice(["table", "json", "csv", "markdown"]),
-    default="table",
-    help="A table for people (the default), or seconds and UTC times for programs",
-)
+
+def _format_option(*formats: str) -> Callable[[F], F]:
+    def check(ctx: click.Context, parameter: click.Parameter, format_: str) -> str:
+        if format_ == "parquet" and sys.stdout.isatty():
+            raise click.BadParameter("Parquet is not text: send it to a file, with > answer.parquet")
+        return format_
+
+    text = "A table for people (the default), or seconds and UTC times for programs"
+    choice = click.Choice(["table", "json", "csv", "markdown", *formats])
+    return click.option("--format", "format_", type=choice, default="table", callback=check, help=text)
+
+
+format_option = _format_option()
+# For a command whose answer is always one table.
+table_format_option = _format_option("parquet")
 all_rows_option = click.option("--all-rows", is_flag=True, help="Print all of a long table, which is otherwise cut")
 prune_option = click.option(
     "--prune-older-than",

@@ -18,7 +18,7 @@ from lifecycle._present.output import print_table
 from lifecycle._present.wording import flag
 
 from .filters import filter_options
-from .options import PAIR, TIME, all_rows_option, current_settings, format_option, say, settings_options
+from .options import PAIR, TIME, all_rows_option, current_settings, say, settings_options, table_format_option
 
 _QUESTIONS = [*((name, report.question) for name, report in REPORTS.items()), ("FILE.sql", "A question of your own")]
 _show_sql_option = click.option("--show-sql", is_flag=True, help="Print the query, ready to run, instead of its answer")
@@ -33,7 +33,7 @@ def _print(answer: Table | str, format_: str, all_rows: bool) -> None:
 
 def _built_in(report: Report) -> click.Command:
     @filter_options
-    @format_option
+    @table_format_option
     @all_rows_option
     @_show_sql_option
     @settings_options
@@ -59,7 +59,7 @@ def _own(path: Path) -> click.Command:
     )
     @click.option("--at", type=TIME, help=AT.help)
     @filter_options
-    @format_option
+    @table_format_option
     @all_rows_option
     @_show_sql_option
     @settings_options

@@ -35,6 +35,10 @@ _MARKDOWN = re.compile(r"[\\`*|<>\[\]&~]|(?<![^\W_])_|_(?![^\W_])")
 
 def print_table(table: Table, format_: str, *, all_rows: bool = False) -> None:
     """The rows on standard output, the notes on standard error. Only the format `table` is ever cut."""
+    if format_ == "parquet":
+        click.echo(as_bytes(table, format_), nl=False)
+        print_notes(table.notes)
+        return
     if format_ == "table" and not all_rows and len(table.rows) > MOST_ROWS:
         cut = cut_short(f"Only the first {MOST_ROWS:,} of {len(table.rows):,} rows are shown.")
         table = dataclasses.replace(table, rows=table.rows[:MOST_ROWS], notes=[*table.notes, cut])
@@ -61,6 +65,15 @@ def print_notes(notes: Sequence[str]) -> None:
 def render(table: Table, format_: str) -> str:
     with in_zone(table.tz or current_zone()):
         return "".join(_FORMATS[format_](table))
+
+
+def as_bytes(table: Table, format_: str) -> bytes:
+    """A file in any format, `parquet` too."""
+    if format_ != "parquet":
+        return render(table, format_).encode()
+    from .arrow import to_parquet  # Loading Arrow takes longer than most answers.
+
+    return to_parquet(table)
 
 
 def to_json(value: Any, indent: int | None = 2) -> str:

@@ -31,8 +31,20 @@ def alarms(seeds, before, after):
     return found / seeds
 
 
+def alarms_by_key(seeds, values):
+    """The same, for any of several values whose 200 independent lengths a side did not change."""
+    found = 0
+    for seed in range(seeds):
+        random = np.random.default_rng(seed)
+        sides = [[Sample(np.arange(200), random.lognormal(6, 0.5, 200)) for _ in "ab"] for _ in range(values)]
+        intervals = (interval(*pair, level, values) for pair in sides for level in (0.5, 0.9))
+        found += any(low > 0 or high < 0 for low, high in intervals)
+    return found / seeds
+
+
 if __name__ == "__main__":
     for hours, load in ((24, 0.85), (24, 0.95), (6, 0.85), (6, 0.95)):
         same = {"hours": hours, "load": load}
         print(f"{hours} h a side at {load:.0%} load: {alarms(200, same, same):.1%} false alarms")
     print(f"24 h a side, load from 90% to 60%: {alarms(100, {'load': 0.9}, {'load': 0.6}):.1%} found")
+    print(f"Any of 21 values: {alarms_by_key(200, 21):.1%} false alarms")

@@ -36,6 +36,7 @@ def values(request: Request, query: str, **params: Any) -> list[str]:
 
 
 def empty_answer(request: Request, nothing: str) -> list[str]:
+    nothing = "No group began" if request.kind == "group" else nothing
     notes, system = [f"{nothing}{_asked(request)}."], request.filters.system
     if chosen := request.records.values():
         first, last = min(one.first_event for one in chosen), max(one.as_of for one in chosen)
@@ -87,6 +88,8 @@ def _unknown_values(request: Request) -> list[str]:
         elif value not in found:
             notes.append(f"Nothing has the {key or column} {value!r}. There are: {listing(found, value) or 'none'}.")
     params = request.params | {"column": "kind", "wanted": request.kind}
-    if request.kind and not request.store.value(SQL["has_kind_or_pool"], params):
+    if request.kind == "group":
+        notes.append("A group is the jobs that have one group_id.")
+    elif request.kind and not request.store.value(SQL["has_kind_or_pool"], params):
         notes.append(f"No {request.kind} was ever reported{' in this system' if filters.system else ''}.")
     return notes

@@ -5,6 +5,7 @@ A query takes them as the parameter `by`, and gives their values as one array, t
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
@@ -13,12 +14,18 @@ from lifecycle._ask.coverage import systems
 from lifecycle._base.errors import UsageError
 from lifecycle._base.message import Param
 from lifecycle._base.table import Table
+from lifecycle._base.text import parse_time
 
 from .explain import SQL, listing, pool_hint, values
 from .model import Request
 
 _PREFIX = "attrs."
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_FEW_VALUES: dict[str, Sequence[int]] = {
+    "weekday": range(1, 8),
+    "hour_of_day": range(24),
+    "size": [4**power for power in range(17)],
+}
 
 
 def resolve(request: Request, columns: Sequence[str]) -> list[str]:
@@ -50,7 +57,7 @@ def spread(table: Table, keys: Sequence[str], columns: Sequence[str], zone: tzin
     table.columns[place : place + 1] = [name for name in names if name not in table.columns]
     for row in table.rows:
         texts = zip(names, keys, row.pop("by"), strict=True)
-        row.update({name: _typed(key, text, zone) for name, key, text in texts})
+        row.update({name: typed(key, text, zone) for name, key, text in texts})
 
 
 def calendar_text(key: str, time: datetime, zone: tzinfo) -> str:
@@ -67,7 +74,20 @@ def calendar_text(key: str, time: datetime, zone: tzinfo) -> str:
     return str(values[key])
 
 
-def _typed(key: str, text: str, zone: tzinfo) -> Any:
+def text_of(key: str, given: str, zone: tzinfo) -> str:
+    """What the column `by` holds for a value as people type it: Monday, 5-16, 2026-03. Raises ValueError."""
+    if key in ("hour", "day", "week", "month"):
+        given += "-01" if re.fullmatch(r"\d{4}-\d\d", given) else ""
+        return calendar_text(key, parse_time(given, datetime.now(UTC)), zone)
+    if key not in _FEW_VALUES:
+        return given
+    texts = {str(typed(key, str(number), zone)): str(number) for number in _FEW_VALUES[key]}
+    if given.capitalize() not in texts:
+        raise ValueError(f"{given!r} is not one of {listing(list(texts))}")
+    return texts[given.capitalize()]
+
+
+def typed(key: str, text: str, zone: tzinfo) -> Any:
     if key == "hour":
         return datetime.fromtimestamp(int(text), UTC)
     if key in ("day", "week", "month"):

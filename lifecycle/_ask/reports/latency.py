@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from lifecycle._base.errors import UsageError
 from lifecycle._base.message import Caveat, Message, Param, Question
+from lifecycle._base.option import Option
 from lifecycle._base.table import Table
 from lifecycle._base.text import count, duration
 
-from . import options, timing
+from . import options, samples, timing
 from .explain import SQL
 from .model import Report, Request, seconds
 
@@ -19,6 +21,22 @@ _NOTABLE = 0.1
 _ENDING = ("finishing", "killing", "stopping")
 _LEAST_FOR_OUTLIER = 10
 _LEAST_OUTLIER_S = 60
+_CENSORED = Option(
+    "censored",
+    "In the percentiles, count open and cancelled waits as at least that long (Kaplan-Meier)",
+    default=False,
+    parse=options.switch,
+    flag=True,
+)
+
+
+def _prepare(request: Request) -> None:
+    params = request.params
+    samples.check(request)
+    if params["censored"] and "step" in params["by"]:
+        raise UsageError(Param("censored"), " and ", Param("by", "step"), " do not go together")
+    if params["censored"] or samples.are_groups(request):
+        request.file = "latency-samples"
 
 
 def _finish(request: Request, table: Table) -> None:
@@ -28,29 +46,49 @@ def _finish(request: Request, table: Table) -> None:
     def note(column: str, text: str, *advice: str | Param) -> None:
         if number := sum(row[column] for row in totals):
             kind = Caveat if number >= _NOTABLE * attempts else Message
-            table.notes.append(kind(f"{count(number, 'attempt')} {text}", *advice))
+            table.notes.append(kind(f"{count(number, samples.noun(request))} {text}", *advice))
 
     note("_no_start", "began unseen (no_start): the total is only what was seen.")
     note("_lost", "ended by close-lost: the last stage and the total are left out.")
     note("_end_unknown", "ended at a time that the records do not give: the last stage and the total are left out.")
-    note(
-        "_never_started",
-        "ended without starting, and the time up to then counts. To leave such out: ",
-        Param("started"),
-        ".",
-    )
+    if not request.params["censored"]:
+        text = "ended without starting, and the time up to then counts. To leave such out: "
+        note("_never_started", text, Param("started"), ".")
     if rough := [
         stage for stage in _ENDING if any(row["stage"] == stage and row["_approximate"] for row in table.rows)
     ]:
         table.notes.append(f"Some ends are approximate, so the times in {' and '.join(rough)} are lower bounds.")
-    if any(row["open"] and row["oldest_open"] > (row["max"] or 0) and row["count"] for row in table.rows):
-        text = "Attempts that are still in a stage count under open alone, so the other figures leave out the slowest."
-        table.notes.append(Caveat(text))
-    elif any(row["open"] for row in table.rows):
-        table.notes.append("Attempts that are still in a stage count under open alone.")
+    if request.params["censored"]:
+        table.notes += _censored_notes(request, table.rows)
+    else:
+        table.columns = [column for column in table.columns if column != "censored"]
+        table.notes += _open_notes(request, table.rows)
+    table.notes += samples.group_notes(request, sum(row.get("_never_ran", 0) for row in totals))
     timing.note_horizon(request, (system for row in totals for system in row["_open_in"]))
     table.rows = [row for row in table.rows if row["count"] or row["open"]]
-    table.notes += _outlier(request, table.rows)
+    if not samples.are_groups(request):
+        table.notes += _outlier(request, table.rows)
+
+
+def _open_notes(request: Request, rows: list[dict[str, Any]]) -> list[str]:
+    text = "Groups that are not over" if samples.are_groups(request) else "Attempts that are still in a stage"
+    text += " count under open alone"
+    if any(row["open"] and row["oldest_open"] > (row["max"] or 0) and row["count"] for row in rows):
+        return [Caveat(f"{text}, so the other figures leave out the slowest. To count them: ", Param("censored"), ".")]
+    return [f"{text}."] if any(row["open"] for row in rows) else []
+
+
+def _censored_notes(request: Request, rows: list[dict[str, Any]]) -> list[str]:
+    if not rows:
+        return []
+    params = request.params
+    notes = [
+        "The percentiles count what is open, and waits that were cancelled or timed out, as at least that long. "
+        "One that the data does not reach is unknown. The other columns count those as they are."
+    ]
+    if params["started"] or any(params[key] or key in params["by"] for key in ("host", "outcome")):
+        notes.append(Caveat("A job that still waits has no start, host or outcome, so choosing by those hides it."))
+    return notes
 
 
 def _is_skewed(row: dict[str, Any]) -> bool:
@@ -80,8 +118,9 @@ REPORT = Report(
     "latency",
     "Where does a job's time go?",
     "No attempt with a stage began",
-    (options.kind("job"), options.by(_BY), options.STARTED, options.OUTCOME, options.HOST, options.STAGE),
+    (samples.KIND, options.by(_BY), options.STARTED, _CENSORED, options.OUTCOME, options.HOST, options.STAGE),
     seconds("mean", "p50", "p90", "p99", "max", "mean_open", "oldest_open") | {"share": "share"},
     by_columns=_BY,
+    prepare=_prepare,
     finish=_finish,
 )

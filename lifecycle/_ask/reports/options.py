@@ -94,14 +94,9 @@ def every(text: str) -> Option:
     return Option("every", f"{text}. Such as 15m, 1d, 1w or 1mo", "DURATION", 0, bucket_length)
 
 
-def kind(default: str) -> Option:
-    return Option(
-        "kind",
-        f"{', '.join(KINDS_WITH_ATTEMPTS)}; by default {default or 'all'}",
-        "KIND",
-        default,
-        one_of(*KINDS_WITH_ATTEMPTS),
-    )
+def kind(default: str, *more: str) -> Option:
+    kinds = (*KINDS_WITH_ATTEMPTS, *more)
+    return Option("kind", f"{', '.join(kinds)}; by default {default or 'all'}", "KIND", default, one_of(*kinds))
 
 
 def longer_than(text: str) -> Option:
