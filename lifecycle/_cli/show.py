@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from datetime import datetime
-
 import click
 
 from lifecycle._ask.lookup import KINDS
-from lifecycle._ask.timeline import load_timeline
+from lifecycle._base.values import as_texts
 from lifecycle._present.output import print_notes, print_table, to_json
 from lifecycle._present.timeline import print_timeline
-from lifecycle._store import open_to_ask
+from lifecycle._questions import Questions
 
 from .options import all_rows_option, at_option, current_settings, format_option, settings_options
 
@@ -24,19 +22,13 @@ from .options import all_rows_option, at_option, current_settings, format_option
 @format_option
 @all_rows_option
 @settings_options
-def show_command(
-    id_: str, system: str | None, kind: str | None, events: bool, at: datetime | None, format_: str, all_rows: bool
-) -> None:
+def show_command(id_: str, format_: str, all_rows: bool, **given: object) -> None:
     """Show the timeline of one job, worker, resource, loop pass or pool.
 
     All its attempts share one time axis, in UTC, with the jobs that they run as. JSON has an object per attempt; CSV
     and Markdown have a row per stage.
     """
-    with open_to_ask(current_settings()) as store:
-        timeline = load_timeline(store, id_, system, kind, at=at)
-    if events and not at:
-        timeline.events += timeline.later
-        timeline.notes = []
+    timeline, events = Questions(current_settings()).show(id_, as_texts(given)), given["events"]
     if format_ == "table" and not events:
         print_timeline(timeline, all_rows=all_rows)
     elif events or not timeline.attempts:

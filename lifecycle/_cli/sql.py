@@ -6,17 +6,16 @@ import sys
 
 import click
 
-from lifecycle._base.errors import UsageError
 from lifecycle._present.output import print_table
-from lifecycle._store.querying import open_to_query
+from lifecycle._questions import Questions
 
-from .options import PAIR, all_rows_option, current_settings, format_option, say, settings_options
+from .options import PAIR, all_rows_option, current_settings, say, settings_options, table_format_option
 
 
 @click.command("sql")
 @click.argument("query")
 @click.option("--param", "params", type=PAIR, multiple=True, help="A value for {KEY:Type} in the query")
-@format_option
+@table_format_option
 @all_rows_option
 @settings_options
 def sql_command(query: str, params: tuple[tuple[str, str], ...], format_: str, all_rows: bool) -> None:
@@ -28,10 +27,7 @@ def sql_command(query: str, params: tuple[tuple[str, str], ...], format_: str, a
     """
     if query == "-":
         query = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
-    if not query.strip():
-        raise UsageError("the query is empty")
-    with open_to_query(current_settings()) as store:
-        table = store.read_only().query(query.encode(errors="replace").decode(), dict(params))
+    table = Questions(current_settings()).sql(query, dict(params))
     print_table(table, format_, all_rows=all_rows)
     if not table.rows:
         say("The query gave no rows")

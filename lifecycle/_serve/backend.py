@@ -20,6 +20,7 @@ from lifecycle._pipeline.retention import pruning_on_schedule
 from lifecycle._pipeline.sink import Sink, StoreSink, open_sink
 from lifecycle._pipeline.spans import Exporter, export_configured
 from lifecycle._pipeline.spans.endpoint import read_endpoint
+from lifecycle._questions import Questions
 from lifecycle._store import Store, connect
 from lifecycle._store.budget import Budget
 
@@ -57,6 +58,9 @@ class Backend:
     def store(self) -> Store:
         """The store, for asking. Raises Unavailable until it has been reached once."""
         return self._reached().within(self._budget or self.new_budget())
+
+    def questions(self) -> Questions:
+        return Questions(self.store)
 
     def _reached(self) -> Store:
         if self._store is None:

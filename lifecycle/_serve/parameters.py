@@ -17,9 +17,9 @@ from lifecycle._base.errors import UsageError
 class Parameters(BaseModel):
     """Values stay text here, and are parsed by the same functions as the command line's."""
 
-    def texts(self) -> dict[str, list[str]]:
-        """Those that were given, as the reports take them."""
-        given = self.model_dump(exclude_none=True)
+    def texts(self, *routes_own: str) -> dict[str, list[str]]:
+        """Those that were given, as questions take them, but for those that the route reads itself."""
+        given = self.model_dump(exclude=set(routes_own), exclude_none=True)
         return {key: value if isinstance(value, list) else [value] for key, value in given.items()}
 
 

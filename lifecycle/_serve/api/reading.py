@@ -8,12 +8,11 @@ from pydantic import BaseModel, Field
 
 from lifecycle._ask.coverage import Moment, systems
 from lifecycle._ask.lookup import listed, quoted
-from lifecycle._ask.reports import REPORTS, Report, find_report, parse_filters, parse_options, run_report
-from lifecycle._ask.timeline import load_timeline
-from lifecycle._ask.why import explain_job
+from lifecycle._ask.reports import REPORTS, Report, find_report
 from lifecycle._base.errors import NotFound, Unavailable, UsageError
 from lifecycle._base.message import Caveat
 from lifecycle._base.text import clock, duration, parse_duration_s
+from lifecycle._base.values import as_texts
 from lifecycle._present.output import render, to_json
 from lifecycle._present.why import as_json
 from lifecycle._store import Store
@@ -118,11 +117,11 @@ def job(
 def _job_response(backend: Backend, id_: str, given: OneAttempt) -> Response:
     if not id_:
         raise UsageError("name a job: /v1/jobs/ID, or /v1/jobs?id=ID")
-    store, number, moment = backend.store(), given.attempt_number(), given.moment()
-    at = at_of(moment)
-    timeline = load_timeline(store, id_, given.system, "job", moment.now, at=at)
+    questions, attempt, at = backend.questions(), given.attempt_number(), at_of(given.moment())
+    timeline = questions.show(id_, as_texts({"system": given.system, "kind": "job", "at": at}))
     system = timeline.entity[0]
-    why = as_json(explain_job(store, id_, system, number, moment.now, at=at)) if timeline.attempts else None
+    texts = as_texts({"system": system, "attempt": attempt, "at": at})
+    why = as_json(questions.why(id_, texts)) if timeline.attempts else None
     answer = {"system": system, "id": id_, "trace_id": timeline.trace_id, "attempts": timeline.as_json(), "why": why}
     return Response(
         to_json(answer) + "\n", headers=_notes_header(backend, timeline.notes), media_type="application/json"
@@ -156,8 +155,7 @@ def _report_response(backend: Backend, report: Report, given: Download) -> Respo
     format_ = given.format or "json"
     if format_ not in _MEDIA_TYPES:
         raise UsageError(f"format: {quoted(format_)} is not one of {', '.join(_MEDIA_TYPES)}")
-    texts = given.texts()
-    table = run_report(backend.store(), report.name, parse_filters(texts), **parse_options(report, texts))
+    table = backend.questions().report(report.name, given.texts("format", "max_age"))
     headers = {"Content-Disposition": f'attachment; filename="{report.name}.csv"'} if format_ == "csv" else {}
     return Response(
         render(table, format_), headers=headers | _notes_header(backend, table.notes), media_type=_MEDIA_TYPES[format_]

@@ -1,0 +1,59 @@
+"""For each method of `lifecycle.query.Store`, a function of its name, which runs in the worker."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lifecycle._base.values import Texts
+from lifecycle._questions import Questions
+
+from .answer import Answer
+
+# No query gives these columns their types, and each may have no value.
+_TIMELINE_TYPES = {
+    **dict.fromkeys(("stage", "step", "state", "note", "outcome", "reason", "source"), "String"),
+    **dict.fromkeys(("start_time", "end_time"), "DateTime64"),
+    "position": "UInt32",
+    "value": "Float64",
+    "flags": "Array(String)",
+}
+
+
+def connect(questions: Questions) -> None:
+    questions.sql("SELECT 1", {})
+
+
+def report(questions: Questions, name: str, texts: Texts) -> Answer:
+    return Answer._of(questions.report(name, texts))
+
+
+def own_report(questions: Questions, path: Path, params: Mapping[str, str], texts: Texts) -> Answer:
+    return Answer._of(questions.own_report(path, params, texts))
+
+
+def sql(questions: Questions, query: str, params: Mapping[str, Any]) -> Answer:
+    return Answer._of(questions.sql(query, params))
+
+
+def why(questions: Questions, id: str | None, texts: Texts) -> Answer:
+    from lifecycle._present.why import as_json, cause_table, sentence
+
+    from .wording import in_python
+
+    wait = questions.why(id, texts)
+    table = cause_table(wait)
+    table.notes = wait.caveats
+    return Answer._of(table, sentence(wait), as_json(wait) | {"caveats": [in_python(note) for note in wait.caveats]})
+
+
+def show(questions: Questions, id: str, events: bool, texts: Texts) -> Answer:
+    timeline = questions.show(id, {**texts, "events": [str(events)]})
+    table, data = (
+        (timeline.event_table(), [event.model_dump(exclude_none=True) for event in timeline.events])
+        if events or not timeline.attempts
+        else (timeline.stage_table(), timeline.as_json())
+    )
+    table.notes, table.types = timeline.notes, _TIMELINE_TYPES
+    return Answer._of(table, data=data)
