@@ -23,8 +23,15 @@ _OPTIONS = {
 }
 
 
+def filter_flags(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add a flag for each filter. The command gets each one's texts, for `Questions`."""
+    for key, (metavar, text) in reversed(_OPTIONS.items()):
+        click.option(f"--{key.replace('_', '-')}", metavar=metavar, help=text, multiple=True)(command)
+    return command
+
+
 def filter_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add a flag for each filter. The command gets them as `filters`, and runs in their time zone."""
+    """The same flags. The command gets them as `filters`, and runs in their time zone."""
 
     @functools.wraps(command)
     def with_filters(*arguments: Any, **values: Any) -> Any:
@@ -36,6 +43,4 @@ def filter_options(command: Callable[..., Any]) -> Callable[..., Any]:
         with in_zone(filters.tz):
             return command(*arguments, filters=filters, **values)
 
-    for key, (metavar, text) in reversed(_OPTIONS.items()):
-        click.option(f"--{key.replace('_', '-')}", metavar=metavar, help=text, multiple=True)(with_filters)
-    return with_filters
+    return filter_flags(with_filters)

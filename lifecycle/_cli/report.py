@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import difflib
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import click
 
-from lifecycle._ask.coverage import Moment
-from lifecycle._ask.reports import REPORTS, Filters, Report, parse_options, report_sql, run_report
+from lifecycle._ask.reports import REPORTS, Report
 from lifecycle._ask.reports.options import AT
-from lifecycle._ask.reports.own import own_sql, run_own
 from lifecycle._base.table import Table
+from lifecycle._base.values import as_texts
 from lifecycle._present.output import print_table
 from lifecycle._present.wording import flag
+from lifecycle._questions import Questions
 
-from .filters import filter_options
-from .options import PAIR, TIME, all_rows_option, current_settings, say, settings_options, table_format_option
+from .filters import filter_flags
+from .options import PAIR, all_rows_option, current_settings, say, settings_options, table_format_option
 
 _QUESTIONS = [*((name, report.question) for name, report in REPORTS.items()), ("FILE.sql", "A question of your own")]
 _show_sql_option = click.option("--show-sql", is_flag=True, help="Print the query, ready to run, instead of its answer")
@@ -32,23 +31,19 @@ def _print(answer: Table | str, format_: str, all_rows: bool) -> None:
 
 
 def _built_in(report: Report) -> click.Command:
-    @filter_options
+    @filter_flags
     @table_format_option
     @all_rows_option
     @_show_sql_option
     @settings_options
-    def command(filters: Filters, format_: str, all_rows: bool, show_sql: bool, **given: Any) -> None:
-        from lifecycle._store.querying import open_to_query
-
-        texts = {key: ["true"] if value is True else value for key, value in given.items() if value}
-        options = parse_options(report, texts)
-        with open_to_query(current_settings()) as store:
-            answer = (report_sql if show_sql else run_report)(store, report.name, filters, **options)
-        _print(answer, format_, all_rows or "limit" in options)
+    def command(format_: str, all_rows: bool, show_sql: bool, **given: object) -> None:
+        questions, texts = Questions(current_settings()), as_texts(given)
+        answer = (questions.report_sql if show_sql else questions.report)(report.name, texts)
+        _print(answer, format_, all_rows or "limit" in texts)
 
     for option in reversed(report.options):
-        kind: dict[str, Any] = {"is_flag": True} if option.flag else {"metavar": option.metavar, "multiple": True}
-        click.option(flag(option.key), option.key, help=option.help, **kind)(command)
+        kind: dict[str, Any] = {"is_flag": True, "default": None} if option.flag else {"metavar": option.metavar}
+        click.option(flag(option.key), option.key, help=option.help, multiple=option.multiple, **kind)(command)
     return click.command(report.name, help=report.question)(command)
 
 
@@ -57,25 +52,18 @@ def _own(path: Path) -> click.Command:
     @click.option(
         "--param", "params", type=PAIR, multiple=True, help="The value of a parameter {KEY:Type} of the query"
     )
-    @click.option("--at", type=TIME, help=AT.help)
-    @filter_options
+    @click.option("--at", metavar="TIME", help=AT.help)
+    @filter_flags
     @table_format_option
     @all_rows_option
     @_show_sql_option
     @settings_options
     def command(
-        params: tuple[tuple[str, str], ...],
-        at: datetime | None,
-        filters: Filters,
-        format_: str,
-        all_rows: bool,
-        show_sql: bool,
+        params: tuple[tuple[str, str], ...], format_: str, all_rows: bool, show_sql: bool, **given: object
     ) -> None:
         """Run your own SELECT, read-only. The filters narrow the views that it reads."""
-        from lifecycle._store.querying import open_to_query
-
-        with open_to_query(current_settings()) as store:
-            answer = (own_sql if show_sql else run_own)(store, path, filters, dict(params), Moment.of(at))
+        questions = Questions(current_settings())
+        answer = (questions.own_report_sql if show_sql else questions.own_report)(path, dict(params), as_texts(given))
         _print(answer, format_, all_rows)
 
     return command

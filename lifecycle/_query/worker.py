@@ -35,9 +35,11 @@ def _reply(logged: SimpleQueue[logging.LogRecord], settings: Settings, question:
     """What a command would log, such as that the disk is full, goes into the notes of the next answer."""
     try:
         from lifecycle._questions import Questions
+        from lifecycle._store.embedded import ENGINE
 
         from . import replies
 
+        ENGINE.lingers = True
         if (answer := getattr(replies, question)(Questions(settings), *arguments)) is not None:
             said = dict.fromkeys(logged.get().getMessage() for _ in range(logged.qsize()))
             answer._add_notes([Caveat(text) for text in said])

@@ -110,7 +110,8 @@ class Embedded:
             raise Unavailable(f"cannot use {self.name}: {_cause(error)}") from None
 
     def close(self) -> None:
-        ENGINE.release()
+        if not ENGINE.lingers:
+            ENGINE.release()
 
 
 class Server:

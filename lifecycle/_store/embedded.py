@@ -53,6 +53,8 @@ class _Engine:
         self._users = self._holds = 0
         self._opened_at = self._used_at = self._yielded_at = 0.0
         self._keeper: threading.Thread | None = None
+        self.lingers = False
+        """Whether closing a store leaves the engine to the keeper, since more questions are likely to follow."""
 
     @contextlib.contextmanager
     def client(

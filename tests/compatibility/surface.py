@@ -26,7 +26,7 @@ from tests.compatibility.sample import NOW, emit_sample
 from tests.serve.server import Serve
 
 PROMISED = Path(__file__).with_name("public.txt")
-MODULES = ["lifecycle", *(f"lifecycle.{name}" for name in ("collectors", "events", "fold", "ids", "testing"))]
+MODULES = ["lifecycle", *(f"lifecycle.{name}" for name in ("collectors", "events", "fold", "ids", "query", "testing"))]
 NEEDED = {"critical-path": ["--group-id", "push"], "compare": ["--split", "v2"]}
 
 
