@@ -23,7 +23,7 @@ from lifecycle._collect.collector import SINCE, Collector, Watcher
 from lifecycle._collect.context import Context
 from lifecycle._collect.contract import check_collector
 from lifecycle._collect.extent import Extent
-from lifecycle._collect.http import Http, RequestFailed
+from lifecycle._collect.http import Http, RequestFailed, token_for
 from lifecycle._collect.logs import GrowingLog, growing_logs, with_stored_attempts
 from lifecycle._collect.records import TIME_UNKNOWN, Record, Refused, SourceDown
 from lifecycle._collect.shapes import Shape
@@ -66,5 +66,6 @@ __all__ = [
     "read_event_line",
     "rfc3339",
     "split_cells",
+    "token_for",
     "with_stored_attempts",
 ]

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import json
+import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from urllib.parse import urljoin, urlsplit
 from weakref import WeakKeyDictionary
@@ -13,6 +16,7 @@ from weakref import WeakKeyDictionary
 from lifecycle._base.retry import Backoff
 
 from .context import Context
+from .json import GUARD
 from .records import Record, Refused, SourceDown
 
 if TYPE_CHECKING:
@@ -82,6 +86,8 @@ class Http:
         self.url = self.check_url(url)
         self.session = _session(self.url, context, credentials)
         """The `requests.Session`, for other headers, a CA file or a client certificate."""
+        self.replied_at = datetime.now(UTC)
+        """The time of the latest reply, by the server's clock if it says."""
         self._parse = parse
         self._cache = _caches.setdefault(context, _Cache())
 
@@ -144,17 +150,27 @@ class Http:
                 method, url, params, headers=headers, json=body, stream=True, timeout=_TIMEOUT_S
             ) as response:
                 reply = cached if cached and response.status_code == 304 else _read(response, place)
+                self.replied_at = _date(response.headers)
         except requests.exceptions.InvalidSchema:
             raise RequestFailed(f"{place}: it leads to another server than {self.url}; check the URL", 300) from None
         except (requests.RequestException, ValueError) as error:
             raise SourceDown(f"{place}: {_first_cause(error)}") from None
         try:
-            value = self._parse(reply.body)
+            value = self._parse(reply.body.removeprefix(GUARD.encode()))
         except (ValueError, RecursionError):
             raise RequestFailed(f"{place}: the reply is not JSON; is {self.url} the right URL?", 200) from None
         if reply.etag and method == "GET":
             self._cache.keep(key, reply)
         return Record(value, place), reply.next_url
+
+
+def token_for(url: str, context: Context, variable: str, server_variable: str) -> str:
+    """The token in the environment's `variable`, unless its `server_variable` says that it is another server's."""
+    token, server = (os.environ.get(name, "").strip() for name in (variable, server_variable))
+    if token and server and server.rstrip("/") != url:
+        context.remark(f"{variable} is not sent, since {server_variable} says that it is another server's.")
+        return ""
+    return token
 
 
 def _session(url: str, context: Context, credentials: Callable[[str, str], Mapping[str, str]] | None) -> Any:
@@ -207,6 +223,12 @@ def _read(response: requests.Response, place: str) -> _Reply:
         if len(body) > MAX_REPLY_BYTES:
             raise RequestFailed(f"{place}: the reply is over the limit of {MAX_REPLY_BYTES // 2**20} MiB", status)
     return _Reply(bytes(body), response.headers.get("ETag"), response.links.get("next", {}).get("url"))
+
+
+def _date(headers: Mapping[str, str]) -> datetime:
+    with suppress(KeyError, ValueError, OverflowError):
+        return parsedate_to_datetime(headers["Date"]).astimezone(UTC)
+    return datetime.now(UTC)
 
 
 def _rest_s(headers: Mapping[str, str]) -> float:

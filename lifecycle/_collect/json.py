@@ -12,6 +12,8 @@ from .records import Record, Refused
 
 MAX_DEPTH = 100
 MAX_VALUE_BYTES = 32 * 2**20
+GUARD = ")]}'"
+"""The line with which Google's servers begin a reply, so that no browser can run it as a script."""
 _TOO_DEEP = f"JSON nested more than {MAX_DEPTH} deep"
 _first_value = json.JSONDecoder().raw_decode
 

@@ -117,7 +117,10 @@ class Source:
             yield record
 
     def _json_values(self, expand: Sequence[str]) -> Iterator[Record[Any]]:
-        if _json.is_json_lines(self.head):
+        if self.head.lstrip().startswith(_json.GUARD):
+            chunks = (f"{line.value.rstrip().removesuffix(_json.GUARD)}\n".encode() for line in self.lines())
+            yield from _json.from_stream(chunks, expand, self._place)
+        elif _json.is_json_lines(self.head):
             for line in self.lines():
                 try:
                     yield from _json.from_line(line, expand)
