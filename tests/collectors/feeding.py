@@ -1,6 +1,9 @@
 """Feed a collector as its users do: an import at a time, a poll at a time, and with real records."""
 
 import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
@@ -8,6 +11,43 @@ from lifecycle.collectors import Reject
 from lifecycle.events import Event
 
 from .helpers import stages
+
+
+class StandIn(HTTPServer):
+    """An API on loopback. A subclass's `answer(path, query)` gives a status, a body and headers."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url, self.requests = f"http://127.0.0.1:{self.server_port}", []
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self._answer(parse_qs(urlsplit(self.path).query))
+
+    def do_POST(self):
+        self._answer(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+
+    def _answer(self, query):
+        path = urlsplit(self.path).path
+        self.server.requests.append((path, query, self.headers))
+        status, body, headers = self.server.answer(path, query)
+        self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body.encode())
+
+    def log_message(self, *_):
+        pass
 
 
 def figures(events, *names):

@@ -35,6 +35,7 @@ SAMPLES = [
     ("slurm", [FIXTURES / "slurm/jobs.psv", FIXTURES / "slurm/nodes.txt"], None),
     ("slurm", [FIXTURES / "slurm/jobs.json"], None),
     ("slurm", [FIXTURES / "slurm/jobcomp.log"], 0),
+    ("swarming", [FIXTURES / "swarming/tasks.json", FIXTURES / "swarming/bot-events.json"], None),
     ("swf", [SWF], None),
     ("taskcluster", [FIXTURES / "taskcluster/group.json"], None),
 ]
