@@ -28,6 +28,8 @@ SAMPLES = [
     ("csv", [FIXTURES / "csv/long.csv"], 1),
     ("events", [FIXTURES / "events/small.jsonl"], 0),
     ("github", [FIXTURES / "github/jobs.json"], None),
+    ("gitlab", [FIXTURES / "gitlab/jobs.json"], None),
+    ("gitlab", [FIXTURES / "gitlab/hooks.jsonl"], 0),
     ("htcondor", [FIXTURES / "htcondor/history", FIXTURES / "htcondor/history.json"], None),
     ("htcondor", [FIXTURES / "htcondor/jobs.log"], None),
     ("pbs", sorted((FIXTURES / "pbs/accounting").iterdir()), None),
