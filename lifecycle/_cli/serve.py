@@ -39,7 +39,8 @@ from .options import DURATION_S, current_settings, log_to_stderr, prune_option, 
     default="30s",
     help="The longest that a request's queries may take together; by default 30s",
 )
-@click.option("--github-system", default="github", metavar="NAME", help="The system of webhooks; by default github")
+@click.option("--github-system", default="github", metavar="NAME", help="The system of its webhooks; by default github")
+@click.option("--gitlab-system", default="gitlab", metavar="NAME", help="The system of its webhooks; by default gitlab")
 @prune_option
 @settings_options
 def serve_command(
@@ -52,14 +53,16 @@ def serve_command(
     consume: bool,
     query_timeout: float,
     github_system: str,
+    gitlab_system: str,
     prune_age_s: float | None,
 ) -> None:
     """Serve the pages, the HTTP API and metrics, fold the local log, and send the spans of ended attempts.
 
     \b
     Secrets come from the environment, where other users cannot read them:
-      LIFECYCLE_TOKEN          guards every page and route but /healthz and the webhook
+      LIFECYCLE_TOKEN          guards every page and route but /healthz and the webhooks
       LIFECYCLE_GITHUB_SECRET  turns on POST /v1/github
+      LIFECYCLE_GITLAB_SECRET  turns on POST /v1/gitlab
     """
     try:
         zone = parse_zone(tz)
@@ -72,6 +75,8 @@ def serve_command(
         token=os.environ.get("LIFECYCLE_TOKEN", "").strip(),
         github_secret=os.environ.get("LIFECYCLE_GITHUB_SECRET", "").strip(),
         github_system=github_system,
+        gitlab_secret=os.environ.get("LIFECYCLE_GITLAB_SECRET", "").strip(),
+        gitlab_system=gitlab_system,
         jaeger_url=jaeger_url.rstrip("/"),
         base_path=base_path.rstrip("/"),
         tz=zone,

@@ -12,7 +12,7 @@ from starlette.staticfiles import StaticFiles
 
 from lifecycle._base.errors import LifecycleError
 
-from .api import github, health, intake, metrics, reading
+from .api import github, gitlab, health, intake, metrics, reading
 from .backend import Backend
 from .failures import answer_error
 from .guard import Guard
@@ -33,7 +33,7 @@ def create_app(backend: Backend) -> FastAPI:
     token = [Depends(HTTPBearer(scheme_name="token", auto_error=False))] if backend.config.token else []
     for module in (reading, intake, metrics):
         app.include_router(module.router, dependencies=token)
-    for module in (health, github):
+    for module in (health, github, gitlab):
         app.include_router(module.router)
     for module in (login, overview, pool, entity, group, reports, search):
         app.include_router(module.router, include_in_schema=False)

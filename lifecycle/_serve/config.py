@@ -21,6 +21,8 @@ class Config:
     token: str = field(repr=False)
     github_secret: str = field(repr=False)
     github_system: str
+    gitlab_secret: str = field(default="", repr=False)
+    gitlab_system: str = "gitlab"
     jaeger_url: str
     query_timeout_s: float
     export: bool
@@ -43,8 +45,9 @@ class Config:
             raise UsageError("LIFECYCLE_BASE_PATH (--base-path) must look like /tools/lifecycle")
         if not 1 <= self.query_timeout_s <= 3600:
             raise UsageError("--query-timeout must be from 1s to 1h")
-        if not 1 <= len(self.github_system) <= 1024:
-            raise UsageError("--github-system must be a name of 1 to 1,024 characters")
+        for flag, system in (("--github-system", self.github_system), ("--gitlab-system", self.gitlab_system)):
+            if not 1 <= len(system) <= 1024:
+                raise UsageError(f"{flag} must be a name of 1 to 1,024 characters")
         if self.consume and not self.settings.kafka:
             raise UsageError("--consume reads Kafka: set LIFECYCLE_KAFKA. The local log is folded without it")
 

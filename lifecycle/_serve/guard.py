@@ -24,7 +24,7 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-_WEBHOOK = "/v1/github"
+_WEBHOOKS = ("/v1/github", "/v1/gitlab")
 _WITHOUT_TOKEN = ("/healthz", "/login", "/logout")
 _READS = ("GET", "HEAD")
 
@@ -50,7 +50,7 @@ class Guard:
         path = request.scope["path"]
         if _is_from_another_site(request):
             return failure(request, 403, "a page on another site may neither read from this server nor post to it")
-        if path == _WEBHOOK:
+        if path in _WEBHOOKS:
             return None
         if not self._token:
             # Any site can point a name of its own at 127.0.0.1, and its pages then count as ours to the browser.

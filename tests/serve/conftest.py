@@ -18,7 +18,8 @@ def server(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def guarded(tmp_path_factory):
-    with ServeHere(tmp_path_factory.mktemp("guarded"), token=TOKEN, github_secret=SECRET) as running:
+    secrets = {"token": TOKEN, "github_secret": SECRET, "gitlab_secret": SECRET}
+    with ServeHere(tmp_path_factory.mktemp("guarded"), **secrets) as running:
         yield running
 
 

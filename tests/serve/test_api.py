@@ -146,7 +146,7 @@ def test_the_description_has_every_report_and_its_options(server):
 def test_the_description_says_which_routes_need_the_token(server, guarded):
     paths = guarded.get("/openapi.json", headers={"Authorization": f"Bearer {TOKEN}"}).json()["paths"]
     free = {path for path, methods in paths.items() for route in methods.values() if "security" not in route}
-    assert free == {"/healthz", "/v1/github"}
+    assert free == {"/healthz", "/v1/github", "/v1/gitlab"}
     assert "security" not in server.get("/openapi.json").text
 
 
@@ -157,7 +157,7 @@ def test_every_route_and_page_refuses_a_parameter_that_it_does_not_know(server):
     routes += [("get", f"/{page}") for page in [*pages, *(f"reports/{name}" for name in REPORTS)]]
     answers = {path: server.request(method, f"{path}?pol=x") for method, path in routes}
     # Neither answer depends on a parameter, and a refusal would cost a server its traffic or a webhook its event.
-    assert (answers.pop("/healthz").status_code, answers.pop("/v1/github").status_code) == (200, 403)
+    assert [answers.pop(path).status_code for path in ("/healthz", "/v1/github", "/v1/gitlab")] == [200, 403, 403]
     assert [path for path, answer in answers.items() if answer.status_code != 400] == []
     assert all(re.search("no parameter .{1,5}pol", answer.text) for answer in answers.values())
 

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 import pytest
 
 from lifecycle._base.settings import load_settings
-from lifecycle._serve.api import github
+from lifecycle._serve.api import webhook as webhook_routes
 from lifecycle._serve.api.intake import MAX_LINES
 from lifecycle._serve.body import MAX_BODY_BYTES
 
@@ -102,8 +102,8 @@ def test_other_webhooks_are_passed_over_and_broken_ones_rejected(guarded):
 
 @pytest.mark.slow
 def test_a_webhook_is_answered_before_github_gives_up_while_kafka_is_silent(home, monkeypatch):
-    assert github._WRITE_WITHIN_S < 10
-    monkeypatch.setattr(github, "_WRITE_WITHIN_S", 0.2)
+    assert webhook_routes._WRITE_WITHIN_S < 10
+    monkeypatch.setattr(webhook_routes, "_WRITE_WITHIN_S", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         settings = load_settings(kafka=f"127.0.0.1:{silent.getsockname()[1]}")
         with ServeHere(home, settings=settings, github_secret=SECRET) as server:
