@@ -16,7 +16,7 @@ from .api import github, gitlab, health, intake, metrics, reading
 from .backend import Backend
 from .failures import answer_error
 from .guard import Guard
-from .pages import entity, group, login, overview, pool, reports, search
+from .pages import entity, failing, group, group_times, login, overview, plan, pool, reports, search, usage, wait_times
 from .surroundings import InZone, UnderPath
 
 # All scripts and styles come from this server, so the pages work with no internet.
@@ -35,7 +35,20 @@ def create_app(backend: Backend) -> FastAPI:
         app.include_router(module.router, dependencies=token)
     for module in (health, github, gitlab):
         app.include_router(module.router)
-    for module in (login, overview, pool, entity, group, reports, search):
+    for module in (
+        login,
+        overview,
+        pool,
+        plan,
+        entity,
+        group,
+        usage,
+        wait_times,
+        group_times,
+        failing,
+        reports,
+        search,
+    ):
         app.include_router(module.router, include_in_schema=False)
     app.mount("/static", GZipMiddleware(StaticFiles(packages=[*_STATIC]), compresslevel=4))
     for kind in (LifecycleError, HTTPException):

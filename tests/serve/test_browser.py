@@ -88,7 +88,9 @@ def test_the_demo_gives_one_figure_for_its_leaks_and_for_its_longest_wait(page, 
 
 def seen(page):
     """All that a page's panels show, in words and in charts."""
-    expect(page.locator(".chart:not([data-drawn])")).to_have_count(0)
+    for panel in page.locator("#findings, #plan").all():
+        panel.evaluate("panel => panel.scrollIntoView()")
+    expect(page.locator("[data-later], .chart:not([data-drawn])")).to_have_count(0)
     charts = page.locator(".chart").evaluate_all("charts => charts.map(chart => chart.data.map(one => [one.x, one.y]))")
     return page.locator("main section").all_inner_texts(), charts
 
@@ -203,6 +205,7 @@ def test_markup_and_quotes_show_as_text_everywhere(page, server):
         assert page.locator("main img, .chart a, a[href='/x']").count() == 0, path
     page.get_by_role("searchbox").fill(ODD)
     page.keyboard.press("Enter")
+    page.locator("main li a").first.click()
     arrived(page, ODD)
 
 

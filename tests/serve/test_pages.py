@@ -63,7 +63,7 @@ def test_a_pool_marks_its_errors_and_changes(filled):
         ["1 error: no quota"],
         ["1 change: a new image"],
     )
-    assert {"pending", "busy", "idle", "booting", "stopping"} <= traces.keys()
+    assert len({traces[name]["line"]["color"] for name in ("pending", "busy", "idle", "booting", "stopping")}) == 5
     assert "pending 1 oldest" in text_of(answer)
 
 

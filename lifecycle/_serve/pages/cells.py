@@ -71,7 +71,9 @@ def grid(
             href = _href(known | row, column, period or {}, at, jaeger_url)
             return Cell(text, styles[column], href, _COLOURS.get(column, {}).get(value))
         text = f"{wall_clock(value):%F %T}" if isinstance(value, datetime) else text
-        return Cell(text, styles[column], share=value if unit == "share" and isinstance(value, int | float) else None)
+        return Cell(
+            text, styles[column], share=max(value, 0) if unit == "share" and isinstance(value, int | float) else None
+        )
 
     headers = [
         Cell(

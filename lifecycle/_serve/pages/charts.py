@@ -21,11 +21,38 @@ Figure = dict[str, Any]
 Rows = Sequence[dict[str, Any]]
 
 # Colours of the theme, which style.css defines.
-_INK, _PANEL, _GRID = "var(--ink)", "var(--panel)", "var(--soft)"
+INK, PANEL, _GRID = "var(--ink)", "var(--panel)", "var(--soft)"
 _ERROR = STAGE_COLOURS["killing"]
 _LABEL_CHARS = 28
 _MOST_LABELLED_CHANGES = 3
-_TICKS_S = (0.001, 0.01, 0.1, 0.5, 1, 2, 5, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400)
+_TICKS_S = (
+    0.001,
+    0.01,
+    0.1,
+    0.5,
+    1,
+    2,
+    5,
+    15,
+    30,
+    60,
+    120,
+    300,
+    600,
+    900,
+    1800,
+    3600,
+    7200,
+    10800,
+    21600,
+    43200,
+    86400,
+)
+# Short ones, by the milliseconds between two labels. Plotly writes a second line only where it changes.
+_DATE_FORMATS = [
+    {"dtickrange": [1000, 59_999], "value": "%H:%M:%S\n%b %-d"},
+    {"dtickrange": [60_000, 86_399_999], "value": "%H:%M\n%b %-d"},
+]
 
 
 @dataclass
@@ -66,7 +93,7 @@ def timeline(lanes: Sequence[Lane], span: tuple[datetime, datetime] | None = Non
     if ends := [(place, lane) for place, lane in enumerate(lanes) if not lane.stages]:
         data.append(
             _points(
-                "end; nothing before it was seen", [(lane.limit.time, place) for place, lane in ends], "diamond", _INK
+                "end; nothing before it was seen", [(lane.limit.time, place) for place, lane in ends], "diamond", INK
             )
         )
     names = [label(lane.label, _LABEL_CHARS) for lane in lanes]
@@ -78,8 +105,8 @@ def timeline(lanes: Sequence[Lane], span: tuple[datetime, datetime] | None = Non
         "zeroline": False,
     }
     height = 130 + len(lanes) * (36 if len(lanes) <= 12 else 20)
-    x_axis = _time_axis(*span) if span and span[0] < span[1] else _time_axis()
-    figure = _figure(data, height, xaxis=x_axis, yaxis=y_axis, barmode="overlay", hovermode="closest")
+    x_axis = time_axis(*span) if span and span[0] < span[1] else time_axis()
+    figure = new_figure(data, height, xaxis=x_axis, yaxis=y_axis, barmode="overlay", hovermode="closest")
     # On a phone each name stands above its bar, which so gets the whole width.
     above = {"tickvals": [place - 0.45 for place in range(len(lanes))], "range": [len(lanes) - 0.6, -0.8]}
     y_axis = figure["layout"]["yaxis"] | above | {"ticklabelposition": "inside"}
@@ -95,7 +122,7 @@ def _stage_bars(name: str, found: list[tuple[int, Lane, Stage]], span_s: float) 
     lengths_s = [((stage.end_time or lane.limit.time) - stage.start_time).total_seconds() for _, lane, stage in found]
     # A white edge parts the steps of one stage, and would hide a short one.
     edges = [
-        _INK if lane.marked else _PANEL if length_s > span_s / 50 else STAGE_COLOURS[name]
+        INK if lane.marked else PANEL if length_s > span_s / 50 else STAGE_COLOURS[name]
         for (_, lane, _), length_s in zip(found, lengths_s, strict=True)
     ]
     return {
@@ -103,7 +130,7 @@ def _stage_bars(name: str, found: list[tuple[int, Lane, Stage]], span_s: float) 
         "orientation": "h",
         "name": name,
         "y": [place for place, _, _ in found],
-        "base": [_instant(stage.start_time) for _, _, stage in found],
+        "base": [instant(stage.start_time) for _, _, stage in found],
         "x": [_drawn_ms(stage.start_time, stage.end_time or lane.limit.time) for _, lane, stage in found],
         "width": 0.7,
         "marker": {
@@ -134,39 +161,39 @@ def load(pending: Rows, capacity: Rows, marks: Rows, axis: Axis) -> Figure:
     if any(row["expired"] for row in pending):
         data.append(_steps(pending, "expired", "expired", axis, CAUSE_COLOURS["expired"]))
     if any(row["reported"] is not None for row in pending):
-        data.append(_steps(pending, "reported", "queue says", axis, _INK, dash="dot"))
+        data.append(_steps(pending, "reported", "queue says", axis, INK, dash="dot"))
     known = [state for state in SLOT_STATES if any(row[state] is not None for row in capacity)]
     for state in known:
         data.append(_steps(capacity, state, state, axis, SLOT_COLOURS[state], stacked=True, yaxis="y2"))
     if any(row["max_slots"] is not None for row in capacity):
-        data.append(_steps(capacity, "max_slots", "cap", axis, _INK, dash="dash", yaxis="y2"))
+        data.append(_steps(capacity, "max_slots", "cap", axis, INK, dash="dash", yaxis="y2"))
     changes = [mark for mark in marks if mark["note"] == "change"]
-    for note, symbol, colour in (("error", "x", _ERROR), ("change", "triangle-down", _INK)):
+    for note, symbol, colour in (("error", "x", _ERROR), ("change", "triangle-down", INK)):
         if found := [mark for mark in marks if mark["note"] == note]:
             texts = {"hovertext": [_mark_text(mark) for mark in found], "hoverinfo": "text", "yaxis": "y3"}
             data.append(_points(note, [(mark["first"], 0) for mark in found], symbol, colour) | texts)
-    return _figure(
+    return new_figure(
         data,
         480 if known else 280,
-        xaxis=_time_axis(since, until) | {"anchor": "y2" if known else "y"},
+        xaxis=time_axis(since, until) | {"anchor": "y2" if known else "y"},
         yaxis=_count_axis("Jobs waiting", [0.54 if known else 0, 0.92]),
         yaxis2=_count_axis("Slots", [0, 0.48]),
         yaxis3={"domain": [0.93, 1], "visible": False, "fixedrange": True, "range": [-1, 1]},
-        shapes=_not_covered(axis)
+        shapes=not_covered(axis)
         + [
-            {"type": "line", "yref": "paper", "y0": 0, "y1": 0.95, "line": {"color": _INK, "width": 1}}
-            | dict.fromkeys(("x0", "x1"), _instant(mark["first"]))
+            {"type": "line", "yref": "paper", "y0": 0, "y1": 0.95, "line": {"color": INK, "width": 1}}
+            | dict.fromkeys(("x0", "x1"), instant(mark["first"]))
             for mark in changes
         ],
         annotations=[
             {
-                "x": _instant(mark["first"]),
+                "x": instant(mark["first"]),
                 "text": label(mark["commonest"], 40),
                 "yref": "paper",
                 "y": 0.92 - 0.05 * place,
             }
             | {"showarrow": False, "xanchor": "left" if mark["first"] - since < (until - since) * 0.7 else "right"}
-            | {"yanchor": "top", "bgcolor": _PANEL}
+            | {"yanchor": "top", "bgcolor": PANEL}
             for place, mark in enumerate(changes[:_MOST_LABELLED_CHANGES])
         ],
         hovermode="x unified",
@@ -177,8 +204,8 @@ def load(pending: Rows, capacity: Rows, marks: Rows, axis: Axis) -> Figure:
 def sparkline(pending: Rows, axis: Axis) -> Figure:
     data = [_steps(pending, "peak", "most pending", axis, STAGE_COLOURS["queued"], fill="tozeroy")]
     if any(row["reported"] is not None for row in pending):
-        data.append(_steps(pending, "reported", "queue says", axis, _INK, dash="dot"))
-    x_axis = _time_axis(axis.since, axis.until) | {"title": None, "fixedrange": True, "showgrid": False}
+        data.append(_steps(pending, "reported", "queue says", axis, INK, dash="dot"))
+    x_axis = time_axis(axis.since, axis.until) | {"title": None, "fixedrange": True, "showgrid": False}
     y_axis = _count_axis("", [0, 1]) | {"nticks": 3, "title": None}
     margin = {"l": 36, "r": 8, "t": 4, "b": 34}
     return _small_figure(data, 104, axis, xaxis=x_axis, yaxis=y_axis, margin=margin)
@@ -192,13 +219,13 @@ def percentiles(stage: str, rows: Rows, key: str, axis: Axis) -> Figure:
     for column, name, style in (
         ("p90", "p90", {"line": {"color": colour, "width": 1.5, "dash": "dot"}, "marker": {"symbol": "circle-open"}}),
         ("p50", "median", {"line": {"color": colour, "width": 2.5}}),
-        ("oldest_open", "oldest still in it", {"mode": "markers", "marker": {"symbol": "triangle-up", "color": _INK}}),
+        ("oldest_open", "oldest still in it", {"mode": "markers", "marker": {"symbol": "triangle-up", "color": INK}}),
     ):
         if found := [row for row in rows if row[column] is not None]:
             trace = {
                 "name": name,
                 "mode": "lines+markers" if len(found) < 60 else "lines",
-                "x": [_instant(min(max(row[key] + half, since), until)) for row in found],
+                "x": [instant(min(max(row[key] + half, since), until)) for row in found],
                 "y": [row[column] for row in found],
                 "hoverinfo": "text",
                 "hovertext": [f"{name} {duration(row[column])}" for row in found],
@@ -206,16 +233,13 @@ def percentiles(stage: str, rows: Rows, key: str, axis: Axis) -> Figure:
             }
             data.append(trace | style)
     longest_s = max(row[column] or 0 for row in rows for column in ("p90", "oldest_open"))
-    step_s = next((tick_s for tick_s in _TICKS_S if longest_s / tick_s <= 4), 86400 * (longest_s // (4 * 86400) + 1))
-    ticks_s = [step_s * number for number in range(5)]
-    y_axis = {"tickvals": ticks_s, "ticktext": [*map(duration, ticks_s)], "rangemode": "tozero"}
-    y_axis |= {"title": {"text": "Time in stage"}}
-    x_axis = _time_axis(since, until) | {"title": {"text": f"Start ({current_zone()})"}}
+    y_axis = duration_axis("Time in stage", longest_s)
+    x_axis = time_axis(since, until) | {"title": {"text": f"Start ({current_zone()})"}}
     margin = {"l": 64, "r": 24, "t": 10, "b": 60}
     return _small_figure(data, 200, axis, xaxis=x_axis, yaxis=y_axis, margin=margin)
 
 
-def _not_covered(axis: Axis) -> list[dict[str, Any]]:
+def not_covered(axis: Axis) -> list[dict[str, Any]]:
     """A grey band over each gap, with the words on those that have room for them."""
     return [
         {
@@ -223,8 +247,8 @@ def _not_covered(axis: Axis) -> list[dict[str, Any]]:
             "name": "not covered",
             "showlegend": place == 0,
             "legendgroup": "not covered",
-            "x0": _instant(start),
-            "x1": _instant(end),
+            "x0": instant(start),
+            "x1": instant(end),
             "yref": "paper",
             "y0": 0,
             "y1": 1,
@@ -237,10 +261,10 @@ def _not_covered(axis: Axis) -> list[dict[str, Any]]:
 
 
 def _small_figure(data: list[dict[str, Any]], height: int, axis: Axis, **layout: Any) -> Figure:
-    return _figure(data, height, shapes=_not_covered(axis), showlegend=False, hovermode="x unified", **layout)
+    return new_figure(data, height, shapes=not_covered(axis), showlegend=False, hovermode="x unified", **layout)
 
 
-def _figure(data: list[dict[str, Any]], height: int, **layout: Any) -> Figure:
+def new_figure(data: list[dict[str, Any]], height: int, **layout: Any) -> Figure:
     for name in ("xaxis", "yaxis", "yaxis2"):
         if name in layout:
             layout[name] = {
@@ -252,12 +276,12 @@ def _figure(data: list[dict[str, Any]], height: int, **layout: Any) -> Figure:
     defaults = {
         "height": height,
         "margin": {"l": 10, "r": 12, "t": 30, "b": 10},
-        "font": {"family": "system-ui, sans-serif", "size": 12, "color": _INK},
+        "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},
         "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
         "showlegend": True,
         "hoverlabel": {"namelength": -1},
-        "paper_bgcolor": _PANEL,
-        "plot_bgcolor": _PANEL,
+        "paper_bgcolor": PANEL,
+        "plot_bgcolor": PANEL,
     }
     return {"data": data, "layout": defaults | layout}
 
@@ -270,7 +294,7 @@ def _steps(
     return {
         "name": name,
         "mode": "lines",
-        "x": [*(_instant(row["time"]) for row in rows), _instant(axis.horizon)],
+        "x": [*(instant(row["time"]) for row in rows), instant(axis.horizon)],
         "y": values + values[-1:],
         "line": {"shape": "hv", "color": colour, "width": 0 if stacked else 1.5, "dash": dash or "solid"},
         "yhoverformat": ",.1~f",
@@ -283,7 +307,7 @@ def _points(name: str, points: Sequence[tuple[Any, int]], symbol: str, colour: s
     return {
         "name": name,
         "mode": "markers",
-        "x": [_instant(time) for time, _ in points],
+        "x": [instant(time) for time, _ in points],
         "y": [place for _, place in points],
         "marker": {"symbol": symbol, "color": colour, "size": 8},
         "hoverinfo": "x",
@@ -295,9 +319,20 @@ def _mark_text(mark: dict[str, Any]) -> str:
     return f"{count(mark['count'], mark['note'])}{', most often' if mark['reasons'] > 1 else ''}: {reason}"
 
 
-def _time_axis(since: datetime | None = None, until: datetime | None = None) -> dict[str, Any]:
-    axis = {"type": "date", "title": {"text": f"Time ({current_zone()})"}, "tickangle": 0}
-    return axis | {"range": [_instant(since), _instant(until)]} if since and until else axis
+def time_axis(since: datetime | None = None, until: datetime | None = None) -> dict[str, Any]:
+    axis = {
+        "type": "date",
+        "title": {"text": f"Time ({current_zone()})"},
+        "tickangle": 0,
+        "tickformatstops": _DATE_FORMATS,
+    }
+    return axis | {"range": [instant(since), instant(until)]} if since and until else axis
+
+
+def duration_axis(title: str, longest_s: float) -> dict[str, Any]:
+    step_s = next((tick_s for tick_s in _TICKS_S if longest_s / tick_s <= 4), 86400 * (longest_s // (4 * 86400) + 1))
+    ticks_s = [step_s * number for number in range(5)]
+    return {"title": {"text": title}, "tickvals": ticks_s, "ticktext": [*map(duration, ticks_s)], "rangemode": "tozero"}
 
 
 def _count_axis(title: str, domain: list[float]) -> dict[str, Any]:
@@ -310,6 +345,6 @@ def _count_axis(title: str, domain: list[float]) -> dict[str, Any]:
     }
 
 
-def _instant(time: datetime) -> str:
+def instant(time: datetime) -> str:
     """Plotly has no time zones, and shows a time as it is written."""
     return wall_clock(time).strftime("%Y-%m-%d %H:%M:%S.%f")[:-3]

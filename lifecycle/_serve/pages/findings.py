@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from lifecycle._ask.check import Finding, run_checks
 from lifecycle._ask.why import CAUSES
+from lifecycle._ask.why.cures import cures
 from lifecycle._base.table import Table
 from lifecycle._base.text import duration
 
@@ -18,6 +19,7 @@ from .wording import address_of, time_text
 _OVERHEAD = ("provisioning", "starting", "finishing", "killing")
 _NOTABLE_SHARE = 0.25
 _MOST_ALIKE = 5
+_MOST_LONG_WAITS = 6
 _JOINED_S = 1800
 
 
@@ -30,6 +32,8 @@ class Alarm(NamedTuple):
     about_queue: bool = False
     since: datetime | None = None
     """When the pool's backlog began."""
+    cures: Sequence[str] = ()
+    """Each names the `what-if` that tests a change."""
 
 
 def tripped(view: View) -> list[Alarm]:
@@ -61,9 +65,17 @@ def fold_alike(alarms: list[Alarm]) -> tuple[list[Alarm], dict[str, list[Alarm]]
     return first, {title: group[_MOST_ALIKE:] for title, group in alike.items() if group[_MOST_ALIKE:]}
 
 
-def long_wait(view: View, backlogs: list[dict[str, Any]]) -> Alarm:
-    """Of one pool's backlogs, the one with the longest wait."""
-    row = max(backlogs, key=lambda row: row["longest_wait"])
+def long_waits(view: View, backlogs: Table) -> list[Alarm]:
+    """For the pools with the longest."""
+    of_pool: dict[tuple[str, str], list[dict[str, Any]]] = {}
+    for row in sorted(backlogs.rows, key=lambda row: -row["longest_wait"]):
+        of_pool.setdefault((row["system"], row["pool"]), []).append(row)
+    return [_long_wait(view, rows) for rows in list(of_pool.values())[:_MOST_LONG_WAITS]]
+
+
+def _long_wait(view: View, backlogs: list[dict[str, Any]]) -> Alarm:
+    """Of one pool's backlogs, the worst of which comes first."""
+    row = backlogs[0]
     problem = f"a job waited {duration(row['longest_wait'])}"
     problem += f" in the worst of {len(backlogs):,} backlogs, which" if len(backlogs) > 1 else " in a backlog that"
     problem += f" began at {time_text(row['start'])} and "
@@ -71,7 +83,10 @@ def long_wait(view: View, backlogs: list[dict[str, Any]]) -> Alarm:
     if row["main_cause"] not in (None, "unknown"):
         problem += f". Main cause: {CAUSES[row['main_cause']]}"
     href = entity_link(row["system"], "job", row["longest_id"], at=view.at)
-    return Alarm("Long wait", row["system"], row["pool"], problem, href)
+    causes = {row["main_cause"]: row["cause_share"] or 0, "others": 1 - (row["cause_share"] or 0)}
+    until = view.until.replace(microsecond=0)
+    tests = cures(view.store, view.moment, row["system"], row["pool"], causes, view.since, until)
+    return Alarm("Long wait", row["system"], row["pool"], problem, href, cures=tests)
 
 
 def overheads(view: View, splits: list[dict[str, Any]]) -> Iterator[Alarm]:

@@ -16,7 +16,7 @@ from ..backend import TheBackend
 from ..parameters import only
 from ..pools import SLOT_STATES, PoolState, pool_states
 from . import charts
-from .findings import backlogs_of, dated, fold_alike, long_wait, overheads, tripped
+from .findings import backlogs_of, dated, fold_alike, long_waits, overheads, tripped
 from .rendering import page
 from .view import Period, View, read_view, side_by_side
 
@@ -25,7 +25,6 @@ router = APIRouter()
 _MOST_CARDS = 24
 _TREND_BUCKETS = 150
 _MOST_SPLITS = 12
-_MOST_LONG_WAITS = 6
 
 
 @router.get("/")
@@ -35,7 +34,7 @@ def overview_page(request: Request, backend: TheBackend, given: Annotated[Period
         return page(request, "empty.html", 200, view.moment)
     found = side_by_side(
         alarms=lambda: tripped(view),
-        backlogs=lambda: backlogs_of(view),
+        backlogs=lambda: (backlogs := backlogs_of(view), long_waits(view, backlogs)),
         over_time=lambda: _over_time(view),
         latency=lambda: view.over("latency", by=["system", "pool"]),
         pending=lambda: view.at_end("pending"),
@@ -48,7 +47,7 @@ def overview_page(request: Request, backend: TheBackend, given: Annotated[Period
     pools = pool_states(found["pending"], found["capacity"], [*over_time, *latency])
     keys = [(pool.system, pool.pool) for pool in pools[:_MOST_CARDS]]
     splits = _time_splits(latency)
-    backlogs = sorted(_by_pool(found["backlogs"]).values(), key=lambda rows: -max(row["longest_wait"] for row in rows))
+    found["backlogs"], waited_long = found["backlogs"]
     found["kills"].rows = [row for row in found["kills"].rows if row["lag"] != 0 or row["overlap"]]
     found["alarms"], found["folded"] = fold_alike(dated(found["alarms"], found["backlogs"]))
     return page(
@@ -58,7 +57,7 @@ def overview_page(request: Request, backend: TheBackend, given: Annotated[Period
         view.moment,
         view.fixed,
         view=view,
-        notable=[*overheads(view, splits), *(long_wait(view, rows) for rows in backlogs[:_MOST_LONG_WAITS])],
+        notable=[*overheads(view, splits), *waited_long],
         pools=pools[:_MOST_CARDS],
         other_pools=_pool_table(pools[_MOST_CARDS:]),
         trends={key: charts.sparkline(_buckets(over_time.get(key)), view.axis(*key)) for key in keys},

@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextvars
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from lifecycle._ask.coverage import EPOCH, Moment, Records, systems
+from lifecycle._ask.coverage import EPOCH, Moment, Records, merged, systems
 from lifecycle._ask.lookup import find_system, quoted
 from lifecycle._ask.reports import run_report
 from lifecycle._base.errors import NotFound, UsageError
@@ -82,6 +82,11 @@ class View:
         return {"system": self.system, "since": self.since, "until": self.filters.until}
 
     @property
+    def weeks_back(self) -> datetime:
+        """From when regressions are searched for, which show only beside some weeks of history."""
+        return min(self.since, max(_whole(self.until - 28 * _DAY), _first(self.shown, self.since)))
+
+    @property
     def has_ended(self) -> bool:
         """Whether the records of all that is shown end before the instant."""
         return all(self.records_end(records.system) for records in self.shown)
@@ -112,6 +117,13 @@ class View:
         # The period begins on a whole second, which may be just before the first event.
         gaps = [gap for gap in records.gaps(pool, self.since, self.until) if gap[1] - gap[0] >= timedelta(seconds=1)]
         return Axis(self.since, self.until, min(self.until, records.horizon), gaps)
+
+    def wide_axis(self, names: Iterable[str]) -> Axis:
+        """For a chart of several systems. The time before one's first event is no gap in another's figures."""
+        gaps = [
+            gap for name in names for gap in self.axis(name, self.pool).gaps if gap[1] > self.systems[name].first_event
+        ]
+        return Axis(self.since, self.until, self.until, merged(gaps))
 
     def over(self, report: str, **options: Any) -> Table:
         """A report on the period."""
@@ -152,13 +164,13 @@ class View:
             times = {"since": None, "until": None, "at": at_of(self.instant)}
         return self.link(f"/reports/{report}", **times | params)
 
-    def presets(self, path: str) -> dict[str, str]:
+    def presets(self, path: str, **kept: Any) -> dict[str, str]:
         """Periods that end now, or where an old log does."""
         end = _default_end(self.shown, self.moment.now)
         is_now = self.at is None and end > self.moment.now - timedelta(minutes=5)
         starts: dict[str, Any] = {name: name if is_now else _whole(end - length) for name, length in _PRESETS.items()}
         starts["all"] = _first(self.shown, end)
-        return {name: self.link(path, since=since, until=None) for name, since in starts.items()}
+        return {name: self.link(path, since=since, until=None, **kept) for name, since in starts.items()}
 
 
 def _with_report(note: str, report: Question) -> str:
@@ -176,8 +188,10 @@ def side_by_side(**questions: Callable[[], Any]) -> dict[str, Any]:
         return dict(zip(questions, executor.map(lambda ask: context.copy().run(ask), questions.values()), strict=True))
 
 
-def read_view(store: Store, given: Period, system: str, pool: str = "", *, hindsight: bool) -> View:
-    """Without `hindsight`, nothing that happened after the URL's `until` counts."""
+def read_view(
+    store: Store, given: Period, system: str, pool: str = "", *, hindsight: bool, usual: timedelta | None = None
+) -> View:
+    """Without `hindsight`, nothing that happened after the URL's `until` counts. `usual` is the default period."""
     period = {key: text.strip() for key in ("since", "until", "at") if (text := getattr(given, key)).strip()}
     moment, since, until = given.moment(), time_of("since", given.since), time_of("until", given.until)
     until = until if until and until <= moment.now else None
@@ -192,7 +206,7 @@ def read_view(store: Store, given: Period, system: str, pool: str = "", *, hinds
     end = moment.now if since and since >= end and not until else end
     if not since:
         is_live = _default_end(shown, moment.now) > moment.now - _DAY
-        earliest = end - (_DAY if is_live else _old_log_period(store, system, end))
+        earliest = end - (usual or (_DAY if is_live else _old_log_period(store, system, end)))
         since = first if earliest < (first := _first(shown, end)) < end else earliest
     if (since := _whole(since)) >= end:
         raise UsageError("the period is empty: it must begin before it ends, and in the past")

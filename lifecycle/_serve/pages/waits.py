@@ -6,7 +6,8 @@ import dataclasses
 from datetime import datetime
 from typing import Any
 
-from lifecycle._ask.why import PoolWait, Wait
+from lifecycle._ask.why import JobWait, PoolWait, Wait
+from lifecycle._present import eta
 from lifecycle._present.why import LONGEST, STAGES, cause_table, facts, sections, sentence
 
 from .cells import grid
@@ -17,7 +18,12 @@ def why_for_page(wait: Wait, at: datetime | None) -> dict[str, Any]:
     spoken = (
         dataclasses.replace(wait, since=None, until=None, records_end=False) if isinstance(wait, PoolWait) else wait
     )
+    forecast = wait.eta if isinstance(wait, JobWait) else None
+    if isinstance(wait, JobWait):  # Its forecast has a panel of its own.
+        wait = dataclasses.replace(wait, eta=None)
     return {
+        "forecast": forecast
+        and {"sentence": eta.sentence(forecast), "notes": [*forecast.caveats, *eta.facts(forecast)]},
         "sentence": sentence(spoken),
         "causes": wait.causes,
         "cause_grid": grid(cause_table(wait)),

@@ -43,6 +43,10 @@ def address_of(question: Question, at: datetime | None = None) -> str | None:
     if question.command in ("why", "show") and question.subject:
         params = {key: text for key, text in texts.items() if key in ("system", "attempt", "at")}
         return link(f"/{question.texts.get('kind', 'job')}", id=question.subject, **params)
+    if question.command == "why" and "pool" in texts:
+        return link(
+            "/pool", **{key: text for key, text in texts.items() if key in ("system", "pool", "since", "until", "at")}
+        )
     return None
 
 
@@ -63,6 +67,13 @@ def _part(part: Part, at: datetime | None) -> str:
     if not isinstance(part, Question):
         return printable(part)
     if address := address_of(part, at):
-        name = f"the report {part.subject}" if part.command == "report" else f"the page of {part.subject}"
+        name = (
+            f"the report {part.subject}"
+            if part.command == "report"
+            else f"the page of {part.subject or part.texts['pool']}"
+        )
         return Markup('<a href="{}">{}</a>').format(address, printable(name))
-    return Markup("<code>{}</code>").format(printable(command_line(part)))
+    command = Markup("<code>{}</code>").format(printable(command_line(part)))
+    if part.command == "what-if" and "pool" in part.texts:
+        return Markup('{} (<a href="{}">try it</a>)').format(command, link("/plan", **{"at": at, **part.texts}))
+    return command

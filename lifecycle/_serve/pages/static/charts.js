@@ -5,7 +5,7 @@ const OPTIONS = { displayModeBar: false, responsive: true, typesetMath: false, s
 const TOUCH = matchMedia("(pointer: coarse)").matches;
 const NARROW = matchMedia("(max-width: 44rem)");
 const DARK = matchMedia("screen and (prefers-color-scheme: dark)");
-const DATE_LABEL_PX = 110;
+const DATE_LABEL_PX = 80;
 
 // The period lives in the URL, so dragging across a chart opens the page for that period.
 function openPeriod(change) {

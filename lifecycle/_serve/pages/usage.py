@@ -1,0 +1,83 @@
+"""Who used the machine: slot-hours over time, by user or any other key."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections import Counter, defaultdict
+from datetime import datetime
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Request, Response
+
+from lifecycle._ask.reports.options import CALENDAR_KEYS
+from lifecycle._base.errors import UsageError
+from lifecycle._base.message import Param
+from lifecycle._base.table import Table
+
+from ..backend import TheBackend
+from ..parameters import only
+from . import topic_charts
+from .topics import Topic, bucket_of, filled, has_several_systems, options_of, title_of, topic_page, topic_view
+from .view import View, side_by_side
+
+router = APIRouter()
+
+_MOST_SERIES = 7
+
+
+class Usage(Topic):
+    by: str = ""
+    price: str = ""
+
+
+@router.get("/usage")
+def usage_page(request: Request, backend: TheBackend, given: Annotated[Usage, only(Usage)]) -> Response:
+    view, price = topic_view(backend, given), options_of("usage", filled(given, "price"))
+    by, totals = _totals(view, given.by.strip(), price)
+    bucket = bucket_of(view)
+    found = side_by_side(
+        pools=lambda: view.over("usage", **price),
+        over_time=lambda: view.over("usage", by=[by], merge_pools=True, every_s=bucket.seconds),
+    )
+    column = by if by in totals.columns else by.removeprefix("attrs.")
+    series = _series(found["over_time"], column)
+    axis = view.wide_axis({row["system"] for row in totals.rows})
+    figure = topic_charts.stacked(series, bucket.seconds, f"Slot-hours per {bucket.name}", axis) if series else None
+    totals = dataclasses.replace(totals, rows=sorted(totals.rows, key=lambda row: -row["slot_hours"]))
+    values = {"by": by, "totals": totals, "pools": found["pools"], "figure": figure, "bucket": bucket}
+    return topic_page(request, "usage.html", view, given=given, **values)
+
+
+def _totals(view: View, by: str, price: dict[str, Any]) -> tuple[str, Table]:
+    """The key, which by default is the user where jobs name one, and each of its values' figures."""
+
+    def split(key: str) -> tuple[str, Table]:
+        return key, view.over("usage", by=[key], merge_pools=True, **price)
+
+    if by in CALENDAR_KEYS:
+        raise UsageError(
+            Param("by"), ": the chart is over time already. Give a key such as user, account, name or pool"
+        )
+    if by:
+        return split(by)
+    # The report refuses a key that no job has.
+    with contextlib.suppress(UsageError):
+        key, table = split("user")
+        if any(row["user"] for row in table.rows):
+            return key, table
+    return split("name" if view.pool else "pool")
+
+
+def _series(over_time: Table, column: str) -> dict[str, Counter[datetime]]:
+    """Slot-hours by bucket, for those that used most and then for all the others together."""
+    hours: defaultdict[str, Counter[datetime]] = defaultdict(Counter)
+    with_system = has_several_systems(over_time)
+    for row in over_time.rows:
+        if row["slot_hours"]:
+            hours[title_of(row, column, with_system=with_system)][row["time"]] += row["slot_hours"]
+    ranked = sorted(hours, key=lambda name: -hours[name].total())
+    series = {name: hours[name] for name in ranked[:_MOST_SERIES]}
+    if others := ranked[_MOST_SERIES:]:
+        series[f"{len(others):,} more"] = sum((hours[name] for name in others), Counter())
+    return series
