@@ -43,14 +43,14 @@ WITH
     cells AS (
         WITH NOT no_outcome AS counts, (assumeNotNull(end_time), attempt) AS ended
         SELECT
-            any(system) AS in_system, any(by) AS keys, likeness, countIf(counts) AS ran, countIf(has_failed) AS bad,
+            system, by, likeness, countIf(counts) AS ran, countIf(has_failed) AS bad,
             countIf(counts AND attempt = 1) AS first_ran, countIf(has_failed AND attempt = 1) AS first_bad,
             sumIf(slot_us, has_failed) AS lost_us, countIf(no_outcome) AS undecided, countIf(has_failed AND end_unknown) AS untimed,
             groupArrayIf(if(on_commit = 0, as_job, on_commit), retry.last_pass > ended OR rerun.last_pass > ended) AS flaky_work
         FROM tries
         LEFT JOIN passes AS retry ON retry.work = as_job
         LEFT JOIN passes AS rerun ON rerun.work = on_commit
-        GROUP BY cityHash64(system, by), likeness
+        GROUP BY system, by, likeness
     ),
     compared AS (
         SELECT
@@ -62,7 +62,7 @@ WITH
         WINDOW alike AS (PARTITION BY likeness)
     )
 SELECT
-    in_system AS system, keys AS by,
+    system, by,
     sum(ran) AS attempts,
     sum(bad) AS failed,
     failed / nullIf(attempts, 0) AS rate,

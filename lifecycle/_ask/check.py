@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from lifecycle._base.errors import NotFound, UsageError
 from lifecycle._base.filters import NO_START, Filters
 from lifecycle._base.message import Question, Value
 from lifecycle._base.sql import named_queries
-from lifecycle._base.text import clock, count, duration
+from lifecycle._base.text import clock, count, duration, parse_duration_s
 from lifecycle._store import Store
 
-from .coverage import Moment, Records, bind, systems
+from .coverage import Moment, Records, bind, microseconds, systems
 from .lookup import Ambiguous, find_pool, find_system
-from .reports import run_report
+from .reports import run_report, slo
 from .why.causes import split_each
 from .why.spans import sweep
 
@@ -25,6 +26,26 @@ _SQL = named_queries("lifecycle.queries", "internal/check.sql")
 _Row = dict[str, Any]
 # The queue's own figure is a sample, so it miscounts only when it is off by more than this many, and by over half.
 _MISCOUNT = 20
+# A budget burns fast if the last hour had over this many times the misses that the target allows, and at least so many.
+_FAST_BURN, _LEAST_FAST_MISSES = 3, 3
+_HOUR_S, _RECENT_S, _DAY_S = 3600, 6 * 3600, 86400
+
+
+class Promise(NamedTuple):
+    """That the share `target` of jobs start within so many seconds."""
+
+    within_s: float
+    target: float
+
+    @classmethod
+    def parse(cls, text: str) -> Promise:
+        within, colon, target = text.partition(":")
+        if not colon:
+            raise ValueError(f"{text!r} is not a wait and a share, such as 5m:0.95")
+        return cls(parse_duration_s(within), slo.parse_target(target))
+
+    def is_burning(self, missed: int, jobs: int, times: int = 1) -> bool:
+        return missed > round(times * jobs * (1 - self.target), 6)
 
 
 @dataclass(frozen=True)
@@ -38,6 +59,7 @@ class Thresholds:
     idle_share: float = 0.1
     overlap_within_s: float = 86400
     silent_for_s: float = 3600
+    slo: tuple[Promise, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -207,6 +229,33 @@ def _overlap(run: _Run) -> Iterator[Finding]:
         yield run.found("overlap", place, longest_s, problem, "kills", since=since.replace(microsecond=0))
 
 
+def _slo(run: _Run) -> Iterator[Finding]:
+    """A job counts at the instant at which it met or missed the promise, so a stalled queue trips before any starts."""
+    for promise, system in itertools.product(run.limits.slo, sorted(run.records)):
+        starts = {length_s: run.latest(system, length_s)[0] for length_s in (_HOUR_S, _RECENT_S, _DAY_S)}
+        params = {"system": system, "pool": run.pool, "since": starts[_DAY_S], "within_s": promise.within_s}
+        params["starts_us"] = [microseconds(start) for start in starts.values()]
+        for row in run.store.query(*bind(run.store, run.moment, _SQL["promise_kept"], params)).rows:
+            counts = dict(zip(starts, zip(row["missed"], row["jobs"], strict=True), strict=True))
+            if length_s := _burning_for_s(promise, counts):
+                missed, jobs = counts[length_s]
+                problem = (
+                    f"{missed:,} of {count(jobs, 'job')} in the last {duration(length_s)} missed the promise that "
+                    f"{slo.promise(*promise)}"
+                )
+                within = timedelta(seconds=promise.within_s)
+                since = _before(starts[length_s], promise.within_s).replace(microsecond=0)
+                yield run.found("slo", row, problem, "slo", within=within, target=str(promise.target), since=since)
+
+
+def _burning_for_s(promise: Promise, counts: dict[int, tuple[int, int]]) -> int | None:
+    """Over which period the budget burns, given the misses and the jobs of each."""
+    if counts[_HOUR_S][0] >= _LEAST_FAST_MISSES and promise.is_burning(*counts[_HOUR_S], _FAST_BURN):
+        return _HOUR_S
+    has_recovered = counts[_RECENT_S][1] and not promise.is_burning(*counts[_RECENT_S])
+    return _DAY_S if promise.is_burning(*counts[_DAY_S]) and not has_recovered else None
+
+
 def _silence(run: _Run) -> Iterator[Finding]:
     for system, records in sorted(run.records.items()):
         silent_s = (run.moment.now - records.as_of).total_seconds()
@@ -227,6 +276,7 @@ _CHECKS: dict[str, tuple[str, Callable[[_Run], Iterator[Finding]]]] = {
     "idle": ("Idle workers", _idle),
     "overlap": ("Killed, not gone", _overlap),
     "silence": ("Silence", _silence),
+    "slo": ("Budget burning", _slo),
 }
 CHECKS = tuple(_CHECKS)
 

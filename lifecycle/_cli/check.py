@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from lifecycle._ask import left_out
-from lifecycle._ask.check import CHECKS, Thresholds, run_checks
+from lifecycle._ask.check import CHECKS, Promise, Thresholds, run_checks
 from lifecycle._ask.coverage import Moment, systems
 from lifecycle._base.filters import Filters
 from lifecycle._base.table import Table
@@ -53,6 +53,13 @@ def _duration_option(flag: str, text: str) -> Callable[[F], F]:
 )
 @_duration_option("--overlap-within", "overlap: a retry ran beside a killed attempt this recently")
 @_duration_option("--silent-for", "silence: a system has sent nothing for longer than this")
+@click.option(
+    "--slo",
+    type=Promise.parse,
+    metavar="WAIT:SHARE",
+    multiple=True,
+    help="slo: fewer than this share of a pool's jobs start within this wait, such as 5m:0.95; may be repeated",
+)
 @click.option("--only", type=click.Choice(CHECKS), multiple=True, help="Make only this check; may be repeated")
 @click.option("--skip", type=click.Choice(CHECKS), multiple=True, help="Turn this check off; may be repeated")
 @click.option("--system", metavar="NAME", help="Only this system")
@@ -75,6 +82,10 @@ def check_command(
     standard output.
     """
     checks = [name for name in CHECKS if name in (only or CHECKS) and name not in skip]
+    if not limits["slo"] and "slo" in checks:
+        if only:
+            raise click.UsageError("--only slo needs a promise, such as --slo 5m:0.95")
+        checks.remove("slo")
     with open_to_ask(current_settings()) as store:
         moment = Moment.of(at)
         findings = run_checks(

@@ -12,3 +12,16 @@ WHERE started AND arrayExists(
 -- name: any_resource
 -- Most systems report none, and then it spares a query that takes twenty times as long to plan.
 SELECT count() FROM (SELECT 1 FROM _attempts_by_day WHERE kind = 'resource' GROUP BY kind);
+
+-- name: promise_kept
+-- Of each pool's jobs that met or missed a promise from each of some times on, how many did which.
+WITH arrayMap(us -> toUnixTimestamp64Micro(time) >= us, {starts_us:Array(Int64)}) AS is_within
+SELECT system, pool, sumForEachIf(is_within, NOT is_start) AS missed, sumForEach(is_within) AS jobs
+FROM _wait_marks(
+    since = {since:String}, at = {at:String}, now = {now:String}, system = {system:String}, pool = {pool:String},
+    bounds_s = [{within_s:Float64}]
+)
+WHERE seconds <= {within_s:Float64}
+GROUP BY system, pool
+HAVING notEmpty(missed)
+ORDER BY pool;
