@@ -220,6 +220,44 @@ def test_every_form_that_slurm_writes_gives_the_same_jobs(slurm):
     assert results == [results[0]] * len(texts)
 
 
+def test_usage_agrees_with_sreport(slurm, cli, ask):
+    """Its users run no other test's jobs."""
+    accounts = {"daemon": "physics", "nobody": "biology"}
+    for user, account in accounts.items():
+        slurm.run("sacctmgr", "--immediate", "add", "account", account)
+        slurm.run("sacctmgr", "--immediate", "add", "user", user, f"account={account}")
+    until(lambda: "biology" in slurm.run("scontrol", "show", "assoc_mgr", "flags=assoc"), "the accounts are known")
+
+    def submit(user, script, *options):
+        return slurm.submit(script, f"--uid={user}", "--output=/dev/null", "--chdir=/", *options)
+
+    paused = submit("daemon", "sleep 600", "--ntasks=3")
+    never_runs = submit("nobody", "true", "--hold")
+    jobs = [paused, never_runs, submit("nobody", "sleep 2; exit 1"), submit("nobody", "sleep 2", "--array=1-2")]
+    jobs.append(submit("daemon", "sleep 3", "--ntasks=2", "--partition=debug"))
+    until(lambda: slurm.ended("Prolog", paused), "the job is launched")
+    for command in (("scontrol", "suspend", paused), ("scontrol", "resume", paused), ("scancel", paused, never_runs)):
+        time.sleep(3)
+        slurm.run(*command)
+    ends = ("sacct", "--allusers", "-X", "--noheader", f"--jobs={','.join(jobs)}", "--format=End")
+    until(lambda: slurm.run(*ends).count("T") == 6, "accounting has every end")
+
+    # sreport reads sums by the hour, which Slurm would make only once this hour is over.
+    since, end = (time.strftime("%Y-%m-%dT%H:00:00", time.gmtime(time.time() + hours * 3600)) for hours in (-1, 1))
+    slurm.run("sacctmgr", "--immediate", "rollup", since, end)
+    report = ("cluster", "UserUtilizationByAccount", f"start={since}", f"end={end}", "format=Login,Account,Used")
+    lines = [line.split("|") for line in slurm.run("sreport", "-nP", "-t", "seconds", *report).splitlines()]
+    theirs = {(user, account): int(used_s) for user, account, used_s in lines if user in accounts}
+
+    slurm.run("bash", "-c", forms.COMMAND)
+    cli("import", "slurm", slurm.folder / "jobs.txt")
+    rows = ask("report", "usage", "--by", "user,account", "--merge-pools", "--since", since, "--until", end)
+    ours = {(row["user"], row["account"]): round(row["slot_hours"] * 3600) for row in rows if row["user"] in accounts}
+    print(f"Processor-seconds: {ours} by usage, {theirs} by sreport")
+    assert theirs.keys() == set(accounts.items())
+    assert ours == theirs
+
+
 def install_hook(slurm, tmp_path, home, command):
     hook = shutil.copy(ROOT / "examples/slurm-hooks/lifecycle-hook", tmp_path)
     settings = (ROOT / "examples/slurm-hooks/lifecycle-hook.conf").read_text()
