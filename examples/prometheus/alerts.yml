@@ -40,6 +40,43 @@ groups:
         annotations:
           summary: "{{ $value }} of the kind {{ $labels.kind }} are stuck in {{ $labels.stage }} in {{ $labels.pool }}"
 
+  # `lifecycle check --slo 5m:0.95`. 300.0 is the wait, and must be a bound of the buckets. 0.05 is the share that may miss it.
+  - name: lifecycle-promise
+    rules:
+      # A job misses at the instant at which its wait passes the bound, so these also rise while nothing starts.
+      - record: pool:lifecycle_missed_share:rate1h
+        expr: >-
+          rate(lifecycle_overdue_jobs_total{within="300.0"}[1h]) / ignoring (within) (
+            rate(lifecycle_overdue_jobs_total{within="300.0"}[1h]) + ignoring (within, le)
+            rate(lifecycle_wait_seconds_bucket{le="300.0"}[1h]) > 0
+          )
+      - record: pool:lifecycle_missed_share:rate6h
+        expr: >-
+          rate(lifecycle_overdue_jobs_total{within="300.0"}[6h]) / ignoring (within) (
+            rate(lifecycle_overdue_jobs_total{within="300.0"}[6h]) + ignoring (within, le)
+            rate(lifecycle_wait_seconds_bucket{le="300.0"}[6h]) > 0
+          )
+      - record: pool:lifecycle_missed_share:rate1d
+        expr: >-
+          rate(lifecycle_overdue_jobs_total{within="300.0"}[1d]) / ignoring (within) (
+            rate(lifecycle_overdue_jobs_total{within="300.0"}[1d]) + ignoring (within, le)
+            rate(lifecycle_wait_seconds_bucket{le="300.0"}[1d]) > 0
+          )
+
+      - alert: LifecycleBudgetBurnsFast
+        expr: >-
+          pool:lifecycle_missed_share:rate1h > 3 * 0.05
+          and ignoring (within) increase(lifecycle_overdue_jobs_total{within="300.0"}[1h]) >= 3
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the last hour's jobs in {{ $labels.pool }} waited over 5m"
+
+      - alert: LifecycleBudgetBurns
+        expr: pool:lifecycle_missed_share:rate1d > 0.05 unless pool:lifecycle_missed_share:rate6h <= 0.05
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the last day's jobs in {{ $labels.pool }} waited over 5m"
+
   - name: lifecycle-pipeline
     rules:
       # While a system is silent, every other figure about it is stale.

@@ -26,6 +26,7 @@ from lifecycle._store.budget import Budget
 
 from .auth import Sessions
 from .config import Config
+from .counters import Counters
 
 _FIRST_TRY_S = 10.0
 _LONGEST_PAUSE_S = 2.0
@@ -36,6 +37,7 @@ class Backend:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.sessions = Sessions(config.token, config.settings.home)
+        self.counters = Counters()
         self.consumer: Consumer | None = None
         self.exporter: Exporter | None = None
         self._exports = config.export and export_configured()

@@ -9,7 +9,7 @@ from lifecycle._ask.reports import REPORTS, Filters, report_sql, run_report
 from lifecycle._ask.reports.run import new_request, query_text
 from lifecycle._present.output import render
 from tests.reports.helpers import NOW, ask, life, note, worker
-from tests.support import at
+from tests.support import at, event
 
 HOSTILE = "=x'); DROP TABLE _events; -- \\' {pool:String} %s $filters `|\x1b[2J\n☃"
 VARIANTS = [
@@ -29,7 +29,8 @@ def fleet(text):
         *life("waits", (10, "queued"), **fields),
         *worker("w", (0, "running"), (100, "stopped"), **fields),
         *life("nic", (0, "running"), kind="resource", parent="w", **fields),
-        *life("unseen", (0, "running"), (9, "completed"), **fields),
+        *life("unseen", (0, "running"), **fields),
+        event(9, "unseen", "completed", outcome="failure", system=text),
         *life("pass", (0, "running"), (5, "completed"), kind="loop", **fields),
         note(3, text, "error", reason=text, **{key: value for key, value in fields.items() if key != "pool"}),
     ]

@@ -153,6 +153,8 @@ def test_every_report_at_an_instant_is_what_it_was_then(embedded):
         *ran("a", 0, 30, 100, group_id="g"),
         *ran("b", 50, 5000, 6000, group_id="g", needs=["a"]),
         *life("c", (60, "running"), (200, "killing"), (4000, "killed"), pool="p"),
+        event(70, "flaky", "completed", outcome="failure"),
+        event(3200, "flaky", "completed", outcome="success", attempt=2),
         *life("scan", (2000, "running"), (3500, "completed"), kind="loop"),
         *(note(second, "p", "error", reason="quota") for second in (10, 3100)),
     ]

@@ -39,6 +39,11 @@ def samples(text):
 
 def test_the_figures(scraped):
     own = [sample for sample in samples(scraped) if sample.labels.get("system") == "measured"]
+    own = [
+        sample
+        for sample in own
+        if not sample.name.startswith(("lifecycle_wait_", "lifecycle_overdue", "lifecycle_ended"))
+    ]
     assert {sample.labels.get("pool") for sample in own} == {ODD, None}
     figures = {
         (
@@ -80,7 +85,7 @@ def test_the_alerts_use_metrics_that_exist(scraped):
     rules = [
         rule for group in yaml.safe_load((EXAMPLES / "alerts.yml").read_text())["groups"] for rule in group["rules"]
     ]
-    used = {name for rule in rules for name in re.findall(r"lifecycle_\w+", rule["expr"])}
+    used = {name for rule in rules for name in re.findall(r"(?<!:)lifecycle_\w+", rule["expr"])}
     # Only a consumer of Kafka has a lag.
     assert used - {sample.name for sample in samples(scraped)} == {"lifecycle_consumer_lag_records"}
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from datetime import timedelta
 from typing import Annotated
 
@@ -53,15 +53,17 @@ class _Scrape(Collector):
 
     def collect(self) -> Iterator[Metric]:
         backend, store = self._backend, self._backend.store().asking_once()
-        yield from _of_the_systems(store, self._moment)
+        pools = yield from _of_the_systems(store, self._moment)
         if at_of(self._moment):
             return
+        yield from backend.counters.scrape(store, self._moment, pools)
         yield _rejects(store, self._moment)
         if backend.consumer is not None:
             yield from _Metrics(backend.consumer, backend.exporter).collect()
 
 
-def _of_the_systems(store: Store, moment: Moment) -> Iterator[Metric]:
+def _of_the_systems(store: Store, moment: Moment) -> Generator[Metric, None, list[tuple[str, str]]]:
+    """Returns the pools that it has listed."""
     stages = store.query(*bind(store, moment, SQL["recent_stages"], {"since": moment.now - _WINDOW})).rows
     pending, capacity, stuck = (run_report(store, name, moment=moment) for name in ("pending", "capacity", "stuck"))
     pools = pool_states(pending, capacity, [(row["system"], row["pool"]) for row in stages])
@@ -86,6 +88,7 @@ def _of_the_systems(store: Store, moment: Moment) -> Iterator[Metric]:
 
     ages = [((name,), max((moment.now - one.as_of).total_seconds(), 0)) for name, one in systems(store, moment).items()]
     yield _gauge("lifecycle_newest_event_age_seconds", "How long the system has been silent", "system", ages)
+    return [(pool.system, pool.pool) for pool in pools]
 
 
 def _rejects(store: Store, moment: Moment) -> Metric:
