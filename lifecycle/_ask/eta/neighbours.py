@@ -20,6 +20,11 @@ _LEAST_SPREAD = 1.5
 _MINUTE_S = 60
 # What it adds to the squared distance that a job is of another user, name or class, or a thousand jobs older.
 _OTHER_USER, _OTHER_NAME, _OTHER_CLASS, _OLDER = 0.5, 0.1, 4.0, 0.05
+# What one user submits within ten minutes shares one fate, and says little of how waits vary. So only two of such a
+# batch are neighbours, while there are other batches.
+_BATCH_US, _OF_ONE_BATCH, _CROWDED = 600 * SECOND_US, 2, 100.0
+# Any measure of the work ahead but the first must fit this much better to be taken.
+_HANDICAPS = (1.0, 1.1, 1.1, 1.2)
 
 
 class Quantiles(NamedTuple):
@@ -61,6 +66,12 @@ class Neighbours:
             0.2 * minutes(seen.user_wait_s),
         ]
         self._traits = [np.array(traits, np.float32) for traits in (of_all, of_limit, of_user)]
+        # Measures of the work ahead: everyone's, a mean of that and the next, the user's own, and none.
+        everyone, own = seen.clearing_s + _MINUTE_S, seen.user_ahead_s + _MINUTE_S
+        self._work_s = np.array([everyone, np.sqrt(everyone * own), own, np.ones_like(own)])
+        batches = (waits.user << 32) + waits.start_us // _BATCH_US
+        _, firsts, which = np.unique(batches, return_index=True, return_inverse=True)
+        self._batches = firsts[which]
 
     def quantiles(self, job: int, now: Neighbours | None = None) -> Quantiles | None:
         """Of the time that this job has left to wait, or None with too few examples. Only earlier jobs are examples.
@@ -75,16 +86,23 @@ class Neighbours:
             return None
         count = min(max(examples // 5, LEAST_EXAMPLES), _MOST_NEIGHBOURS)
         distances = self._distances(job, now)
+        distances += _CROWDED * (_ranks(self._batches[:job], np.where(usable, distances, _CROWDED)) // _OF_ONE_BATCH)
         # The jobs that had not started by then show only that a wait can be at least so long, and come on top.
         near = np.flatnonzero(usable & (distances <= np.partition(distances[usable & served], count - 1)[count - 1]))
+        ended = served[near]
         left_s = (np.minimum(seen.waits.end_us[near], at_us) - seen.time_us[near]) / SECOND_US
-        # A neighbour that had half as much work ahead counts with twice its wait.
-        scale = (now.seen.clearing_s[job] + _MINUTE_S) / (seen.clearing_s[near] + _MINUTE_S)
-        p50_s, p90_s, open_ended = _kaplan_meier(np.maximum((left_s + _MINUTE_S) * scale - _MINUTE_S, 0), served[near])
-        beyond_queues = bool(scale[served[near]].min() > 2)
-        beyond_sizes = bool(seen.waits.slots[job] > 2 * max(seen.waits.slots[near[served[near]]].max(), 1))
+
+        # A neighbour with half as much work ahead counts with twice its wait, by the measure that fits them best.
+        scales = now._work_s[:, job, None] / self._work_s[:, near]
+        beyond_queues = bool(scales[0, ended].min() > 2)
+        scaled_s = (left_s + _MINUTE_S) * scales
+        misfits = np.log(scaled_s[:, ended]).var(axis=1).round(9) * _HANDICAPS
+        best = np.argmin(misfits[:-1] if beyond_queues else misfits)
+        p50_s, p90_s, open_ended = _kaplan_meier(np.maximum(scaled_s[best] - _MINUTE_S, 0), ended)
+
         if beyond_queues or now is not self:
             p90_s = max(p90_s, round(_LEAST_SPREAD * p50_s, 6))
+        beyond_sizes = bool(seen.waits.slots[job] > 2 * max(seen.waits.slots[near[ended]].max(), 1))
         return Quantiles(p50_s, p90_s, len(near), int(usable.sum()), beyond_queues, beyond_sizes, open_ended)
 
     def _distances(self, job: int, now: Neighbours) -> Floats:
@@ -100,6 +118,15 @@ class Neighbours:
             if labels[job]:
                 distances += cost * (labels[:job] != labels[job])
         return distances
+
+
+def _ranks(batches: Integers, distances: Floats) -> Integers:
+    """For each job, how many of its batch are nearer."""
+    order = np.argsort(batches * (2 * _CROWDED) + np.minimum(distances, _CROWDED))
+    sizes = np.bincount(batches)
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[batches[order]]
+    return ranks
 
 
 def _kaplan_meier(seconds: Floats, ended: Flags) -> tuple[float, float, bool]:

@@ -111,14 +111,19 @@ def _own_sums(users: Integers, owners: Integers, first: Integers, last: Integers
 
 def _expected_run_ms(holds: Spans, jobs: Spans) -> Integers:
     """Going by the runs that had ended when each span began: the last of its name, else of its user, else of anyone."""
-    above_limits = 1 << 25
+
+    def with_limit(labels: Integers, spans: Spans) -> Integers:
+        return (labels << 25) + spans.limit_s
+
     expected = np.maximum(_mean_of_last(200, 0 * holds.user, holds, 0 * jobs.user, jobs.start_us), 0)
-    expected = np.where(jobs.limit_s > 0, jobs.limit_s * 500, expected)
-    for theirs, own in ((holds.user, jobs.user), (holds.name, jobs.name)):
-        kinds = theirs * above_limits + holds.limit_s, own * above_limits + jobs.limit_s
-        alike = _mean_of_last(5, kinds[0], holds, kinds[1], jobs.start_us)
-        expected = np.where((alike >= 0) & (own > 0), alike, expected)
-    return expected
+    for most, theirs, own, stated in (
+        (20, holds.user, jobs.user, jobs.user),
+        (5, with_limit(holds.user, holds), with_limit(jobs.user, jobs), jobs.user),
+        (5, with_limit(holds.name, holds), with_limit(jobs.name, jobs), jobs.name),
+    ):
+        alike = _mean_of_last(most, theirs, holds, own, jobs.start_us)
+        expected = np.where((alike >= 0) & (stated > 0), alike, expected)
+    return np.where(jobs.limit_s > 0, np.minimum(expected, jobs.limit_s * 1000), expected)
 
 
 def _mean_of_last(most: int, kinds: Integers, spans: Spans, asked_kinds: Integers, asked_us: Integers) -> Integers:
