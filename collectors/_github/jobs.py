@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -43,6 +43,11 @@ _BEFORE_ALL_SEQ = _FIRST_SEQ - 2**50
 Fields = dict[str, Any]
 
 
+def pool_of(labels: Iterable[str]) -> str:
+    """A runner must have all of a job's labels, in any order and letter case."""
+    return ",".join(sorted({label.lower() for label in labels}))
+
+
 class Jobs:
     """The jobs of one import, or of one webhook, which was `received` at that time."""
 
@@ -58,8 +63,7 @@ class Jobs:
         common = {
             "id": job.id,
             "name": job.name,
-            # A runner must have all the labels, in any order and letter case.
-            "pool": ",".join(sorted({label.lower() for label in job.labels or ()})),
+            "pool": pool_of(job.labels or ()),
             "group_id": run_id,
             "url": job.url,
             "source": "github",
@@ -94,6 +98,8 @@ class Jobs:
         completed = completed if job.status == "completed" else None
         if not (first := created or started or completed):
             raise ValueError("the job has no times")
+        if job.held_until and job.conclusion != "skipped":
+            yield from self._held(job, job.held_until, first, started)
         if STATES[job.status] in ("blocked", "queued"):
             # Until a runner takes the job, started_at is the time of its creation.
             yield from self._waiting(job, first)
@@ -104,6 +110,13 @@ class Jobs:
             )
         else:
             yield from self._moved_on(job, first, created, started, completed)
+
+    def _held(self, job: Job, until: datetime, created: datetime, started: datetime | None) -> Iterator[Fields]:
+        """It comes after the `queued` that other snapshots of the job give for its creation."""
+        yield {"time": created, "state": "blocked", "step": "waiting", "seq": 1}
+        if job.status == "queued" or job.had_runner:
+            latest = started if started and job.had_runner else until
+            yield {"time": max(created, min(until, latest)), "state": "queued", "seq": 2}
 
     def _waiting(self, job: Job, created: datetime) -> Iterator[Fields]:
         """The webhooks of a job that needs approval say `queued`, `waiting` and `queued`, all with the same times."""

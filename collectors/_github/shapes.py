@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+from datetime import datetime
 from typing import Annotated, Any
 
-from pydantic import AliasChoices, Field, StringConstraints
+from pydantic import AliasChoices, AwareDatetime, Field, StringConstraints
 
 from .. import Shape
 
@@ -53,11 +54,13 @@ class Job(_Timed):
     steps: list[Step] | None = None
 
     user: str | None = None
-    """Who set the run off. Only a webhook says."""
+    """Who set the run off. Only a webhook or the list of runs says."""
     from_gh: bool = False
     from_webhook: bool = False
     gated: bool = False
     """It deploys to an environment, which may need an approval."""
+    held_until: datetime | None = None
+    """When the watcher last saw it wait for an approval or a concurrency group."""
 
     @property
     def had_runner(self) -> bool | None:
@@ -73,6 +76,28 @@ class Job(_Timed):
         return server, repository, str(self.run_id or run_id)
 
 
+class _Actor(Shape):
+    login: str
+
+
+class ListedRun(Shape):
+    id: int
+    status: Word | None = None
+    created_at: AwareDatetime
+    updated_at: AwareDatetime
+    actor: _Actor | None = None
+
+
+class _Label(Shape):
+    name: str
+
+
+class Runner(Shape):
+    name: str
+    status: Word
+    labels: list[_Label] = Field([])
+
+
 def job_fields(value: Any) -> dict[str, Any]:
     """Of a job or a `workflow_job` webhook's body. Raises ValueError."""
     body = value if isinstance(value, dict) else {}
@@ -86,4 +111,5 @@ def job_fields(value: Any) -> dict[str, Any]:
         "from_gh": "databaseId" in job,
         "from_webhook": job is not body,
         "gated": bool(body.get("deployment")),
+        "held_until": None,
     }
