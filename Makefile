@@ -11,7 +11,7 @@ help:
 	@echo "make quick            lint, and the fast tests, which need no server"
 	@echo "make test             lint and all tests, against real Kafka, ClickHouse and Jaeger"
 	@echo "make install          only set up .venv"
-	@echo "make test-schedulers  the watchers against real Slurm and Cylc (Debian, root)"
+	@echo "make test-schedulers  the watchers against real Slurm, Cylc, Kubernetes and Airflow (Debian, root)"
 	@echo "make chaos            at least 300 faults against the real servers"
 	@echo "make fuzz             mutated input for every parser"
 	@echo "make bench            each speed target beside its baseline"
@@ -26,7 +26,7 @@ install: .venv/installed
 	@touch $@
 
 .venv/installed-dev: .venv/installed
-	@$(PIP) --editable '.[server,dev]'
+	@$(PIP) --editable '.[server,kubernetes,dev]'
 	@touch $@
 
 demo: .venv/installed

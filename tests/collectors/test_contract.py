@@ -22,6 +22,7 @@ LOGS = sorted((FIXTURES / "autotest").glob("*.log.*"))
 SWF = FIXTURES / "swf/small.swf"
 # The samples, and the lines of their header where the other lines may come in any order.
 SAMPLES = [
+    ("airflow", [FIXTURES / "airflow/tries.json", FIXTURES / "airflow/tasks.json"], None),
     ("autotest", [FIXTURES / "autotest/entries.tsv", FIXTURES / "autotest/special_tasks.csv"], 1),
     ("autotest", LOGS, None),
     ("csv", [FIXTURES / "csv/wide.csv"], 1),
@@ -34,6 +35,7 @@ SAMPLES = [
     ("htcondor", [FIXTURES / "htcondor/jobs.log"], None),
     ("pbs", sorted((FIXTURES / "pbs/accounting").iterdir()), None),
     ("pbs", [FIXTURES / "pbs/torque.log"], None),
+    ("kubernetes", [FIXTURES / "kubernetes/pods.jsonl", FIXTURES / "kubernetes/cluster.json"], 0),
     ("slurm", [FIXTURES / "slurm/jobs.psv", FIXTURES / "slurm/nodes.txt"], None),
     ("slurm", [FIXTURES / "slurm/jobs.json"], None),
     ("slurm", [FIXTURES / "slurm/jobcomp.log"], 0),

@@ -6,13 +6,13 @@ It changes the host's name and /etc/hosts, so it starts only inside the namespac
 import os
 import socket
 import subprocess
-import time
 from contextlib import ExitStack, contextmanager
+
+from .processes import PATIENCE_S, background, own_network, until
 
 NODES = ("n1", "n2")
 CPUS_PER_NODE = 2
 HOOKS = ("PrologSlurmctld", "Prolog", "Epilog", "EpilogSlurmctld")
-PATIENCE_S = 120
 
 _SLURM_CONF = """\
 ClusterName=testbed
@@ -79,31 +79,6 @@ echo $EPOCHREALTIME >> {folder}/ended-{hook}-$SLURM_JOB_ID
 """
 
 
-def until(condition, what, patience_s=PATIENCE_S):
-    """The first true value of `condition()`."""
-    deadline = time.monotonic() + patience_s
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up after {patience_s} s of waiting until {what}"
-        time.sleep(0.25)
-    return value
-
-
-@contextmanager
-def background(command, log, env):
-    """A process that is stopped, by its id, on leaving."""
-    with log.open("ab") as output:
-        process = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
-    try:
-        yield process
-    finally:
-        process.terminate()
-        try:
-            process.wait(30)
-        except subprocess.TimeoutExpired:
-            process.kill()
-            process.wait()
-
-
 class Cluster:
     def __init__(self, folder):
         self.folder = folder
@@ -158,7 +133,7 @@ class Cluster:
 
 @contextmanager
 def running_cluster(folder):
-    assert [name for _, name in socket.if_nameindex() if _is_up(name)] == [], "start this through tests/schedulers/run"
+    own_network()
     cluster = Cluster(folder)
     _prepare_host(cluster)
     _write_settings(folder)
@@ -188,18 +163,12 @@ def running_cluster(folder):
 _MUNGE_FILES = {"socket": "sock", "key-file": "key", "pid-file": "pid", "seed-file": "seed"}
 
 
-def _is_up(interface):
-    shown = subprocess.run(["ip", "link", "show", "up", "dev", interface], capture_output=True, check=True)
-    return bool(shown.stdout)
-
-
 def _listens(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def _prepare_host(cluster):
-    cluster.run("ip", "link", "set", "lo", "up")
     # The resolver returns IPv4 addresses only to a host that has one besides 127.0.0.1.
     cluster.run("ip", "address", "add", "127.0.0.9/8", "dev", "lo")
     socket.sethostname("head")

@@ -8,13 +8,18 @@ from pathlib import Path
 
 import pytest
 
-from .cluster import background, running_cluster
+from .cluster import running_cluster
+from .processes import background
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _started_by_run():
+    if "LIFECYCLE_TEST_CYLC" not in os.environ:
+        pytest.skip("run these with `make test-schedulers`")
 
 
 @pytest.fixture(scope="session")
 def _cluster():
-    if "LIFECYCLE_TEST_CYLC" not in os.environ:
-        pytest.skip("run these with `make test-schedulers`")
     # pytest's own folders are too deep for the path of a socket.
     folder = Path(tempfile.mkdtemp(prefix="slurm-"))
     folder.chmod(0o755)

@@ -7,7 +7,7 @@ from datetime import datetime
 
 import pytest
 
-from .cluster import background, until
+from .processes import background, until
 
 pytestmark = pytest.mark.schedulers
 
