@@ -4,9 +4,8 @@ import json
 
 from lifecycle.collectors._airflow import COLLECTOR
 
-from .feeding import Polls, figures, import_in_turn, real_samples
+from .feeding import Polls, StandIn, figures, import_in_turn, real_samples
 from .helpers import FIXTURES, attempts, collect, stages, text_source
-from .stand_in import serving
 
 FILES = sorted((FIXTURES / "airflow").iterdir())
 STAGES = ("queued", "provisioning", "running")
@@ -68,11 +67,14 @@ def test_the_tasks_of_a_deleted_run_end_at_an_unknown_time(monkeypatch):
     del lists["dagRuns"][0]["task_id"]
     keys = {"taskInstances": "task_instances", "dagRuns": "dag_runs", "eventLogs": "event_logs"}
 
-    def answer(request):
-        return 200, {keys.get(last := request.parts[-1], last): lists.get(last, [])}, {}
+    class Airflow(StandIn):
+        def answer(self, path, query):
+            last = path.rpartition("/")[2]
+            return 200, json.dumps({keys.get(last, last): lists.get(last, [])}), {}
 
-    with serving(answer, monkeypatch) as url:
-        polls = Polls(COLLECTOR, url=url)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with Airflow() as airflow:
+        polls = Polls(COLLECTOR, url=airflow.url)
         polls.poll()
         assert attempts(polls.events)[LOAD].state == "running"
         lists.clear()

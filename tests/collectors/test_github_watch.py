@@ -10,9 +10,8 @@ import pytest
 from lifecycle.collectors import SourceDown, check_collector
 from lifecycle.collectors._github import COLLECTOR, api, watch
 
-from .feeding import Polls, real_samples
+from .feeding import Polls, StandIn, real_samples
 from .helpers import attempts, stages
-from .stand_in import serving
 
 NOON = datetime(2026, 3, 2, 12, tzinfo=UTC)
 DAY_S = 86400
@@ -26,10 +25,11 @@ def text(seconds):
     return None if seconds is None else f"{at(seconds):%Y-%m-%dT%H:%M:%SZ}"
 
 
-class GitHub:
+class GitHub(StandIn):
     def __init__(self):
+        super().__init__()
         self.now_s, self.allowance, self.most_runs = 0, 5000, 1000
-        self.runs, self.jobs, self.runners, self.asked = {}, {}, None, []
+        self.runs, self.jobs, self.runners = {}, {}, None
 
     def job(self, run, id, created, started=None, ended=None, status=None, labels=("self-hosted", "Linux"), attempt=1):
         status = status or ("queued" if started is None else "in_progress" if ended is None else "completed")
@@ -56,20 +56,18 @@ class GitHub:
             {"name": "box", "status": status, "labels": [{"name": n} for n in ("self-hosted", "Linux", "X64")]}
         ]
 
-    def answer(self, request):
-        self.asked.append(request)
+    def answer(self, path, query):
         if not self.allowance:
-            return 403, {}, {"Retry-After": "1800"}
-        body, headers = self._body(request)
+            return 403, "", {"Retry-After": "1800"}
+        body, headers = self._body(path, {name: value for name, [value] in query.items()})
         headers["ETag"] = str(zlib.crc32(json.dumps(body).encode()))
-        if request.headers["If-None-Match"] == headers["ETag"]:
-            return 304, None, {}
+        if self.requests[-1][2]["If-None-Match"] == headers["ETag"]:
+            return 304, "", {}
         self.allowance -= 1
-        return (404, {}, {}) if body is None else (200, body, headers)
+        return (404, "", {}) if body is None else (200, json.dumps(body), headers)
 
-    def _body(self, request):
-        query = request.query
-        match request.parts:
+    def _body(self, path, query):
+        match path.split("/")[1:]:
             case ["orgs", "acme", "repos"]:
                 return [{"full_name": "Acme/App"}], {}
             case ["repos", "acme", "app", "actions", "runs"]:
@@ -86,17 +84,17 @@ class GitHub:
             case _:
                 return None, {}
         page, shown = int(query.get("page", 0)), items[: self.most_runs]
-        link = f'</{"/".join(request.parts)}?{urlencode(query | {"page": page + 1})}>; rel="next"'
+        link = f'<{path}?{urlencode(query | {"page": page + 1})}>; rel="next"'
         headers = {"Link": link} if len(shown) > 3 * page + 3 else {}
         return {"total_count": len(items), key: shown[3 * page : 3 * page + 3]}, headers
 
 
 @pytest.fixture
 def github(monkeypatch):
-    github = GitHub()
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("GH_TOKEN", "hunter2")
     monkeypatch.setattr(watch, "now", lambda: at(github.now_s))
-    with serving(github.answer, monkeypatch) as github.url:
+    with GitHub() as github:
         yield github
 
 
@@ -117,7 +115,7 @@ def test_it_sees_what_an_import_does(github, tmp_path):
     github.job(2, 21, -100)
     (file := tmp_path / "jobs.json").write_text(json.dumps([github.jobs[1][11], github.jobs[2][21]]))
     check_collector(COLLECTOR, file, watch={"api_url": github.url, "repository": ["acme/app"], "since": at(-DAY_S)})
-    assert {request.headers["Authorization"] for request in github.asked} == {"Bearer hunter2"}
+    assert {headers["Authorization"] for *_, headers in github.requests} == {"Bearer hunter2"}
 
 
 def test_the_past_comes_whole_past_the_cap_and_the_rate_limit(github, monkeypatch):
@@ -128,10 +126,10 @@ def test_the_past_comes_whole_past_the_cap_and_the_rate_limit(github, monkeypatc
     polls = watching(github, since=at(-3 * DAY_S))
     assert 0 < len(attempts(polls.events)) < 40
     assert covered(polls) == []
-    asked = len(github.asked)
+    asked = len(github.requests)
     with pytest.raises(SourceDown, match="rate limit"):
         polls.poll()
-    assert len(github.asked) == asked
+    assert len(github.requests) == asked
 
     for github.now_s in (1800, 3600):
         github.allowance = 55

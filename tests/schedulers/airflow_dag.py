@@ -26,7 +26,8 @@ def story():
         if note_start() == 1:
             raise RuntimeError("the first try fails")
 
-    @task.sensor(mode="reschedule", poke_interval=3)
+    # Airflow fails a sensor that is queued again before its executor has reported the last poke.
+    @task.sensor(mode="reschedule", poke_interval=20)
     def sensor():
         return get_current_context()["task_reschedule_count"] >= 1
 

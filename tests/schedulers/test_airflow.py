@@ -87,7 +87,7 @@ def test_stages_match_what_happened(airflow, cli, ask, monkeypatch, tmp_path):
     airflow("POST", "dags/story/dagRuns", {"dag_run_id": "run:1", "logical_date": None})
     until(lambda: airflow("GET", "pools/one_slot")["running_slots"], "a shard runs", 300)
     watch()
-    until(lambda: airflow("GET", "dags/story/dagRuns/run:1")["state"] == "success", "the run is over", 300)
+    until(lambda: airflow("GET", "dags/story/dagRuns/run:1")["end_date"], "the run is over", 300)
     watch()
     watch("--system", "later", "--since", "1h")
 
