@@ -27,6 +27,7 @@ COLLECTOR = Collector(
         "when a removal was asked for",
         "from an event log: owners, priorities, time limits, and a job's cores before it starts",
         "from history: holds, jobs that have not ended, and the runs between a job's first and last",
+        "that a job was imported both from an event log and from history (in one system it counts twice)",
         "machines; give the pool's size with --slots",
     ),
     options=[_POOL, Option("year", "The year of each log's first record, if it has none.", "YEAR", parse=_year)],

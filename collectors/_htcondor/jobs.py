@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
@@ -43,6 +44,7 @@ HOLDS = {
 
 SAME_MOMENT_S = 10
 """A removal or a hold follows the interruption that it caused within this time."""
+_MAX_ENDED = 200_000
 _WAITING = ("blocked", "queued")
 END_UNKNOWN = {"source": "htcondor", **TIME_UNKNOWN}
 
@@ -73,11 +75,15 @@ class Job(msgspec.Struct, omit_defaults=True):
 class Jobs:
     def __init__(self, context: Context, open_jobs: dict[str, Job]) -> None:
         self._context, self.open = context, open_jobs
+        self._ended: OrderedDict[str, float] = OrderedDict()
 
     def events(self, record: Record[Entry]) -> Items:
         entry, time = record.value, record.value.time.timestamp()
         job = Job(entry.id) if entry.is_submission else self.open.get(entry.id) or Job(entry.id)
-        if time < job.since - SAME_MOMENT_S:  # logs may overlap
+        latest = job.interruption["time"] if job.interruption else job.since
+        if time < latest - SAME_MOMENT_S or time <= self._ended.get(job.id, 0):
+            if entry.code in STATES:
+                self._context.remark("older than what is known of its job, as when logs overlap", counting="event")
             return
         if entry.code in STATES:
             self.open[job.id] = job
@@ -121,6 +127,9 @@ class Jobs:
             change = (stop or {}) | change | {"outcome": outcome}
             yield from self._output(job, time)
             del self.open[job.id]
+            self._ended[job.id] = time
+            if len(self._ended) > _MAX_ENDED:
+                self._ended.popitem(last=False)
         yield self._event(job, change)
 
     def _next_attempt(self, job: Job, end: Change) -> Items:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import heapq
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -85,8 +88,8 @@ def _day_files(folder: Source) -> list[Source]:
 
 
 def read(sources: Sequence[Source], context: Context) -> Items:
-    log, files = Log(), [file for source in sources for file in (_day_files(source) if source.is_folder else [source])]
-    yield from log.events(_lines(sorted(files, key=_first_stamp), log, context), context)
+    log, files = Log(), (file for source in sources for file in (_day_files(source) if source.is_folder else [source]))
+    yield from log.events(_lines(files, log, context), context)
     if len(log.spans) > 1:
         context.warn(
             "The records have gaps of over a day. If files are missing, jobs that ended in them may stay open."
@@ -98,22 +101,38 @@ def read(sources: Sequence[Source], context: Context) -> Items:
             context.covers(datetime.fromtimestamp(since_s, UTC), datetime.fromtimestamp(until_s, UTC))
 
 
-def _first_stamp(source: Source) -> tuple[str, ...]:
+def _lines(files: Iterable[Source], log: Log, context: Context) -> Iterator[Record[str]]:
+    """Day by day. Files may overlap, so a line that another file has given is left out."""
+    # Only the streams refer to the files, so that each is let go, with its head, once it is read.
+    streams = [_dated_lines(file, number, log, context) for number, file in enumerate(sorted(files, key=_first_stamp))]
+    for _, lines in groupby(heapq.merge(*streams, key=itemgetter(0)), key=itemgetter(0)):
+        first_in: dict[int, int] = {}
+        for _, number, line in lines:
+            if line and first_in.setdefault(hash(line.value), number) == number:
+                yield line
+
+
+def _dated_lines(
+    file: Source, number: int, log: Log, context: Context
+) -> Iterator[tuple[str, int, Record[str] | None]]:
+    day = _first_stamp(file)[:8]
+    yield day, number, None  # so that the file is not opened before its day
+    try:
+        _learn_offset(file, log, context)
+        for line in file.lines():
+            day = "".join(found.group(3, 1, 2)) if (found := LINE.match(line.value)) else day
+            yield day, number, line
+    except Refused as error:
+        context.refuse(file, str(error))
+
+
+def _first_stamp(file: Source) -> str:
+    if file.path and _DAY_FILE.fullmatch(file.path.name):
+        return file.path.name[:8]
     with contextlib.suppress(Refused):
-        # A Source of its own, so that years of files do not each keep their head in memory.
-        if line := LINE.search((source.child(source.path) if source.path and source.path.is_file() else source).head):
-            return line.group(3, 1, 2, 4, 5, 6)
-    return ()
-
-
-def _lines(files: list[Source], log: Log, context: Context) -> Iterator[Record[str]]:
-    while files:
-        source = files.pop(0)
-        try:
-            _learn_offset(source, log, context)
-            yield from source.lines()
-        except Refused as error:
-            context.refuse(source, str(error))
+        if line := LINE.search(file.head):
+            return "".join(line.group(3, 1, 2, 4, 5, 6))
+    return ""
 
 
 def _learn_offset(source: Source, log: Log, context: Context) -> None:

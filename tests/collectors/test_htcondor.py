@@ -64,7 +64,8 @@ def test_a_log_that_was_rotated_and_is_imported_in_two_parts(second):
     cut = f"{T + timedelta(seconds=second):%T}"
     parts = ["".join(each for each in RECORDS if (each[29:37] > cut) == is_late) for is_late in (False, True)]
     assert stages(import_in_turn(COLLECTOR, *map(text_source, parts * 2))) == STAGES
-    assert stages(collect(COLLECTOR, *map(text_source, parts[::-1]))[0]) == STAGES
+    for files in (parts[::-1], [*parts, *parts], [parts[1], LOG.read_text()]):
+        assert stages(collect(COLLECTOR, *map(text_source, files))[0]) == STAGES
 
 
 @pytest.mark.parametrize(

@@ -86,6 +86,15 @@ def test_one_import_a_day(days):
     assert stages(import_in_turn(COLLECTOR, *days)) == STAGES
 
 
+def test_files_that_overlap():
+    first = [line(0, "Q", ctime=0, etime=0), line(5, "S", start=5), line(9, "R")]
+    second = [line(9000, "S", start=9000), line(9010, "R"), line(9020, "S", start=9020), run(9020, 9030)]
+    wanted = stages(imported(*first, *second)[0])
+    assert [seconds for each in wanted.values() for _, seconds in each] == [5, 4, 8991, 10, 10, 10]
+    for parts in ([first, second, second], [second[:2], first + second, first]):
+        assert stages(collect(COLLECTOR, *(text_source("".join(part)) for part in parts))[0]) == wanted
+
+
 def test_a_rerun_whose_first_run_is_in_no_file_has_no_wait():
     events, _, context = collect(COLLECTOR, DAYS[1])
     assert stages(events)["3.head", 2] == [("running", 200)]
