@@ -2,9 +2,10 @@
 --
 -- A series is one stage or step of one name in one pool. An empty name or pool stands for all of them. Waits and
 -- workers' boots go by pool alone. A run is the time that an attempt spent there: for a wait, any attempt that started,
--- and otherwise one that succeeded, since a failure may end early. The period selects attempts by their start.
+-- and otherwise one that succeeded, since a failure may end early, or had an outcome that is asked for. The period
+-- selects attempts by their start.
 --
--- Of many series, those that moved most are given, and of many runs a share, by a hash of their ids.
+-- Of a system's many series, those that moved most are given, and of many runs a share, by a hash of their ids.
 WITH
     150 AS most_series,
     600000 AS most_runs,
@@ -12,18 +13,20 @@ WITH
         SELECT
             system, kind, id, attempt, pool, name, host, slots, attrs, start_time, stage_names, stage_steps, stage_starts,
             stage_us, sum_stages, sum_us, sum_fates, part.1 AS stage, part.2 AS step, part.3 AS length_us,
-            cityHash64(of_system, stage, step) AS of_stage, of_pool,
+            of_system, cityHash64(of_system, kind, stage, step) AS of_stage, of_pool,
             if(stage IN ('queued', 'booting'), 0, any_name) AS of_name
         FROM (
             SELECT
-                *, cityHash64(system, kind) AS of_system, if(pool = '', 0, cityHash64(pool)) AS of_pool,
+                *, cityHash64(system) AS of_system, if(pool = '', 0, cityHash64(pool)) AS of_pool,
                 if(name = '', 0, cityHash64(name)) AS any_name,
-                sum_fates[-1] = 0 AND state = 'completed'
-                    AND (outcome IN ('success', '')) AS succeeded
-            FROM _selected(
+                sum_fates[-1] = 0 AND (
+                    (state = 'completed' AND outcome IN ('success', '')) OR notEmpty({outcome:Array(String)})
+                ) AS succeeded
+            FROM _keyed(
                 kinds = ['job', 'worker'], waiting = false, since = {since:String}, until = {until:String},
                 system = {system:String}, pool = {pool:String}, name = {name:String}, group_id = {group_id:String},
-                attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)}, at = {at:String}
+                attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)}, at = {at:String},
+                keys = [], tz = 'UTC', hosts = {host:Array(String)}, outcomes = {outcome:Array(String)}
             )
             WHERE started AND start_time >= {since:String} AND start_time < {until:String}
         )
@@ -42,34 +45,34 @@ WITH
     ),
     by_day AS (
         SELECT
-            of_stage, of_pool, of_name, toDate(start_time) AS day, any(stage = 'queued') AS is_wait, count() AS runs,
+            of_system, of_stage, of_pool, of_name, toDate(start_time) AS day, any(stage = 'queued') AS is_wait, count() AS runs,
             sum(log(greatest(length_us / 1e6, 1)) AS size) AS sizes, sum(size * size) AS squares
         FROM visits
-        GROUP BY of_stage, of_pool, of_name, day
+        GROUP BY of_system, of_stage, of_pool, of_name, day
     ),
     -- Each run is measured against the mean of its own name and pool, so that the mix of those moves no series.
     wide_by_day AS (
         SELECT
-            cityHash64(of_stage, scope.1, scope.2) AS series, any(scope) AS of, day, sum(runs) AS runs_that_day,
+            of_system, cityHash64(of_stage, scope.1, scope.2) AS series, any(scope) AS of, day, sum(runs) AS runs_that_day,
             sum(sizes - runs * mean) AS excess, sum(squares - 2 * sizes * mean + runs * mean * mean) AS scatter,
             (min(of_pool), min(of_name)) AS least_parts, (max(of_pool), max(of_name)) AS greatest_parts
         FROM (
             SELECT
-                of_stage, of_pool, of_name, any(is_wait) AS waits, sum(sizes) / sum(runs) AS mean,
+                of_system, of_stage, of_pool, of_name, any(is_wait) AS waits, sum(sizes) / sum(runs) AS mean,
                 groupArray((day, runs, sizes, squares)) AS days
             FROM by_day
-            GROUP BY of_stage, of_pool, of_name
+            GROUP BY of_system, of_stage, of_pool, of_name
         )
         ARRAY JOIN days.1 AS day, days.2 AS runs, days.3 AS sizes, days.4 AS squares
         ARRAY JOIN if(waits, [(of_pool, of_name)], arrayDistinct([(of_pool, of_name), (of_pool, 0), (0, of_name), (0, 0)])) AS scope
-        GROUP BY series, day
+        GROUP BY of_system, series, day
     ),
     scored AS (
         WITH
             arraySort(groupArray((day, runs_that_day, excess))) AS days,
             sum(scatter) / total AS variance
         SELECT
-            series, any(of) AS scope, sum(runs_that_day) AS total,
+            of_system, series, any(of) AS scope, sum(runs_that_day) AS total,
             total >= {least_runs:UInt32} AND max(day) - min(day) >= {least_days:UInt32} AS enough,
             -- The largest shift from the days before to the days after, in standard errors, with 3% allowed for a day's luck.
             arrayMax(arrayMap(
@@ -79,21 +82,25 @@ WITH
                 arrayCumSum(days.2), arrayCumSum(days.3)
             )) AS score
         FROM wide_by_day
-        GROUP BY series
+        GROUP BY of_system, series
         -- All of one name or pool would be the same series again.
         HAVING (scope.1 != 0 OR min(least_parts.1) = 0 OR min(least_parts.1) != max(greatest_parts.1))
             AND (scope.2 != 0 OR min(least_parts.2) = 0 OR min(least_parts.2) != max(greatest_parts.2))
     ),
     (
-        SELECT (groupArray(series), groupArray(total), groupArray(if(enough, round(score, 2), -1)), any(all_series), any(long_series))
+        SELECT (groupArray(series), groupArray(share), groupArray(enough), groupArray(all_series), groupArray(long_series))
         FROM (
-            SELECT series, total, score, enough, count() OVER () AS all_series, countIf(enough) OVER () AS long_series
-            FROM scored
-            ORDER BY enough DESC, round(score, 2) DESC, series
-            LIMIT most_series BY scope.2 = 0
+            SELECT *, least(most_runs / count() OVER (PARTITION BY of_system) / total, 1) AS share
+            FROM (
+                SELECT *, count() OVER its_system AS all_series, countIf(enough) OVER its_system AS long_series
+                FROM scored
+                WINDOW its_system AS (PARTITION BY of_system)
+                ORDER BY enough DESC, round(score, 2) DESC, series
+                LIMIT most_series BY of_system, scope.2 = 0
+            )
         )
     ) AS chosen,
-    (key -> transform(key, chosen.1, arrayMap(total -> least(most_runs / length(chosen.1) / total, 1), chosen.2), 0.)) AS share_of,
+    (key -> transform(key, chosen.1, chosen.2, 0.)) AS share_of,
     picked AS (
         WITH cityHash64(id, attempt) / 18446744073709551616. AS lot
         SELECT
@@ -101,7 +108,7 @@ WITH
             any(if(scope.1 = 0, '', pool)) AS in_pool, any(if(scope.2 = 0, '', name)) AS named, any(stage) AS in_stage, any(step) AS in_step,
             any((
                 toUnixTimestamp64Micro(stage_starts[indexOf(stage_names, stage)]),
-                cityHash64(of_pool, of_name) % 1000000007,
+                cityHash64(of_pool, of_name) % 1000000007 + 1,
                 cityHash64(of_pool, of_name, slots, attrs['gpus'], attrs['nodes'], attrs['workflow']) % 1000000007,
                 if(stage IN ('queued', 'booting'), cityHash64(name), cityHash64(host)) % 1000000007,
                 attrs['user'], attrs['branch'], attrs['commit'],
@@ -122,9 +129,9 @@ WITH
         GROUP BY series, id, attempt
     )
 SELECT
-    system, kind, name, pool, stage, step, share_of(series) AS share,
-    nullIf(transform(series, chosen.1, chosen.3, 0.), -1) AS score, chosen.4 AS all_series, chosen.5 AS long_series,
-    runs.1 AS times_us, runs.2 AS lengths_us, arrayEnumerateDense(runs.3) AS parts, arrayEnumerateDense(runs.4) AS works,
+    system, kind, name, pool, stage, step, chosen.2[indexOf(chosen.1, series) AS place] AS share, chosen.3[place] AS is_long,
+    chosen.4[place] AS all_series, chosen.5[place] AS long_series,
+    runs.1 AS times_us, runs.2 AS lengths_us, runs.3 AS parts, arrayEnumerateDense(runs.4) AS works,
     runs.5 AS hosts, arrayEnumerateDense(runs.6) AS users, arrayEnumerateDense(runs.7) AS branches,
     arrayEnumerateDense(runs.8) AS commits, arrayDistinct(runs.8) AS commit_names, runs.9 AS loads_s
 FROM (

@@ -1,14 +1,13 @@
 """Simulated CI fleets of 21 jobs. A seed draws a fleet's whole character, and whether it slows changes nothing else."""
 
 import heapq
-import json
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from lifecycle._wire.lines import fact_of
-from tests.support import at
+from lifecycle._base.vocabulary import FOLD_REVISION
+from tests.support import at, event
 
 DAY_S = 86400
 JOBS = 21
@@ -20,23 +19,34 @@ class Fleet:
     character: dict
     slowed: str
     since_s: float
-    """When `slowed` became slower, if it did."""
+    """When the first of the slower runs of `slowed` started, or would have."""
     attempts: list
 
-    def events(self):
-        for attempt in self.attempts:
-            common = {"system": self.system, "id": attempt["id"]}
-            yield _fact(common, attempt["queued"], "queued", "name", "pool", "group_id", "slots", "attrs", of=attempt)
-            yield _fact(common, attempt["running"], "running", "host", of=attempt)
-            yield _fact(common, attempt["completed"], "completed", "outcome", of=attempt)
+    def events(self, attempts=None):
+        for one in attempts or self.attempts:
+            fields = {key: one[key] for key in ("name", "pool", "group_id", "slots", "attrs")}
+            yield event(one["queued"], one["id"], "queued", system=self.system, **fields)
+            yield event(one["running"], one["id"], "running", system=self.system, host=one["host"])
+            yield event(one["completed"], one["id"], "completed", system=self.system, outcome=one["outcome"])
+
+    def write(self, store):
+        """Stores the rows that the fold would give, which is ten times quicker. A test compares the two."""
+        rows = []
+        for one in self.attempts:
+            queued, running, completed = (at(one[state]) for state in ("queued", "running", "completed"))
+            rows.append(
+                {key: one[key] for key in ("id", "name", "pool", "group_id", "host", "slots", "outcome", "attrs")}
+                | {"system": self.system, "kind": "job", "attempt": 1, "version": FOLD_REVISION << 32, "earlier": []}
+                | {"runs_as": {}}
+                | {"state": "completed", "day": queued.date(), "start_time": queued, "end_time": completed}
+                | {"stage_names": ["queued", "running"], "stage_steps": ["", ""], "stage_starts": [queued, running]}
+            )
+        store.insert("_attempts_by_day", rows[0], [list(row.values()) for row in rows])
+        # These say how far the records go.
+        store.ingest(self.events([self.attempts[0], max(self.attempts, key=lambda one: one["completed"])]))
 
 
-def _fact(common, seconds, state, *fields, of):
-    line = common | {"time": at(round(seconds, 3)).isoformat(), "state": state} | {key: of[key] for key in fields}
-    return fact_of(json.dumps(line).encode())
-
-
-def draw_character(dice):
+def _character(dice):
     def one_of(*values):
         return values[dice.integers(len(values))]
 
@@ -62,7 +72,7 @@ def draw_character(dice):
 def fleet(seed, slowdown=0.0, **fixed):
     """Pushes follow the working day and week, and wait for real slots. The mix of jobs, sizes and hosts changes."""
     dice = np.random.default_rng(seed)
-    c = draw_character(dice) | fixed
+    c = _character(dice) | fixed
     first_s, length_s = dice.uniform(0, 7 * DAY_S), c["days"] * DAY_S
     since_s, mix_s = first_s + dice.uniform(0.3, 0.75, 2) * length_s
     slowed = dice.integers(JOBS)
@@ -104,7 +114,8 @@ def fleet(seed, slowdown=0.0, **fixed):
     pool = job % c["pools"]
     # Each pool is about half full, and in a backlog has a third of its slots.
     sizes = [max(math.ceil(2 * lengths_s[pool == n].sum() / length_s), 9 // c["pools"]) for n in range(c["pools"])]
-    lengths_s *= 1 + slowdown * ((job == slowed) & (queued_s >= since_s))
+    is_slowed = (job == slowed) & (queued_s >= since_s)
+    lengths_s *= 1 + slowdown * is_slowed
 
     free_s, attempts, delays_s = [[0.0] * size for size in sizes], [], dice.exponential(10, runs)
     for n in range(runs):
@@ -125,6 +136,7 @@ def fleet(seed, slowdown=0.0, **fixed):
                 "completed": start_s + lengths_s[n],
             }
         )
+    since_s = attempts[np.argmax(is_slowed)]["running"]
     return Fleet(f"fleet-{seed}-{slowdown}", c, f"job-{slowed}", since_s, attempts)
 
 

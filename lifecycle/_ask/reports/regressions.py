@@ -12,8 +12,8 @@ from lifecycle._base.sql import named_queries
 from lifecycle._base.table import Table
 from lifecycle._base.text import clock, count, duration
 
-from . import timing
-from .explain import SQL
+from . import options, timing
+from .explain import SQL, listing
 from .model import Report, Request, seconds
 
 if TYPE_CHECKING:
@@ -46,20 +46,24 @@ def _finish(request: Request, table: Table) -> None:
         return
     from .slowdowns import Series, fold, search  # Here, since it loads numpy.
 
-    groups = request.query(_SQL["groups"]).rows if rows[0]["long_series"] else []
+    has_whole_groups = not any(request.params[key] for key in ("name", "host", "outcome"))
+    groups = request.query(_SQL["groups"]).rows if has_whole_groups and any(row["long_series"] for row in rows) else []
     series = [Series(row) for row in (*rows, *groups)]
-    total, enough = (rows[0][name] + len(groups) for name in ("all_series", "long_series"))
     findings, doubts = [], []
-    for slowdown in fold(search(series, enough)):
-        if doubt := _doubt(request, slowdown):
-            doubts.append(doubt)
-        else:
-            findings.append(slowdown)
+    counts = {row["system"]: (row["all_series"], row["long_series"]) for row in rows}
+    for system, (_, searched) in counts.items():
+        for slowdown in fold(search([one for one in series if one.key.system == system], searched)):
+            if doubt := _doubt(request, slowdown):
+                doubts.append(doubt)
+            else:
+                findings.append(slowdown)
     findings.sort(key=lambda one: (-_hours_per_day(request, one)[0], one.key))
-    changes = request.query(SQL["changes"]).rows if findings else []
+    changes = request.query(SQL["changes"], pool="").rows if findings else []
     table.rows = [_row(request, one, changes) for one in findings]
     _number_causes(findings, table.rows)
-    table.notes += [*doubts[:_MOST_NOTED], *_search_notes(series, total, enough)]
+    total, long = map(sum, zip(*counts.values(), strict=True))
+    unseen = long - sum(row["is_long"] for row in rows)
+    table.notes += [*doubts[:_MOST_NOTED], *_search_notes(series, total + len(groups), unseen)]
     pools = {(one.key.system, one.key.pool or request.filters.pool) for one in series}
     timing.note_period(request, pools, "Runs in that time are compared, but hours_per_day leaves it out.")
 
@@ -104,7 +108,7 @@ def _doubt(request: Request, one: Slowdown) -> Message | None:
     before, after = map(duration, _medians_s(one))
     text = f"The p50 of {_subject(one.key)} went from {before} to {after} at {clock(_time(one.since_s))}"
     if one.is_new:
-        return Caveat(f"{text}. That may yet pass: a finding has lasted {count(int(one.key.bar.days), 'day')}.")
+        return Caveat(f"{text}. That may yet pass: a finding has lasted {count(one.bar.days_after, 'day')}.")
     old, new = (_per_day(request, one, side, one.series.loads_s)[0] for side in (one.before, one.after))
     if not 0 < old * _MORE_LOAD < new:
         return None
@@ -155,14 +159,20 @@ def _number_causes(findings: list[Slowdown], rows: list[dict[str, Any]]) -> None
         firsts += [one] if row["cause"] > len(firsts) else []
 
 
-def _search_notes(series: list[Series], total: int, enough: int) -> list[str]:
-    """`total` counts all series. `enough` of them had the runs and the days, before rare work was left out."""
+def _search_notes(series: list[Series], total: int, unseen: int) -> list[str]:
+    """`total` counts all series. `unseen` of them were long enough, but moved too little for the query to give them."""
     needs = f"{_LEAST_RUNS} runs of the same work over {_LEAST_DAYS} days, and 10 days for waits and groups"
     usable = [one for one in series if one.is_long_enough]
     if not usable:
         return [Caveat(f"There is too little history to tell. It takes {needs}.")]
-    searched = len(usable) + enough - sum(one.score is not None for one in series)
+    searched = len(usable) + unseen
     notes: list[str] = [f"Searched {searched:,} series: the times of a stage or step of a job or a pool, or of groups."]
+    if unseen:
+        notes.append(f"A first look chose the {len(usable):,} that moved most, and only those were tested.")
+    if blind := {one.key.system for one in usable} - {one.key.system for one in usable if one.key.stage == "running"}:
+        notes.append(
+            Caveat(f"No run times of {listing(sorted(blind))} were compared: that takes jobs whose names recur.")
+        )
     if total > searched:
         notes.append(f"{total - searched:,} more had too little history to tell. It takes {needs}.")
     if max(one.runs.days for one in usable) < _FULL_DAYS:
@@ -176,7 +186,8 @@ REPORT = Report(
     "regressions",
     "What got slower, and since when?",
     "No lasting slowdown was found",
-    units=seconds("p50_before", "p50_after"),
+    (options.STAGE, options.OUTCOME, options.HOST),
+    seconds("p50_before", "p50_after"),
     prepare=_prepare,
     finish=_finish,
 )

@@ -6,7 +6,6 @@ Lengths are logarithms here, so a shift is a ratio. It is numpy alone, as import
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -28,9 +27,12 @@ _SWEEPS = 4
 # A trait explains a shift only if so many of the runs have values of it that occur on both sides.
 _LEAST_OVERLAP = 0.25
 _DAYS_EACH_SIDE = 35
+_LEAST_SHIFT = 0.05
 _USUAL_SHIFT = 0.35
-# How days may differ with no shift: by chance, the likeness of one day to the next, and by weekday. Each is as likely.
+# How days may differ with no shift: by chance, the likeness of one day to the next, and by weekday.
 _DAY_NOISES = np.array(list(itertools.product((0, 0.01, 0.025, 0.06, 0.15, 0.4, 1), (0, 0.8), (0, 0.06, 0.3))))
+# More luck than is usual is less likely, by this power of the ratio.
+_UNUSUAL = 10
 # The log of the odds at which the last days are taken to be back at the old level.
 _OVER = 5
 
@@ -42,6 +44,8 @@ class Runs:
     times_s: Floats
     logs: Floats
     works: Codes
+    hosts: Codes
+    """As hashes, which other series share."""
     traits: tuple[Codes, ...]
 
     def __len__(self) -> int:
@@ -49,7 +53,7 @@ class Runs:
 
     def __getitem__(self, part: slice | NDArray[np.bool_]) -> Runs:
         traits = tuple(trait[part] for trait in self.traits)
-        return Runs(self.times_s[part], self.logs[part], self.works[part], traits)
+        return Runs(self.times_s[part], self.logs[part], self.works[part], self.hosts[part], traits)
 
     @property
     def days(self) -> float:
@@ -79,14 +83,18 @@ def rhythm(times_s: Floats) -> tuple[Codes, Codes]:
     return hours // 4, hours
 
 
-def cuts(runs: Runs, least_evidence: float) -> list[int]:
-    """The places of the first run after each shift, up or down, for which the log of the odds is at least so high."""
+def cuts(runs: Runs, least_evidence: float, usual_luck: float) -> list[int]:
+    """The places of the first run after each shift, up or down, for which the log of the odds is high enough.
+
+    `usual_luck` is how much its days are expected to differ anyway.
+    """
     start = 0
     while len(runs) - start >= 2 * LEAST_RUNS:
         window = runs[start:]
-        if (found := _best_cut(window, least_evidence)) is not None:
+        if (found := _best_cut(window, least_evidence, usual_luck)) is not None:
             cut = start + found
-            return [*cuts(runs[:cut], least_evidence), cut, *(cut + n for n in cuts(runs[cut:], least_evidence))]
+            earlier, later = (cuts(side, least_evidence, usual_luck) for side in (runs[:cut], runs[cut:]))
+            return [*earlier, cut, *(cut + place for place in later)]
         if window.days < 20:
             break
         # Earlier ups and downs can hide a shift, so look again at the later half.
@@ -94,10 +102,10 @@ def cuts(runs: Runs, least_evidence: float) -> list[int]:
     return []
 
 
-def fit(runs: Runs, cut: int, more_traits: Sequence[Codes] = ()) -> Fit:
+def fit(runs: Runs, cut: int, *, by_weekday: bool = True) -> Fit:
     """A robust regression, by backfitting. Each work has its own level, and each trait's effects are shrunk to 0."""
     after = np.arange(len(runs)) >= cut
-    traits = [trait for trait in (*runs.traits, *more_traits) if trait.any()]
+    traits = [trait for trait in (*runs.traits, *(_weekdays(runs) if by_weekday else ())) if trait.any()]
     traits = [trait for trait in traits if _on_both_sides(trait, cut).mean() >= _LEAST_OVERLAP]
     factors = [runs.works, *traits]
     # The step goes through the same sweeps as the logs. What is left of it is what the mix cannot stand in for.
@@ -124,7 +132,7 @@ def fit(runs: Runs, cut: int, more_traits: Sequence[Codes] = ()) -> Fit:
 
 def chances(runs: Runs, cut: int) -> Floats:
     """For each run, the chance that it is the first after the shift that lies near `cut`."""
-    found = fit(runs, cut, _weekdays(runs))
+    found = fit(runs, cut)
     values = _clipped(found)
     old, new = values[:cut].mean(), values[cut:].mean()
     variance = max((values[:cut].var() * cut + values[cut:].var() * (len(runs) - cut)) / found.freedom, 1e-6)
@@ -135,7 +143,7 @@ def chances(runs: Runs, cut: int) -> Floats:
 
 def lasts(runs: Runs, cut: int) -> bool:
     """Whether the last days are still nearer to the new level than to the old."""
-    found = fit(runs, cut, _weekdays(runs))
+    found = fit(runs, cut)
     values = _clipped(found)
     days, counts, means, variance = _by_day(runs.times_s, cut, values, found)
     old, new = np.median(means[days < 0]), np.quantile(means[days >= 0], 0.5)
@@ -145,11 +153,12 @@ def lasts(runs: Runs, cut: int) -> bool:
 
 
 def less_peers(runs: Runs, peers: Runs) -> Runs:
-    """The runs, less what their peers went through on the same day and in the same hours."""
+    """The runs, less what their peers went through on that host, at that time of day, on that day and at that time."""
     logs, errors = runs.logs.copy(), unexplained(peers)
     weights = _huber(errors, 2 * max(_deviation(errors), _LEAST_DEVIATION))
-    for length_s in (DAY_S, 3 * _HOUR_S):
-        both = codes(np.concatenate([peers.times_s, runs.times_s]) // length_s)
+    hours = np.concatenate([peers.times_s, runs.times_s]) // _HOUR_S
+    for values in (np.concatenate([peers.hosts, runs.hosts]), hours % 24, hours // 24, hours // 3):
+        both = codes(values)
         theirs, ours = both[: len(peers)], both[len(peers) :]
         effects = np.zeros(both.max() + 1)
         means = np.bincount(theirs, weights * errors) / np.maximum(np.bincount(theirs, weights), 1e-9)
@@ -164,24 +173,34 @@ def unexplained(runs: Runs) -> Floats:
     return runs.logs - (np.bincount(runs.works, runs.logs) / np.maximum(np.bincount(runs.works), 1))[runs.works]
 
 
+def luck(runs: Runs) -> float:
+    """How much days differ, beyond what the scatter of their runs explains."""
+    errors = unexplained(runs)
+    limit = 2.5 * max(_deviation(errors), _LEAST_DEVIATION)
+    return float(np.sqrt(_variances(codes(runs.times_s // DAY_S), errors.clip(-limit, limit), np.ones(len(runs)))[0]))
+
+
 def comparable(runs: Runs, cut: int) -> NDArray[np.bool_]:
     """Which runs are of work that was done on both sides."""
     return _on_both_sides(runs.works, cut)
 
 
-def _best_cut(runs: Runs, least_evidence: float) -> int | None:
-    # No shift has higher odds than half its squared score, so most series are done with before the costly steps.
-    needed = np.sqrt(2 * least_evidence)
+def _best_cut(runs: Runs, least_evidence: float, usual_luck: float) -> int | None:
+    # The evidence stays well below half the squared score, so most series are done with before the costly steps.
+    needed = np.sqrt(2 * (least_evidence + 2))
     errors = unexplained(runs)
     limit = 2 * max(_deviation(errors), errors.std() / 2)
     cut, score = _sharpest(errors.clip(-limit, limit))
     if score < needed / 2:
         return None
     for _ in range(2):
-        cut, score = _sharpest(_clipped(fit(runs, cut, _weekdays(runs))))
-        if score < needed:
+        found, guess = fit(runs, cut), cut
+        cut, score = _sharpest(_clipped(found))
+        if score < needed or (cut == guess and abs(found.size) < _LEAST_SHIFT):
             return None
-    return cut if _evidence(runs, cut) >= least_evidence else None
+        if cut == guess:
+            break
+    return cut if _evidence(runs, cut, usual_luck) >= least_evidence else None
 
 
 def _sharpest(values: Floats) -> tuple[int, float]:
@@ -193,7 +212,7 @@ def _sharpest(values: Floats) -> tuple[int, float]:
     return int(before[best]), float(np.sqrt(scores[best] / variance))
 
 
-def _evidence(runs: Runs, cut: int) -> float:
+def _evidence(runs: Runs, cut: int, usual_luck: float) -> float:
     """The log of the odds of a shift against none (a Bayes factor), from the days' means.
 
     Runs of one day share its luck, so many of them prove little. How much days differ anyway is not known, and both
@@ -203,7 +222,7 @@ def _evidence(runs: Runs, cut: int) -> float:
     runs, cut = runs[kept], int(kept[:cut].sum())
     if min(cut, len(runs) - cut) < LEAST_RUNS:
         return -np.inf
-    found = fit(runs, cut)
+    found = fit(runs, cut, by_weekday=False)
     days, counts, means, variance = _by_day(runs.times_s, cut, _clipped(found), found)
     near = slice(max((days < 0).sum() - _DAYS_EACH_SIDE, 0), (days < 0).sum() + _DAYS_EACH_SIDE)
     days, counts, means = days[near], counts[near], means[near]
@@ -223,7 +242,8 @@ def _evidence(runs: Runs, cut: int) -> float:
     level = products[:, 0, 0]
     products = products - products[:, :, :1] * products[:, :1, :] / level[:, None, None]
     step, cross, square = products[:, 1, 1] + _USUAL_SHIFT**-2, products[:, 1, 2], products[:, 2, 2]
-    common = -(np.linalg.slogdet(covariances)[1] + np.log(level)) / 2
+    unusual = _UNUSUAL * np.log(np.maximum(_DAY_NOISES[:, 0] / usual_luck, 1))
+    common = -(np.linalg.slogdet(covariances)[1] + np.log(level)) / 2 - unusual
     # The variance is itself an estimate, which makes this Student's t.
     power = (found.freedom + len(days) - 1) / 2
     none = common - power * np.log1p(square / found.freedom)
@@ -262,16 +282,23 @@ def _on_both_sides(factor: Codes, cut: int) -> NDArray[np.bool_]:
 
 
 def _kept(factor: Codes, errors: Floats, weights: Floats) -> Floats:
-    """For each value of the factor, the share of its mean error that is not chance, by analysis of variance."""
+    """For each value of the factor, the share of its mean error that is not chance."""
+    sizes = np.bincount(factor, weights)
+    between, within = _variances(factor, errors, weights)
+    return np.asarray(sizes * between / (sizes * between + within))
+
+
+def _variances(factor: Codes, errors: Floats, weights: Floats) -> tuple[float, float]:
+    """Between the values of the factor and within them, by analysis of variance."""
     sizes = np.bincount(factor, weights)
     values, total = np.count_nonzero(sizes), sizes.sum()
     if values < 2 or len(errors) - values < LEAST_RUNS:
-        return np.zeros(len(sizes))
+        return 0, 1
     sums = np.bincount(factor, weights * errors)
     explained = (sums**2 / np.maximum(sizes, 1e-9)).sum()
     within = max((weights @ errors**2 - explained) / (len(errors) - values), 1e-9)
     between = max(explained - sums.sum() ** 2 / total - (values - 1) * within, 0) / (total - sizes @ sizes / total)
-    return np.asarray(sizes * between / (sizes * between + within))
+    return between, within
 
 
 def _deviation(errors: Floats) -> float:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -13,11 +14,10 @@ import numpy as np
 from . import shifts
 from .shifts import DAY_S, Runs
 
-# The log of the odds that a shift needs, beyond the log of the number of series that were searched.
-_EVIDENCE = 2.0
 # Of a wide series' names or pools, so many must have slowed. Otherwise those few are told by themselves.
 _BROAD = 2 / 3
 _LEAST_PEERS = 4
+_LEAST_LUCK = 0.03
 # A part that slowed by this much more than its whole, as a logarithm, has a cause of its own.
 _BEYOND_THE_WHOLE = 0.25
 _LEAST_RUNS_OF_WORK = 3
@@ -29,15 +29,20 @@ class Bar(NamedTuple):
 
     ratio: float
     added_s: float
-    days: float
-    """Of runs, on each side."""
-    more_evidence: float = 0
+    days_before: int
+    days_after: int
+    evidence: float
+    """The log of its odds, beyond the log of the number of series that were searched."""
+    luck: float
+    """How much days are taken to differ anyway, where too few other series show it."""
 
 
-WORK = Bar(ratio=1.15, added_s=2, days=3)
-# Waits swing far more than work does, and a backlog can take days to clear. A group's time has waits in it.
-WAIT = Bar(ratio=1.5, added_s=30, days=5, more_evidence=2)
-GROUP = Bar(ratio=1.15, added_s=30, days=5, more_evidence=2)
+ONE_JOB = Bar(ratio=1.15, added_s=2, days_before=3, days_after=3, evidence=0.3, luck=0.08)
+# What hits many jobs at once is often an incident, which can take days to pass.
+SHARED = ONE_JOB._replace(days_after=5, evidence=2)
+# Waits swing far more than work does. A group's time has waits in it.
+WAIT = Bar(ratio=1.5, added_s=30, days_before=5, days_after=5, evidence=3, luck=1)
+GROUP = WAIT._replace(ratio=1.15, luck=0.15)
 
 
 class Key(NamedTuple):
@@ -52,7 +57,9 @@ class Key(NamedTuple):
 
     @property
     def bar(self) -> Bar:
-        return GROUP if self.kind == "group" else WAIT if self.stage == "queued" else WORK
+        if self.kind == "group":
+            return GROUP
+        return WAIT if self.stage == "queued" else ONE_JOB if self.name else SHARED
 
     def holds(self, other: Key) -> bool:
         """Whether the other's attempts are among this one's."""
@@ -65,8 +72,6 @@ class Series:
     def __init__(self, row: Mapping[str, Any]) -> None:
         self.key = Key(*(row[name] for name in Key._fields))
         self.share: float = row["share"]
-        self.score: float | None = row["score"]
-        """How far it seemed to move, at the query's first look. None if it was too short for that."""
         works = np.array(row["works"])
         usual = np.bincount(works)[works] >= _LEAST_RUNS_OF_WORK
 
@@ -77,16 +82,19 @@ class Series:
         self.lengths_s, self.loads_s, self.parts = column("lengths_us") / 1e6, column("loads_s"), column("parts")
         self.commits, self.commit_names = column("commits"), row["commit_names"]
         traits = (*(shifts.codes(column(name)) for name in ("hosts", "users", "branches")), *shifts.rhythm(times_s))
-        self.runs = Runs(times_s, np.log(np.maximum(self.lengths_s, 1)), shifts.codes(works[usual]), traits)
+        self.runs = Runs(
+            times_s, np.log(np.maximum(self.lengths_s, 1)), shifts.codes(works[usual]), column("hosts"), traits
+        )
 
     @property
     def is_long_enough(self) -> bool:
-        return len(self.runs) >= 2 * shifts.LEAST_RUNS and self.runs.days >= 2 * self.key.bar.days
+        return len(self.runs) >= 2 * shifts.LEAST_RUNS and self.runs.days >= 2 * self.key.bar.days_before
 
 
 @dataclass
 class Slowdown:
     series: Series
+    bar: Bar
     before: slice
     after: slice
     ratio: float
@@ -97,13 +105,17 @@ class Slowdown:
     low_s: float
     high_s: float
     commit: str | None
-    is_new: bool
-    """It has not lasted long enough to be told from something that will pass."""
     effects: list[Slowdown] = field(default_factory=list)
 
     @property
     def key(self) -> Key:
         return self.series.key
+
+    @property
+    def is_new(self) -> bool:
+        """Whether it is too young to be told from something that will pass."""
+        times_s = self.series.runs.times_s
+        return bool(times_s[-1] - times_s[self.after.start - 1] < self.bar.days_after * DAY_S)
 
     def began_with(self, other: Slowdown, slack_s: float) -> bool:
         is_near = self.low_s - slack_s <= other.high_s and other.low_s - slack_s <= self.high_s
@@ -111,18 +123,24 @@ class Slowdown:
 
 
 def search(all_series: Sequence[Series], searched: int) -> list[Slowdown]:
-    """The slowdowns that last to the end. `searched` counts the series that these were chosen from."""
+    """The slowdowns in one system that last to the end. `searched` counts the series that these were chosen from."""
     by_key = {series.key: series for series in all_series}
-    found: list[Slowdown] = []
-    for series in all_series:
-        if not series.is_long_enough:
-            continue
-        evidence = math.log(max(searched, 10)) + _EVIDENCE + series.key.bar.more_evidence
-        for view in _views(series, by_key.get(series.key._replace(name="")) if series.key.name else None):
-            if own := list(_slowdowns(series, view, evidence)):
-                found += own
-                break
-    return found
+    alone = {series.key: series.runs for series in all_series if series.is_long_enough}
+    # Beside its peers, which share its good and bad days, a job is steadier. Alone it shows what hit them too.
+    beside_peers = {
+        key: shifts.less_peers(runs, peers) for key, runs in alone.items() if (peers := _peers(by_key[key], by_key))
+    }
+    found: dict[Key, list[Slowdown]] = {}
+    for views in (beside_peers, alone):
+        usual_luck = _usual_luck(views)
+        for key, view in views.items():
+            if not found.get(key):
+                bar = SHARED if key in found else key.bar
+                cuts = shifts.cuts(
+                    view, math.log(max(searched, 10)) + bar.evidence, usual_luck.get(key.stage, bar.luck)
+                )
+                found[key] = list(_slowdowns(by_key[key], view, cuts, bar))
+    return [slowdown for own in found.values() for slowdown in own]
 
 
 def fold(slowdowns: Sequence[Slowdown]) -> list[Slowdown]:
@@ -156,34 +174,54 @@ def _explains(cause: Slowdown, effect: Slowdown) -> bool:
     return first.step != second.step or math.log(effect.ratio / cause.ratio) < _BEYOND_THE_WHOLE
 
 
-def _views(series: Series, peers: Series | None) -> Iterator[Runs]:
-    """Beside its peers, which share its good and bad days, a series is steadier. Alone it shows what hit them too."""
-    if peers and series.key.kind == "job" and len(np.unique(peers.parts)) >= _LEAST_PEERS:
-        yield shifts.less_peers(series.runs, peers.runs)
-    yield series.runs
+def _peers(series: Series, by_key: Mapping[Key, Series]) -> Runs | None:
+    """The runs of the other jobs in that stage and step: those of its pool if there are enough, else of its system."""
+    key = series.key
+    for pool in (key.pool, "") if key.kind == "job" and key.name else ():
+        if whole := by_key.get(key._replace(name="", pool=pool)):
+            others = ~np.isin(whole.parts, np.unique(series.parts))
+            if len(np.unique(whole.parts[others])) >= _LEAST_PEERS:
+                return whole.runs[others]
+    return None
 
 
-def _slowdowns(series: Series, view: Runs, evidence: float) -> Iterator[Slowdown]:
-    bar, least = series.key.bar, math.log(series.key.bar.ratio)
-    edges = [0, *shifts.cuts(view, evidence), len(view)]
+def _usual_luck(views: Mapping[Key, Runs]) -> dict[str, float]:
+    """For each stage that several names go through, how much a series' days may be expected to differ."""
+    by_stage = defaultdict(list)
+    for key, runs in views.items():
+        if key.name and key.kind == "job":
+            by_stage[key.stage].append(shifts.luck(runs))
+    return {
+        stage: max(1.5 * float(np.median(lucks)), _LEAST_LUCK)
+        for stage, lucks in by_stage.items()
+        if len(lucks) >= _LEAST_PEERS
+    }
+
+
+def _slowdowns(series: Series, view: Runs, cuts: list[int], bar: Bar) -> Iterator[Slowdown]:
+    least = math.log(bar.ratio)
+    edges = [0, *cuts, len(view)]
     steps = list(zip(edges, edges[1:], edges[2:], strict=False))
     sizes = [shifts.fit(series.runs[start:end], cut - start).size for start, cut, end in steps]
     for place, (start, cut, end) in enumerate(steps):
-        if min(itertools.accumulate(sizes[place:])) < least or shifts.fit(view[start:end], cut - start).size < least:
+        if (
+            min(itertools.accumulate(sizes[place:])) < least
+            or shifts.fit(view[start:end], cut - start).size < least / 2
+        ):
             continue
         # Back to where it was, after a lull.
-        is_short = bar is not WORK or view[start:cut].days < _WEEK_DAYS
+        is_short = bar in (WAIT, GROUP) or view[start:cut].days < _WEEK_DAYS
         if place and is_short and sizes[place - 1] + sizes[place] < least:
             continue
         if not shifts.lasts(view[start:], cut - start):
             continue
-        found = _dated(series, shifts.chances(view[start:end], cut - start), start, math.exp(sizes[place]))
+        found = _dated(series, shifts.chances(view[start:end], cut - start), start, math.exp(sizes[place]), bar)
         is_large = found.added_s >= bar.added_s and _is_broad(series, start, cut, end, sizes[place])
-        if is_large and found.since_s - view.times_s[start] >= bar.days * DAY_S:
+        if is_large and found.since_s - view.times_s[start] >= bar.days_before * DAY_S:
             yield found
 
 
-def _dated(series: Series, chances: shifts.Floats, start: int, ratio: float) -> Slowdown:
+def _dated(series: Series, chances: shifts.Floats, start: int, ratio: float, bar: Bar) -> Slowdown:
     runs = series.runs
     low, cut, high = (start + int(place) for place in np.searchsorted(chances.cumsum(), [0.025, 0.5, 0.975]))
     after = slice(cut, start + len(chances))
@@ -197,6 +235,7 @@ def _dated(series: Series, chances: shifts.Floats, start: int, ratio: float) -> 
     ]
     return Slowdown(
         series,
+        bar,
         slice(start, cut),
         after,
         ratio,
@@ -205,7 +244,6 @@ def _dated(series: Series, chances: shifts.Floats, start: int, ratio: float) -> 
         low_s=runs.times_s[low - 1],
         high_s=runs.times_s[high],
         commit=max(commits)[-1] if commits else None,
-        is_new=runs.times_s[-1] - runs.times_s[cut - 1] < series.key.bar.days * DAY_S,
     )
 
 
