@@ -35,6 +35,7 @@ from lifecycle._base.text import in_zone
 from lifecycle._base.values import Texts
 
 if TYPE_CHECKING:
+    from lifecycle._ask.summary import Summary
     from lifecycle._ask.timeline import Timeline
     from lifecycle._ask.why import Wait
     from lifecycle._store import Database, Store
@@ -117,6 +118,13 @@ class Questions:
             if id is None:
                 return explain_pool(store, now=self._now, **options)
             return explain_job(store, id, now=self._now, **options)
+
+    def summary(self, texts: Texts) -> Summary:
+        from lifecycle._ask.summary import OPTIONS, summarise
+
+        filters, options = read_filters_and_options("summary", OPTIONS, texts)
+        with self._tables() as store:
+            return summarise(store, filters, Moment.of(options.pop("at", None), self._now), **options)
 
     def _tables(self) -> contextlib.AbstractContextManager[Database]:
         """The store, for a question that reads no entity's events. It opens sooner."""

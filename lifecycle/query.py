@@ -18,8 +18,9 @@ from ._base.settings import Settings, load_settings
 from ._base.values import as_texts, plain
 from ._query.answer import Answer
 from ._query.process import Worker
+from ._query.summary import Summary
 
-__all__ = ["Answer", "LifecycleError", "NotFound", "Store", "Unavailable", "UsageError", "connect"]
+__all__ = ["Answer", "LifecycleError", "NotFound", "Store", "Summary", "Unavailable", "UsageError", "connect"]
 
 _Scalar: TypeAlias = str | float | date | timedelta | tzinfo
 _Value: TypeAlias = _Scalar | Iterable[_Scalar] | Mapping[str, _Scalar] | None
@@ -71,6 +72,12 @@ class Store:
     def show(self, id: str | int, *, events: bool = False, **options: _Value) -> Answer:
         """One job's or worker's timeline. A row for each stage, or each event; `data` has a dict for each attempt."""
         return self._answer("show", options, str(id), bool(events))
+
+    def summary(self, **options: _Value) -> Summary:
+        """A period's load, waits, usage, failures, regressions and incidents, each beside the period before."""
+        summary: Summary = self._ask("summary", as_texts(options))
+        summary._add_notes(_zone_in_doubt(options))
+        return summary
 
     def sql(self, query: str, params: Mapping[str, object] | None = None) -> Answer:
         """A read-only ClickHouse query. `params` give the values of its `{name:Type}`."""

@@ -10,6 +10,8 @@ from lifecycle._base.values import Texts
 from lifecycle._questions import Questions
 
 from .answer import Answer
+from .summary import Summary
+from .wording import in_python
 
 # No query gives these columns their types, and each may have no value.
 _TIMELINE_TYPES = {
@@ -37,10 +39,23 @@ def sql(questions: Questions, query: str, params: Mapping[str, Any]) -> Answer:
     return Answer._of(questions.sql(query, params))
 
 
+def summary(questions: Questions, texts: Texts) -> Summary:
+    from lifecycle._present.summary import as_json, as_text, sentence
+
+    found = questions.summary(texts)
+    answer = Summary(
+        summary=sentence(found),
+        sections={key: Answer._of(section.table) for key, section in found.sections.items()},
+        data=as_json(found, in_python),
+        _html=as_text(found, "html"),
+        _markdown=as_text(found, "markdown"),
+    )
+    answer._add_notes(found.notes)
+    return answer
+
+
 def why(questions: Questions, id: str | None, texts: Texts) -> Answer:
     from lifecycle._present.why import as_json, cause_table, sentence
-
-    from .wording import in_python
 
     wait = questions.why(id, texts)
     table = cause_table(wait)

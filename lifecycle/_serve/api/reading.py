@@ -9,11 +9,14 @@ from pydantic import BaseModel, Field
 from lifecycle._ask.coverage import Moment, systems
 from lifecycle._ask.lookup import listed, quoted
 from lifecycle._ask.reports import REPORTS, Report, find_report
+from lifecycle._ask.summary import OPTIONS as SUMMARY_OPTIONS
 from lifecycle._base.errors import NotFound, Unavailable, UsageError
 from lifecycle._base.message import Caveat
 from lifecycle._base.text import clock, duration, parse_duration_s
 from lifecycle._base.values import as_texts
 from lifecycle._present.output import render, to_json
+from lifecycle._present.summary import FORMATS
+from lifecycle._present.summary import as_text as summary_text
 from lifecycle._present.why import as_json
 from lifecycle._store import Store
 
@@ -47,6 +50,13 @@ class FreshDownload(Download):
     max_age: str | None = Field(
         None, description="Answer 503 if a system that the answer covers has been silent for longer, such as 5m"
     )
+
+
+class SummaryDownload(Selection):
+    format: str = Field("json", description="json (the default), html or markdown")
+
+
+_SUMMARY_PARAMETERS = report_parameters(Report("summary", "", options=SUMMARY_OPTIONS), SummaryDownload)
 
 
 class ReportDescription(BaseModel):
@@ -94,6 +104,19 @@ for _report in REPORTS.values():
 @router.get("/v1/reports/{name}", include_in_schema=False)
 async def unknown_report(name: str) -> None:
     find_report(name)
+
+
+@router.get("/v1/summary", responses=failures(400, 401, 422, 503))
+def summary(backend: TheBackend, given: Annotated[SummaryDownload, only(_SUMMARY_PARAMETERS)]) -> Response:
+    """A period's load, waits, usage, failures, regressions and incidents, each beside the period before."""
+    if given.format not in FORMATS:
+        raise UsageError(f"format: {quoted(given.format)} is not one of {', '.join(FORMATS)}")
+    answer = backend.questions().summary(given.texts("format"))
+    headers = _notes_header(backend, answer.notes)
+    answer.notes[:0] = backend.caveats()  # The page is read without its headers.
+    return Response(
+        summary_text(answer, given.format), headers=headers, media_type=_MEDIA_TYPES.get(given.format, "text/html")
+    )
 
 
 @router.get("/v1/jobs", responses=_JOB_FAILURES)
