@@ -33,6 +33,7 @@ _COMMANDS = {
     },
     "Ask": {
         "report": ("report", "Answer a question about many jobs or workers"),
+        "summary": ("summary", "Sum up a month on one page, beside the month before"),
         "show": ("show", "Show the timeline of one job or worker"),
         "why": ("why", "Explain why a job waited"),
         "eta": ("eta", "Forecast when a job will start"),
