@@ -29,6 +29,7 @@ from .sizes import ample_size, sensible_sizes, smallest_size
 _MOST_SCENARIOS = 50
 _WAITS = ("mean", "mean_low", "mean_high", "p90", "p90_low", "p90_high")
 _COLUMNS = ("scenario", "max_slots", *_WAITS, "slot_hours", "cost", "refused")
+_TYPES = {"max_slots": "UInt32", "slot_hours": "Float64", "cost": "Float64", "refused": "String"}
 
 Results = list[tuple[Scenario, Forecast | Refusal]]
 
@@ -67,7 +68,7 @@ def what_if(
     filters = replace(filters, system=records.system)
     record = read_record(store, moment, records, filters, since, until)
     sharing = shared_hosts(store, moment, records.system, since, until).get(filters.pool, [])
-    table = Table(list(_COLUMNS), [], dict.fromkeys(_WAITS, "seconds"))
+    table = Table(list(_COLUMNS), [], dict.fromkeys(_WAITS, "seconds"), tz=filters.tz, types=_TYPES)
     results: Results
     if refusal := refusals.of_record(record, sharing):
         results = [(scenario, refusal) for scenario in scenarios]

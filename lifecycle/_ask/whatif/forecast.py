@@ -18,9 +18,11 @@ from .scenario import Scenario
 # Up to three models are played, as long as together they have no more jobs than this.
 _JOBS_FOR_ALL_MODELS = 150_000
 # The range reaches beyond the models' answers by these shares of the change: always, and for each unit of misfit.
-_MARGIN, _MARGIN_PER_MISFIT = 0.06, 0.3
+_MARGIN, _MARGIN_PER_MISFIT = 0.08, 0.35
 # And by this share of the answer, since one job that starts a little earlier can change the order of many.
-_CHANCE = 0.03
+_CHANCE, _CHANCE_PER_MISFIT = 0.04, 0.15
+# A percentile depends on the order of service more than the mean does, so its margins are this many times as wide.
+_P90_MARGINS = 2
 
 
 class Figures(NamedTuple):
@@ -76,12 +78,10 @@ class Forecaster:
         same = [Figures.of(self.record, outcome) for outcome in self._same]
         new = [Figures.of(self.loaded(scenario.load), outcome) for outcome in outcomes]
         mean, p90, hours = (
-            estimate(
-                self.recorded[place],
-                [(one[place], other[place]) for one, other in zip(same, new, strict=True)],
-                self.misfit,
+            estimate(recorded, list(zip(before, after, strict=True)), self.misfit, margins)
+            for recorded, before, after, margins in zip(
+                self.recorded, zip(*same, strict=True), zip(*new, strict=True), (1, _P90_MARGINS, 0), strict=True
             )
-            for place in range(3)
         )
         slot_hours = hours.value if self.record.is_autoscaled else new[0].slot_hours
         return Forecast(mean, p90, slot_hours, outcomes[0].overrun_s - self._same[0].overrun_s)
@@ -92,7 +92,7 @@ def recorded_figures(record: Record) -> Figures:
     return Figures.of(record, Outcome(record.jobs.wait, paid.total(record.covered), 0))
 
 
-def estimate(recorded: float, replays: list[tuple[float, float]], misfit: float) -> Estimate:
+def estimate(recorded: float, replays: list[tuple[float, float]], misfit: float, margins: float) -> Estimate:
     """`replays` has each model's figure with nothing changed, and with the change."""
     values, bounds = [], []
     for same, new in replays:
@@ -101,7 +101,8 @@ def estimate(recorded: float, replays: list[tuple[float, float]], misfit: float)
         bounds += [_anchored(recorded, same, new, power) for power in (explained**2 / 2, min(explained * 2, 1))]
     value = float(np.mean(values))
     change = abs(math.log(value / recorded)) if value and recorded else 0
-    margin = math.exp((_MARGIN + _MARGIN_PER_MISFIT * misfit) * min(change, 2) + _CHANCE * (change > 0))
+    share = (_MARGIN + _MARGIN_PER_MISFIT * misfit) * min(change, 2) + _CHANCE + _CHANCE_PER_MISFIT * misfit
+    margin = math.exp(share * margins)
     return Estimate(value, min(*values, *bounds) / margin, max(*values, *bounds) * margin)
 
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from .learn_queue import delays_s, handovers_s, limits, unusable
+from .learn_queue import delays_s, handovers_s, limits, pauses, unusable
 from .learn_scaler import Choices, scaler_choices
 from .model import Model, Outcome
-from .policy import ORDERS, Policy
-from .record import Record
+from .policy import ORDERS, FairShare, Policy
+from .record import Jobs, Record
 from .replay import Script
 from .scenario import Scenario
 
@@ -22,6 +22,7 @@ _SAMPLE_JOBS = 5000
 _LEAST_GAIN = 0.03
 # A model with more than this many times the best one's error is no rival to it.
 _RIVAL = 1.5
+_HALF_LIVES_S = (3600, 86400, 7 * 86400)
 # The mean counts for little, since an order that starves some jobs can match it by chance.
 _MEAN_WEIGHT = 0.1
 
@@ -34,15 +35,16 @@ def learn(record: Record, most: int) -> list[Model]:
     scaler, scaler_settings = scaler_choices(record) if record.is_autoscaled else (None, [])
     search.consider([Model(policy, scaler)], least_gain=0)
     policy_settings: Choices = [
-        [{"limit": limit} for limit in limits(record)] + [{"unusable": slots} for slots in unusable(record)],
-        [{"fill": fill} for fill in _fills(record)],
+        [{"limit": limit} for limit in (None, *limits(record))] + [{"unusable": slots} for slots in unusable(record)],
+        [{"pauses": one} for one in ((), pauses(record, delays[0]))],
         [{"delay_s": delay_s, "handover_s": handover_s} for delay_s in delays for handover_s in {*handovers, delay_s}],
-        [{"order": order} for order in _orders(search.record)],
+        _orders(search.record.jobs),
+        [{"fill": fill} for fill in _fills(record)],
     ]
-    for again in (False, True):
+    for _ in range(2):
         for choices in scaler_settings:
             search.vary("scaler", choices)
-        for choices in policy_settings[: 2 if again else None]:
+        for choices in policy_settings:
             search.vary("policy", choices)
     if search.best.policy.order != "arrival":
         long_s = float(np.quantile(search.record.jobs.wait, 0.9))
@@ -108,5 +110,15 @@ def _fills(record: Record) -> list[str]:
     return ["backfill", "any", "none", *(["backfill_exact"] if record.jobs.time_limit.any() else [])]
 
 
-def _orders(record: Record) -> list[str]:
-    return [order for order, keys in ORDERS.items() if np.ptp(keys(record.jobs))]
+def _orders(jobs: Jobs) -> list[dict[str, Any]]:
+    orders = [order for order, keys in ORDERS.items() if order == "arrival" or np.ptp(keys(jobs))]
+    shares = [
+        FairShare(owner, half_life_s)
+        for owner in ("user", "account")
+        for half_life_s in _HALF_LIVES_S
+        if np.ptp(getattr(jobs, owner))
+    ]
+    return [
+        *({"order": order, "fair_share": None} for order in orders),
+        *({"order": "arrival", "fair_share": share} for share in shares),
+    ]

@@ -1,4 +1,4 @@
-"""What the record suggests about the scheduler: its delays, and limits on what one owner may run."""
+"""What the record suggests about the scheduler: its delays and pauses, and limits on what one owner may run."""
 
 from __future__ import annotations
 
@@ -9,19 +9,24 @@ from .record import Record
 from .steps import Floats, Mask
 
 _LEAST_CASES = 3
+# Instants that are this close are one.
+_ROUNDING_S = 1e-5
 # A limit is worth a replay if it would explain this share of the waiting.
 _LEAST_EXPLAINED = 0.03
 _LEAST_JOBS_AT_OWN_LIMIT = 20
+_SHORTEST_PAUSE_S = 300
 
 
 def delays_s(record: Record) -> list[float]:
     """How long a job waited that found room and nobody before it. The likeliest value comes first."""
     jobs = record.jobs
     is_first = np.diff(jobs.ready, prepend=-np.inf) > 0
-    has_room = record.free.before(jobs.ready) >= record.queued.before(jobs.ready) + jobs.slots
+    earlier = jobs.ready - _ROUNDING_S
+    has_room = record.free.at(earlier) >= record.queued.at(earlier) + jobs.slots
     is_clear = jobs.timed & jobs.started & has_room
-    groups = is_clear & is_first & (record.queued.before(jobs.ready) == 0), is_clear
-    return [*dict.fromkeys(float(np.median(jobs.wait[one])) for one in groups if one.sum() >= _LEAST_CASES)] or [0.0]
+    groups = is_clear & is_first & (record.queued.at(earlier) == 0), is_clear
+    medians_s = (max(float(np.median(jobs.wait[one])), 0) for one in groups if one.sum() >= _LEAST_CASES)
+    return [*dict.fromkeys([*medians_s, 0.0])]
 
 
 def handovers_s(record: Record) -> list[float]:
@@ -30,12 +35,26 @@ def handovers_s(record: Record) -> list[float]:
     jobs = jobs.take(np.argsort(jobs.start, kind="stable"))
     ends = np.concatenate([jobs.start + jobs.run, record.workers.ready])
     ends = ends[ends <= jobs.start.max(initial=-np.inf)]
-    following = np.searchsorted(jobs.start, ends - 1e-6)
-    had_lacked = (jobs.ready[following] < ends) & (record.free.before(ends - 1e-6) < jobs.slots[following])
+    following = np.searchsorted(jobs.start, ends - _ROUNDING_S)
+    had_lacked = (jobs.ready[following] < ends) & (record.free.at(ends - _ROUNDING_S) < jobs.slots[following])
     gaps_s = np.maximum(jobs.start[following] - ends, 0)[had_lacked]
     if len(gaps_s) < _LEAST_CASES:
         return [0.0]
     return [*dict.fromkeys([float(np.median(gaps_s)), float(np.quantile(gaps_s, 0.1))])]
+
+
+def pauses(record: Record, delay_s: float) -> tuple[tuple[float, float], ...]:
+    """Long spells in which nothing started though any job would have fitted, and that no job's end closed."""
+    jobs, prompt_s = record.jobs, 3 * delay_s + 1
+    order = np.flatnonzero(jobs.started)[np.argsort(jobs.start[jobs.started], kind="stable")]
+    starts, waits = np.append(jobs.start[order], record.until), np.append(jobs.wait[order], np.inf)
+    # From the first instant since the start before it at which all fitted.
+    fitting = np.append(record.all_fit.times[record.all_fit.values > 0], np.inf)
+    since = fitting[np.searchsorted(fitting, np.append(-np.inf, starts[:-1]))]
+    freed = np.sort(np.concatenate([[-np.inf], jobs.start[order] + jobs.run[order], record.workers.ready]))
+    is_unprompted = (starts - freed[np.searchsorted(freed, starts + _ROUNDING_S) - 1] > prompt_s) & (waits > prompt_s)
+    is_pause = is_unprompted & (starts - since > max(_SHORTEST_PAUSE_S, 3 * prompt_s))
+    return tuple(zip(since[is_pause].tolist(), (starts[is_pause] - delay_s).tolist(), strict=True))
 
 
 def unusable(record: Record) -> list[float]:
@@ -78,7 +97,7 @@ def _peaks_and_wanted(record: Record, owners: Floats, counts: Floats, times: Flo
     places = np.unique(owners, return_inverse=True)[1]
     running = counts * jobs.started
     # Ends come first among events of one instant, then starts, then the times asked about.
-    order = np.lexsort((np.concatenate([jobs.start + jobs.run - 1e-5, jobs.start, times]), np.tile(places, 3)))
+    order = np.lexsort((np.concatenate([jobs.start + jobs.run - _ROUNDING_S, jobs.start, times]), np.tile(places, 3)))
     levels = np.empty(3 * len(jobs))
     levels[order] = np.concatenate([-running, running, np.zeros(len(jobs))])[order].cumsum()
     _, at_start, at_time = levels.reshape(3, -1)

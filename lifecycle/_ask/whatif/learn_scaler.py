@@ -17,6 +17,7 @@ Choices = list[list[dict[str, Any]]]
 
 # Requests that follow each other this closely come from one look at the queue.
 _ONE_SCAN_S = 1.0
+_PROMPT_STOP_S = 15
 _LINGERS_S = (0, 30, 60, 120, 300, 600, 1200, 3600)
 
 
@@ -26,16 +27,15 @@ def scaler_choices(record: Record) -> tuple[Scaler, Choices]:
     each = max(float(np.round(workers.slots.mean())), 1)
     boots = _boots(record)
     stopped = (workers.gone < np.inf) & (workers.ready < np.inf)
-    jobs_each, lingers_s = _lives(record)
+    endings = _endings(record)
     kept = Steps.of(workers.came, workers.stopping)
     fewest = kept.quantile(record.covered, 0.03)
     scaler = Scaler(
         boots,
         each,
         stop_s=float((workers.gone[stopped] - workers.stopping[stopped]).mean()) if stopped.any() else 0,
-        linger_s=lingers_s[0],
         scan_s=_scan_s(np.array(boots.scans)),
-        jobs_each=jobs_each,
+        **endings[0],
     )
     spares = {fewest, _usual_spare(record, boots, each)} - {0}
     reserves: list[dict[str, Any]] = [
@@ -45,9 +45,10 @@ def scaler_choices(record: Record) -> tuple[Scaler, Choices]:
     ]
     return scaler, [
         reserves,
+        endings,
         _rules(record, boots, each),
-        [{"scan_s": scaler.scan_s * factor} for factor in (1, 0.5, 0)],
-        [{"reuses_newest": newest, "linger_s": linger_s} for newest in (True, False) for linger_s in lingers_s],
+        [{"scan_s": scaler.scan_s * factor} for factor in (1, 1.3, 0.5, 0)],
+        [{"reuses_newest": newest} for newest in (True, False)],
         [{"headroom": headroom} for headroom in (0, 0.1, 0.25, 0.5)],
         [{"stopping_holds_room": holds} for holds in (True, False)],
     ]
@@ -80,8 +81,8 @@ def _scan_s(scans: Floats) -> float:
     return short_s
 
 
-def _lives(record: Record) -> tuple[float, list[float]]:
-    """After how many jobs a worker stops, and how long it may be thought to linger."""
+def _jobs_and_last_rest(record: Record) -> tuple[Floats, Floats]:
+    """For each worker whose whole life is known: how many jobs it took, and how long it was idle before it stopped."""
     workers, jobs = record.workers, record.jobs
     lives: dict[float, list[int]] = {}
     for life, host in enumerate(workers.host.tolist()):
@@ -98,18 +99,22 @@ def _lives(record: Record) -> tuple[float, list[float]]:
         np.array(taken)[is_whole],
         np.maximum(workers.stopping[is_whole] - np.array(idle_from)[is_whole], 0),
     )
-    if not counts.any():
-        one_each = len(workers.came) >= 0.9 * jobs.started.sum()
-        return 1 if one_each else math.inf, [float(linger_s) for linger_s in _LINGERS_S]
+    return counts, idle_s
+
+
+def _endings(record: Record) -> list[dict[str, Any]]:
+    """When a worker stops: after lingering, or also after so many jobs."""
+    counts, idle_s = _jobs_and_last_rest(record)
+    if not counts.any():  # Jobs do not name their hosts.
+        return [{"jobs_each": most, "linger_s": linger_s} for most in (math.inf, 1) for linger_s in _LINGERS_S]
     is_spent = counts == counts.max()
-    is_capped = is_spent.sum() >= max(0.1 * len(counts), 3) and (
-        counts.max() == 1
-        or np.median(idle_s[is_spent]) < 0.5 * np.median(idle_s[~is_spent] if not is_spent.all() else np.inf)
-    )
-    if is_capped:
-        idle_s = idle_s[~is_spent] if not is_spent.all() else np.array([300.0])
     lingers_s = np.quantile(idle_s, [0.5, 0.1]).tolist()
-    return float(counts.max()) if is_capped else math.inf, [*dict.fromkeys(lingers_s)]
+    endings = [{"jobs_each": math.inf, "linger_s": linger_s} for linger_s in lingers_s]
+    if is_spent.mean() >= 0.1:
+        unspent_s = np.quantile(idle_s[~is_spent], [0.5, 0.1]).tolist() if not is_spent.all() else [300.0]
+        spent = [{"jobs_each": float(counts.max()), "linger_s": linger_s} for linger_s in unspent_s]
+        return spent + endings if np.median(idle_s[is_spent]) < _PROMPT_STOP_S else endings + spent
+    return endings
 
 
 def _at_scans(record: Record, boots: Boots, each: float) -> tuple[Floats, Floats, Floats]:

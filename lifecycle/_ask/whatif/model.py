@@ -52,7 +52,8 @@ class Model:
         if scenario.spare is not None:
             scaler = replace(scaler, spare=scenario.spare)
         workers, now = record.workers, record.since
-        is_there = (workers.came <= now) & (now < workers.stopping) & (workers.ready < np.inf)
+        had_come = np.where(workers.requested, workers.came < now, workers.came <= now)
+        is_there = had_come & (now < workers.stopping) & (workers.ready < np.inf)
         least = np.ceil(record.jobs.largest / scaler.slots_each) * scaler.slots_each
         return AutoscaledPool(
             _lasting(record, cap, least), scaler, now, np.maximum(workers.ready[is_there], now).tolist()

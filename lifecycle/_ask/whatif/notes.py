@@ -16,6 +16,7 @@ from .policy import Policy
 from .record import Record
 from .scenario import Scenario
 from .sizes import ample_size
+from .steps import Steps
 from .supply import Scaler
 
 _FILLS = {
@@ -30,7 +31,6 @@ _TRIFLE_S = 1
 _MUCH = 0.2
 # Errors have been measured from this share of the recorded size to that.
 _MEASURED_SIZES = (0.8, 1.5)
-_SIZE_BANDS = 32
 
 
 def fits_badly(forecaster: Forecaster) -> bool:
@@ -74,6 +74,7 @@ def what_remains(forecaster: Forecaster) -> str:
     model, recorded = forecaster.models[0], forecaster.recorded.mean
     causes = [
         model.policy.limit and _limit_in_words(model.policy),
+        model.policy.pauses and _pauses_in_words(model.policy),
         model.scaler and "jobs wait for workers to be requested and to boot",
         model.policy.delay_s >= 0.05 * recorded and f"a start takes {duration(model.policy.delay_s)} even with room",
         forecaster.replayed.mean < (1 - _MUCH) * recorded and "part of the recorded wait is not for want of slots",
@@ -116,10 +117,11 @@ def of_scenarios(record: Record, scenarios: list[Scenario]) -> Iterator[Message]
 
 def _policy_in_words(record: Record, policy: Policy) -> str:
     ageing = " and age" if policy.ageing_s < math.inf else ""
+    order = f"fair share of {policy.fair_share.owner}s" if policy.fair_share else policy.order
     parts = [
-        f"jobs are served by {policy.order}{ageing}"
-        + (f", {_FILLS[policy.fill]}" if np.ptp(record.jobs.slots) else ""),
+        f"jobs are served by {order}{ageing}" + (f", {_FILLS[policy.fill]}" if np.ptp(record.jobs.slots) else ""),
         policy.limit and _limit_in_words(policy),
+        policy.pauses and _pauses_in_words(policy),
         policy.unusable and f"{count(int(policy.unusable), 'slot')} never take a job",
         policy.delay_s >= 0.1 and f"a start takes {duration(policy.delay_s)}",
     ]
@@ -132,6 +134,11 @@ def _limit_in_words(policy: Policy) -> str:
     if only:
         return f"{count(len(only), owner)} may run only so many {unit} at once"
     return f"{'the' if owner == 'pool' else 'each'} {owner} may run {count(int(most), unit[:-1])} at once"
+
+
+def _pauses_in_words(policy: Policy) -> str:
+    paused_s = sum(end - start for start, end in policy.pauses)
+    return f"for {duration(paused_s)} in all nothing started though there was room"
 
 
 def _scaler_in_words(scaler: Scaler) -> str:
@@ -151,18 +158,9 @@ def _scaler_in_words(scaler: Scaler) -> str:
 
 
 def _share_beside_idle(record: Record) -> float:
-    """Of the waiting, while enough slots were free for the largest job in the queue. Free slots count only once."""
-    jobs, times = record.jobs, np.union1d(record.queued.times, record.free.times)[1:]
-    free, queued = record.free.at(times), record.queued.at(times)
-    joins, leaves = np.searchsorted(times, jobs.ready), np.searchsorted(times, jobs.start)
-
-    def waiting(which: np.ndarray[tuple[int], np.dtype[np.bool_]]) -> np.ndarray[tuple[int], np.dtype[np.intp]]:
-        changes = np.bincount(joins[which], minlength=len(times)) - np.bincount(leaves[which], minlength=len(times))
-        return changes.cumsum()
-
-    any_too_large = np.zeros(len(times), bool)
-    for size in np.unique(np.quantile(np.unique(jobs.slots), np.linspace(0, 1, _SIZE_BANDS), method="higher")):
-        any_too_large |= (free < size) & (waiting(jobs.slots >= size) > 0)
-    waited = waiting(jobs.counted) * np.diff(times, append=times[-1])
-    beside_idle = waited * ~any_too_large * np.minimum(free / np.maximum(queued, 1), 1)
-    return float(beside_idle.sum() / max(waited.sum(), 1e-9))
+    """Of the waiting, while any job in the queue would have fitted. Each free slot counts for one queued slot."""
+    jobs = record.jobs
+    served = record.free.combined(record.queued, lambda free, queued: np.minimum(free / np.maximum(queued, 1), 1))
+    waiting = Steps.of(jobs.ready, jobs.start, jobs.counted)
+    beside_idle = waiting.combined(served, np.multiply).combined(record.all_fit, np.multiply)
+    return beside_idle.total(record.covered) / max(waiting.total(record.covered), 1e-9)

@@ -72,4 +72,4 @@ _OPTIONS = (
     AT,
 )
 WHAT_IF = Report("what-if", "What would the wait be with another size, boot time or load?", options=_OPTIONS)
-"""It has no query of its own. `parse_options` turns texts into the keywords of `what_if` with it."""
+"""Declared like a report, so that its flags and its route follow from this. It has no query of its own."""

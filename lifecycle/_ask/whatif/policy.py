@@ -16,7 +16,7 @@ Fill = Literal["none", "any", "backfill", "backfill_exact"]
 """Which jobs may pass one that does not fit: none, any that fits, or those that will not delay it. That is judged by
 their time limits, or in `backfill_exact` by their true run times."""
 
-_USAGE_HALF_LIFE_S = 2 * 86400
+_FOR_EVER_S = 1e8
 
 
 class Limit(NamedTuple):
@@ -37,42 +37,36 @@ class Limit(NamedTuple):
         return owners, jobs.slots if self.unit == "slots" else np.ones(len(jobs)), most
 
 
+class FairShare(NamedTuple):
+    owner: Literal["user", "account"]
+    half_life_s: float
+
+
 @dataclass(frozen=True)
 class Policy:
     order: str = "arrival"
     """A key of ORDERS."""
     ageing_s: float = math.inf
     """After waiting this long, the last job in that order goes before a new one that is first in it."""
+    fair_share: FairShare | None = None
+    """It comes before that order."""
     fill: Fill = "backfill"
     limit: Limit | None = None
     unusable: float = 0
     """Slots that never take a job."""
+    pauses: tuple[tuple[float, float], ...] = ()
+    """From when until when no job starts, as in maintenance."""
     delay_s: float = 0
     """How long a job waits though there is room."""
     handover_s: float = 0
     """How long a slot stands empty between two jobs."""
 
-    def precedence(self, jobs: Jobs) -> Floats:
-        """The lowest goes first."""
+    def handicaps_s(self, jobs: Jobs) -> Floats:
+        """Jobs are served as if they had joined the queue this much later."""
         keys = ORDERS[self.order](jobs)
         if self.ageing_s == math.inf:
-            return keys
-        return jobs.ready + self.ageing_s * np.searchsorted(np.sort(keys), keys) / len(keys)
-
-
-def _recent_usage(jobs: Jobs, owners: Floats) -> Floats:
-    """What each job's owner had lately asked for when it came. Fair share serves the lowest first."""
-    usage = np.zeros(len(jobs))
-    last: dict[float, tuple[float, float]] = {}
-    order = np.argsort(jobs.ready, kind="stable")
-    for job, owner, now, work in zip(
-        *(one.tolist() for one in (order, owners[order], jobs.ready[order], (jobs.slots * jobs.run)[order])),
-        strict=True,
-    ):
-        then, used = last.get(owner, (now, 0.0))
-        usage[job] = used = used * 0.5 ** ((now - then) / _USAGE_HALF_LIFE_S)
-        last[owner] = now, used + work
-    return usage
+            return np.unique(keys, return_inverse=True)[1].astype(np.float64) * _FOR_EVER_S
+        return self.ageing_s * np.searchsorted(np.sort(keys), keys) / len(keys)
 
 
 def _usual_wait(jobs: Jobs, classes: Floats) -> Floats:
@@ -85,9 +79,10 @@ def _expected_run(jobs: Jobs) -> Floats:
     return np.where(jobs.time_limit > 0, jobs.time_limit, jobs.run)
 
 
-# Each is named in words that follow "served by".
+# The lowest key goes first, and of equals the one that was queued first. Each name follows the words "served by".
 ORDERS: dict[str, Callable[[Jobs], Floats]] = {
-    "arrival": lambda jobs: jobs.ready,
+    "arrival": lambda jobs: np.zeros(len(jobs)),
+    "submission": lambda jobs: jobs.created * (len(jobs.needs) > 0),
     "highest priority": lambda jobs: -jobs.priority,
     "lowest priority number": lambda jobs: jobs.priority,
     "largest size": lambda jobs: -jobs.slots,
@@ -95,8 +90,6 @@ ORDERS: dict[str, Callable[[Jobs], Floats]] = {
     "shortest time": _expected_run,
     "longest time": lambda jobs: -_expected_run(jobs),
     "latest arrival": lambda jobs: -jobs.ready,
-    "fair share of users": lambda jobs: _recent_usage(jobs, jobs.user) * jobs.user.any(),
-    "fair share of accounts": lambda jobs: _recent_usage(jobs, jobs.account) * jobs.account.any(),
     "rank of users": lambda jobs: _usual_wait(jobs, jobs.user),
     "rank of accounts": lambda jobs: _usual_wait(jobs, jobs.account),
     "rank of names": lambda jobs: _usual_wait(jobs, jobs.name),

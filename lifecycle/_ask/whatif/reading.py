@@ -36,7 +36,9 @@ def read_record(
 ) -> Record:
     """The covered part of a period. The size is 0 where it is unknown."""
     params = replace(filters, system=records.system, since=since, until=until).params()
-    params |= {"horizon": records.horizon, "narrows": filters.narrows_pools, "most": MOST_JOBS + 1}
+    # What is open in a system that has fallen silent is not taken to have gone on ever since.
+    horizon = max(until, records.period_end)
+    params |= {"horizon": horizon, "narrows": filters.narrows_pools, "most": MOST_JOBS + 1}
 
     def read(query: str) -> Rows:
         output = store.raw(*bind(store, moment, SQL[query], params), "RowBinary")

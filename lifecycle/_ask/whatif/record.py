@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from .steps import Floats, Indices, Mask, Steps
 # Where jobs hold more than this share of their time outside the known workers, not all workers report.
 _MOST_UNHOSTED = 0.05
 _LEAST_REPLACED_WORKERS = 3
+_MOST_SIZES = 32
 
 
 @dataclass(frozen=True)
@@ -144,6 +146,18 @@ class Record:
     @cached_property
     def free(self) -> Steps:
         return self.up.combined(self.held, lambda up, held: np.maximum(up - held, 0))
+
+    @cached_property
+    def all_fit(self) -> Steps:
+        """1 while jobs were queued and enough slots were free for the largest of them."""
+        jobs, times = self.jobs, np.union1d(self.queued.times, self.free.times)
+        free, fits = self.free.at(times), self.queued.at(times) > 0
+        joins, leaves = np.searchsorted(times, jobs.ready), np.searchsorted(times, jobs.start)
+        sizes = np.unique(jobs.slots)
+        for size in sizes[:: math.ceil(len(sizes) / _MOST_SIZES)]:
+            joined, left = (np.bincount(one[jobs.slots >= size], minlength=len(times)) for one in (joins, leaves))
+            fits &= (free >= size) | ((joined - left).cumsum() == 0)
+        return Steps(times, fits.astype(float))
 
     @cached_property
     def is_autoscaled(self) -> bool:

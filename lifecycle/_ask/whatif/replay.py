@@ -1,4 +1,4 @@
-"""Playing jobs through a queue. Here a job is its rank under the policy, so the queue is a sorted list of numbers."""
+"""Playing jobs through a queue. Here a job is its index."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .fair_share import Usage
 from .policy import Policy
 from .record import Jobs
 from .steps import Floats
@@ -18,12 +19,13 @@ from .supply import FixedPool
 _DEPTH = 400
 # A job that first appears this soon after the end of what it needs was submitted because of that end.
 _PROMPT_S = 120
-_END, _LEAVE, _ARRIVE = range(3)
+# Under fair share a queue is sorted anew after one pass for each so many jobs in it.
+_JOBS_A_PASS = 20
+_END, _LEAVE, _ARRIVE, _PAUSE = range(4)
 
 
 class Played(NamedTuple):
     wait: Floats
-    """Of each job, in the order in which they were given."""
     last_start_s: float
 
 
@@ -33,8 +35,8 @@ class Script:
     def __init__(self, jobs: Jobs, policy: Policy) -> None:
         # A job that is not timed and did not wait was running already, or was first seen running.
         is_running = ~jobs.timed & (jobs.wait == 0)
-        self.order = np.lexsort((jobs.ready, policy.precedence(jobs), ~is_running))
-        self.jobs = jobs = jobs.take(self.order)
+        self.handicaps_s: list[float] = np.where(is_running, -np.inf, policy.handicaps_s(jobs)).tolist()
+        self.jobs, self.pauses = jobs, policy.pauses
         self.fill = policy.fill if np.ptp(jobs.slots) else "none"
         # The part of the delay that is also a handover is spent on the slots.
         self.setup_s = min(policy.delay_s, policy.handover_s)
@@ -44,6 +46,8 @@ class Script:
         limits_s = np.where((jobs.time_limit > 0) & (policy.fill == "backfill"), jobs.time_limit, jobs.run)
         self.expected_s: list[float] = (limits_s + policy.handover_s).tolist()
         self.patience_s: list[float] = np.where(jobs.started, np.inf, jobs.wait).tolist()
+        self.fair_share = policy.fair_share
+        self.sharers: list[float] = getattr(jobs, policy.fair_share.owner).tolist() if policy.fair_share else []
         self.owners: list[float] = []
         if policy.limit:
             self.owners, self.counts, self.most = (column.tolist() for column in policy.limit.columns(jobs))
@@ -63,7 +67,7 @@ class Script:
             self.dependants.setdefault(other, []).append(job)
         last_end = np.full(len(jobs), -np.inf)
         np.maximum.at(last_end, waiting, jobs.end[needed])
-        lag_s = jobs.ready - last_end
+        lag_s = np.round(jobs.ready - last_end, 4)
         self.was_released = (lag_s >= 0) & (lag_s <= _PROMPT_S) & jobs.timed
         self.queued_early = lag_s < 0
         self.lag_s: list[float] = np.where(self.was_released, lag_s, 0).tolist()
@@ -76,8 +80,7 @@ class Script:
         run.to_the_end(until_s)
         jobs, start = self.jobs, np.array(run.start)
         ready = np.where(self.queued_early, jobs.ready, run.ready)
-        wait = np.empty(len(jobs))
-        wait[self.order] = np.minimum(start + self.setup_s - ready, self.patience_s)
+        wait = np.minimum(start + self.setup_s - ready, self.patience_s)
         return Played(wait, float(start[jobs.started].max(initial=-np.inf)))
 
 
@@ -87,9 +90,18 @@ class _Run:
         self.ready: list[float] = script.jobs.ready.tolist()
         self.start = [math.inf] * len(script.slots)
         self.unmet = script.unmet.copy()
-        self.events: list[tuple[float, int, int]] = []
+        self.events = sorted(
+            (time, _PAUSE, step) for pause in script.pauses for time, step in zip(pause, (1, -1), strict=True)
+        )
+        """A heap of (time, what happens, the job)."""
+        self.pauses = 0
+        self.turns = [(0.0, 0.0, 0)] * len(script.slots)
+        self.turn = self.turns.__getitem__
         self.queue: list[int] = []
+        """Sorted by `turn`, as are the lists in `over_limit`."""
         self.queued_slots = 0.0
+        self.usage = Usage(script.fair_share.half_life_s) if script.fair_share else None
+        self.unsorted_passes = 0
         self.backfills = script.fill.startswith("backfill")
         self.expected_ends: list[tuple[float, int]] = []
         self.used: dict[float, float] = dict.fromkeys(script.owners, 0.0)
@@ -98,6 +110,7 @@ class _Run:
     def to_the_end(self, until_s: float) -> None:
         script, pool, events, queue = self.script, self.pool, self.events, self.queue
         arrivals, times, arrived = script.arrivals, script.arrival_times, 0
+        handlers = self._end, self._leave, self._arrive, self._pause
         while True:
             now = times[arrived]
             if events and events[0][0] < now:
@@ -111,7 +124,7 @@ class _Run:
                 pool.advance(now)
             while events and events[0][0] <= now:
                 _, what, job = heappop(events)
-                (self._end if what == _END else self._leave if what == _LEAVE else self._arrive)(job, now)
+                handlers[what](job, now)
                 only_new = None
             while times[arrived] <= now:
                 job = arrivals[arrived]
@@ -119,13 +132,13 @@ class _Run:
                 self._arrive(job, now)
                 if only_new is not None:
                     only_new.append(job)
-            if queue and pool.free > 0:
+            if queue and pool.free > 0 and not self.pauses:
                 self._serve(now, only_new)
             pool.react(now, self.queued_slots)
 
     def _serve(self, now: float, only_new: list[int] | None) -> None:
         script, pool, queue, slots = self.script, self.pool, self.queue, self.script.slots
-        if only_new and queue[0] in only_new:
+        if (self.usage and self._sort_anew(now)) or (only_new and queue[0] in only_new):
             only_new = None
         while queue:
             job = queue[0]
@@ -138,7 +151,9 @@ class _Run:
         free = pool.free
         if len(queue) < 2 or free <= 0 or script.fill == "none":
             return
-        fitting = [job for job in (sorted(only_new) if only_new else queue[1:_DEPTH]) if slots[job] <= free]
+        fitting = [
+            job for job in (sorted(only_new, key=self.turn) if only_new else queue[1:_DEPTH]) if slots[job] <= free
+        ]
         if not fitting:
             return
         window_s, left_over = self._reservation(queue[0], now) if self.backfills else (math.inf, 0.0)
@@ -153,6 +168,18 @@ class _Run:
                 if pool.free <= 0:
                     return
 
+    def _sort_anew(self, now: float) -> bool:
+        self.unsorted_passes += 1
+        if is_due := self.unsorted_passes * _JOBS_A_PASS >= len(self.queue) > 1:
+            assert self.usage
+            sharers, turns = self.script.sharers, self.turns
+            usage = {owner: self.usage.of(owner, now) for owner in {sharers[job] for job in self.queue}}
+            for job in self.queue:
+                turns[job] = usage[sharers[job]], turns[job][1], job
+            self.queue.sort(key=self.turn)
+            self.unsorted_passes = 0
+        return is_due
+
     def _reservation(self, job: int, now: float) -> tuple[float, float]:
         """In how long the job is expected to fit, and how many slots it will leave over."""
         slots = self.script.slots
@@ -164,17 +191,24 @@ class _Run:
         return math.inf, 0.0
 
     def _arrive(self, job: int, now: float) -> None:
-        insort(self.queue, job)
+        usage = self.usage.of(self.script.sharers[job], now) if self.usage else 0.0
+        self.turns[job] = usage, self.ready[job] + self.script.handicaps_s[job], job
+        insort(self.queue, job, key=self.turn)
         self.queued_slots += self.script.slots[job]
         if (patience_s := self.script.patience_s[job]) < math.inf:
             heappush(self.events, (max(self.ready[job] + patience_s, now + 1e-6), _LEAVE, job))
 
+    def _pause(self, step: int, now: float) -> None:
+        self.pauses += step
+
     def _start(self, job: int, now: float) -> None:
         script = self.script
-        _remove(self.queue, job)
+        self._remove(self.queue, job)
         self.queued_slots -= script.slots[job]
         self.pool.take(job, script.slots[job])
         self.start[job] = now
+        if self.usage:
+            self.usage.add(script.sharers[job], script.slots[job], now)
         heappush(self.events, (now + script.hold_s[job], _END, job))
         if self.backfills:
             insort(self.expected_ends, (now + script.expected_s[job], job))
@@ -184,6 +218,8 @@ class _Run:
     def _end(self, job: int, now: float) -> None:
         script = self.script
         self.pool.release(job, script.slots[job], now)
+        if self.usage:
+            self.usage.add(script.sharers[job], -script.slots[job], now)
         if self.backfills:
             del self.expected_ends[bisect_left(self.expected_ends, (self.start[job] + script.expected_s[job], job))]
         if script.owners:
@@ -197,10 +233,10 @@ class _Run:
         script = self.script
         if self.start[job] < math.inf:
             return
-        if _remove(self.queue, job):
+        if self._remove(self.queue, job):
             self.queued_slots -= script.slots[job]
         if script.owners:
-            _remove(self.over_limit[script.owners[job]], job)
+            self._remove(self.over_limit[script.owners[job]], job)
             self._readmit(script.owners[job])
         self._release_dependants(job, now)
 
@@ -218,9 +254,9 @@ class _Run:
         used = self.used[script.owners[job]]
         if not used or used + script.counts[job] <= script.most[job]:
             return False
-        _remove(self.queue, job)
+        self._remove(self.queue, job)
         self.queued_slots -= script.slots[job]
-        insort(self.over_limit[script.owners[job]], job)
+        insort(self.over_limit[script.owners[job]], job, key=self.turn)
         return True
 
     def _readmit(self, owner: float) -> None:
@@ -230,13 +266,12 @@ class _Run:
                 return
             if not used or used + script.counts[job] <= script.most[job]:
                 used += script.counts[job]
-                _remove(held, job)
-                insort(self.queue, job)
+                self._remove(held, job)
+                insort(self.queue, job, key=self.turn)
                 self.queued_slots += script.slots[job]
 
-
-def _remove(jobs: list[int], job: int) -> bool:
-    place = bisect_left(jobs, job)
-    if found := place < len(jobs) and jobs[place] == job:
-        del jobs[place]
-    return found
+    def _remove(self, jobs: list[int], job: int) -> bool:
+        place = 0 if jobs and jobs[0] == job else bisect_left(jobs, self.turns[job], key=self.turn)
+        if found := place < len(jobs) and jobs[place] == job:
+            del jobs[place]
+        return found
