@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from lifecycle._ask.eta import Eta
 from lifecycle._base.table import Table
-from lifecycle._base.text import clock, count, duration, printable
+from lifecycle._base.text import clock, count, duration, in_zone, printable
 
 from .wording import with_flags
 
@@ -19,7 +20,8 @@ def sentence(eta: Eta) -> str:
     where = f" in the pool {eta.pool}" if eta.pool else ""
     half, most = (f"within {duration(seconds)}" if seconds else "at once" for seconds in (eta.p50, eta.p90))
     when = f"{most} (90% likely)" if half == most else f"{half} (50% likely), and {most} (90% likely)"
-    return printable(f"As of {clock(eta.at)}, {job} starts{where} {when}.")
+    with in_zone(eta.zone):
+        return printable(f"As of {clock(eta.at)}, {job} starts{where} {when}.")
 
 
 def facts(eta: Eta) -> list[str]:
@@ -38,13 +40,14 @@ def facts(eta: Eta) -> list[str]:
     return lines
 
 
-def as_json(eta: Eta) -> dict[str, Any]:
-    return {"summary": sentence(eta)} | vars(eta) | {"basis": with_flags(eta.basis)}
+def as_json(eta: Eta, spell: Callable[[str], str] = with_flags) -> dict[str, Any]:
+    fields = {name: value for name, value in vars(eta).items() if name != "zone"}
+    return {"summary": sentence(eta)} | fields | {"basis": spell(eta.basis), "caveats": list(map(spell, eta.caveats))}
 
 
 def as_table(eta: Eta) -> Table:
     """One row."""
     row = {name: value for name, value in as_json(eta).items() if name not in ("summary", "caveats")}
-    table = Table(list(row), [row], {"covered": "share"}, eta.caveats)
+    table = Table(list(row), [row], {"covered": "share"}, eta.caveats, eta.zone)
     table.units |= dict.fromkeys(("waited", "p50", "p90"), "seconds")
     return table

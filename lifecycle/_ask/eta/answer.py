@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, tzinfo
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from lifecycle._ask.lookup import find_entity, find_pool, listed, quoted
 from lifecycle._base.errors import UsageError
 from lifecycle._base.filters import Filters
 from lifecycle._base.message import Caveat, Message, Param, Question
-from lifecycle._base.text import clock, count, duration
+from lifecycle._base.text import clock, count, current_zone, duration
 from lifecycle._store import Database, Store
 from lifecycle.fold import Attempt
 
@@ -29,7 +29,7 @@ _POOR = 0.8
 
 @dataclass(kw_only=True)
 class Eta:
-    """Its fields are those of its JSON object."""
+    """Its fields, but for `zone`, are those of its JSON object."""
 
     system: str
     pool: str
@@ -53,6 +53,8 @@ class Eta:
     covered: float | None = None
     """The share of those that started within their `p90`."""
     caveats: list[str] = field(default_factory=list)
+    zone: tzinfo = field(default_factory=current_zone)
+    """In which people are shown its times."""
 
 
 def eta_of_job(store: Store, id: str, system: str | None, moment: Moment) -> Eta:
