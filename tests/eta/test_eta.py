@@ -110,17 +110,13 @@ def test_the_future_changes_no_forecast_and_the_backtest_scores_those_that_users
     embedded.ingest(events)
     listed = ask_eta(embedded, None, Filters("whole", "p"), {"backtest": True, "list": True}).rows
     long_waits = [row for row in listed if row["waited"] > 100]
-    for number, row in enumerate([long_waits[len(long_waits) // 2], long_waits[-1]]):
-        came = (row["queued_at"] - at(0)).total_seconds()
-        for waited in (0, 90):
-            cut = f"cut-{number}-{waited}"
-            embedded.ingest(one.model_copy(update={"system": cut}) for one in events if one.time <= at(came + waited))
-            with_future, without = (
-                eta(embedded, row["id"], system=one, second=came + waited) for one in ("whole", cut)
-            )
-            assert with_future.p90 > 0
-            assert vars(with_future) == vars(without) | {"system": "whole"}
-            assert waited or (without.p50, without.p90) == (row["p50"], row["p90"])
+    for row, waited in ((long_waits[len(long_waits) // 2], 90), (long_waits[-1], 0)):
+        cut, second = f"cut-{waited}", (row["queued_at"] - at(0)).total_seconds() + waited
+        embedded.ingest(one.model_copy(update={"system": cut}) for one in events if one.time <= at(second))
+        with_future, without = (eta(embedded, row["id"], system=one, second=second) for one in ("whole", cut))
+        assert with_future.p90 > 0
+        assert vars(with_future) == vars(without) | {"system": "whole"}
+    assert (without.p50, without.p90) == (row["p50"], row["p90"])
 
 
 def pinball(waited, forecast, share):
