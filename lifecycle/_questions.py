@@ -35,6 +35,7 @@ from lifecycle._base.text import in_zone
 from lifecycle._base.values import Texts
 
 if TYPE_CHECKING:
+    from lifecycle._ask.eta import Eta
     from lifecycle._ask.summary import Summary
     from lifecycle._ask.timeline import Timeline
     from lifecycle._ask.why import Wait
@@ -87,6 +88,13 @@ class Questions:
             raise UsageError("the query is empty")
         with self._tables() as store:
             return store.read_only().query(query.encode(errors="replace").decode(), params)
+
+    def eta(self, id: str | None, texts: Texts) -> Eta | Table:
+        from lifecycle._ask.eta import ETA, ask_eta
+
+        filters, options = read_filters_and_options(ETA.name, ETA.options, texts)
+        with self._events() as store:
+            return ask_eta(store, id, filters, options, self._now)
 
     def show(self, id: str, texts: Texts) -> Timeline:
         from lifecycle._ask.lookup import KINDS

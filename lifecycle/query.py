@@ -69,6 +69,10 @@ class Store:
         """Why a job waited, or with `pool=` all of a pool's jobs. A row for each cause; `data` has the rest."""
         return self._answer("why", options, None if id is None else str(id))
 
+    def eta(self, id: str | int | None = None, **options: _Value) -> Answer:
+        """When a job will start, or with `pool=` one not yet submitted, as one row; or a `backtest=True`."""
+        return self._answer("eta", options, None if id is None else str(id))
+
     def show(self, id: str | int, *, events: bool = False, **options: _Value) -> Answer:
         """One job's or worker's timeline. A row for each stage, or each event; `data` has a dict for each attempt."""
         return self._answer("show", options, str(id), bool(events))

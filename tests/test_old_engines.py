@@ -47,6 +47,7 @@ QUESTIONS = [
     ["why", "second", *AFTER_ALL],
     *(["report", name, *MIDWAY] for name in ("pending", "latency")),
     ["why", "second", *MIDWAY],
+    ["eta", "--backtest", "--list", *AFTER_ALL],
     ["show", "second", *MIDWAY],
 ]
 PAGES = """

@@ -6,24 +6,24 @@ from typing import Any
 
 import click
 
-from lifecycle._ask.eta import ETA, ask_eta
-from lifecycle._ask.reports import Filters, parse_options
+from lifecycle._ask.eta import ETA
 from lifecycle._base.table import Table
+from lifecycle._base.values import as_texts
 from lifecycle._present.eta import as_json, as_table, facts, sentence
 from lifecycle._present.output import escape_markdown, print_notes, print_table, to_json
 from lifecycle._present.wording import flag
-from lifecycle._store import open_to_ask
+from lifecycle._questions import Questions
 
-from .filters import filter_options
+from .filters import filter_flags
 from .options import all_rows_option, current_settings, format_option, settings_options
 
 
 @click.argument("id_", metavar="[ID]", required=False)
-@filter_options
+@filter_flags
 @format_option
 @all_rows_option
 @settings_options
-def _eta(id_: str | None, filters: Filters, format_: str, all_rows: bool, **given: Any) -> None:
+def _eta(id_: str | None, format_: str, all_rows: bool, **given: object) -> None:
     """Forecast when a job will start, from the pool's own past.
 
     \b
@@ -34,9 +34,7 @@ def _eta(id_: str | None, filters: Filters, format_: str, all_rows: bool, **give
     --name and --attr describe a job that is not yet submitted: give its user and time_limit_s if you can.
     In a backtest the filters choose the jobs that are scored.
     """
-    options = parse_options(ETA, {key: ["true"] if value is True else value for key, value in given.items() if value})
-    with open_to_ask(current_settings()) as store:
-        answer = ask_eta(store, id_, filters, options)
+    answer = Questions(current_settings()).eta(id_, as_texts(given))
     if isinstance(answer, Table) or format_ == "csv":
         print_table(answer if isinstance(answer, Table) else as_table(answer), format_, all_rows=all_rows)
         return
@@ -47,6 +45,6 @@ def _eta(id_: str | None, filters: Filters, format_: str, all_rows: bool, **give
 
 
 for option in reversed(ETA.options):
-    kind: dict[str, Any] = {"is_flag": True} if option.flag else {"metavar": option.metavar, "multiple": True}
+    kind: dict[str, Any] = {"is_flag": True, "default": None} if option.flag else {"metavar": option.metavar}
     click.option(flag(option.key), option.key, help=option.help, **kind)(_eta)
 eta_command = click.command("eta")(_eta)

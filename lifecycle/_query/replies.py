@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from lifecycle._base.table import Table
 from lifecycle._base.values import Texts
 from lifecycle._questions import Questions
 
@@ -61,6 +62,17 @@ def why(questions: Questions, id: str | None, texts: Texts) -> Answer:
     table = cause_table(wait)
     table.notes = wait.caveats
     return Answer._of(table, sentence(wait), as_json(wait) | {"caveats": [in_python(note) for note in wait.caveats]})
+
+
+def eta(questions: Questions, id: str | None, texts: Texts) -> Answer:
+    from lifecycle._present.eta import as_json, as_table, sentence
+
+    from .wording import in_python
+
+    answer = questions.eta(id, texts)
+    if isinstance(answer, Table):
+        return Answer._of(answer)
+    return Answer._of(as_table(answer), sentence(answer), as_json(answer, in_python))
 
 
 def show(questions: Questions, id: str, events: bool, texts: Texts) -> Answer:

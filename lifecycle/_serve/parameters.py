@@ -45,6 +45,7 @@ class AsOf(Parameters):
 
 class OneAttempt(AsOf):
     system: str = Field("", description="Needed where several systems have the id")
+    by: str = Field("", description="What tells apart those who held the slots; by default group_id, else user")
     attempt: str = Field("", description="The attempt that `why` explains; by default the last")
 
     def attempt_number(self) -> int | None:

@@ -7,13 +7,16 @@ from fastapi.responses import Response
 from pydantic import BaseModel, Field
 
 from lifecycle._ask.coverage import Moment, systems
+from lifecycle._ask.eta import ETA
 from lifecycle._ask.lookup import listed, quoted
 from lifecycle._ask.reports import REPORTS, Report, find_report
 from lifecycle._ask.summary import OPTIONS as SUMMARY_OPTIONS
 from lifecycle._base.errors import NotFound, Unavailable, UsageError
 from lifecycle._base.message import Caveat
+from lifecycle._base.table import Table
 from lifecycle._base.text import clock, duration, parse_duration_s
 from lifecycle._base.values import as_texts
+from lifecycle._present import eta as forecast
 from lifecycle._present.output import render, to_json
 from lifecycle._present.summary import FORMATS
 from lifecycle._present.summary import as_text as summary_text
@@ -57,6 +60,10 @@ class SummaryDownload(Selection):
 
 
 _SUMMARY_PARAMETERS = report_parameters(Report("summary", "", options=SUMMARY_OPTIONS), SummaryDownload)
+
+
+class OfOneJob(Download):
+    id: str | None = Field(None, description="A waiting job's id. Without it, the filters describe a new job")
 
 
 class ReportDescription(BaseModel):
@@ -137,13 +144,26 @@ def job(
     return _job_response(backend, request.scope["path"].removeprefix("/v1/jobs/"), given)
 
 
+@router.get("/v1/eta", responses=_JOB_FAILURES)
+def eta(backend: TheBackend, given: Annotated[OfOneJob, only(report_parameters(ETA, OfOneJob))]) -> Response:
+    """When a job will start, as `eta` gives it: one object, or the rows of a backtest."""
+    format_ = _format_of(given)
+    answer = backend.questions().eta(given.id, given.texts("format", "id"))
+    table = answer if isinstance(answer, Table) else forecast.as_table(answer)
+    if format_ == "json" and not isinstance(answer, Table):
+        body = to_json(forecast.as_json(answer, as_text)) + "\n"
+    else:
+        body = render(table, format_)
+    return Response(body, headers=_notes_header(backend, table.notes), media_type=_MEDIA_TYPES[format_])
+
+
 def _job_response(backend: Backend, id_: str, given: OneAttempt) -> Response:
     if not id_:
         raise UsageError("name a job: /v1/jobs/ID, or /v1/jobs?id=ID")
     questions, attempt, at = backend.questions(), given.attempt_number(), at_of(given.moment())
     timeline = questions.show(id_, as_texts({"system": given.system, "kind": "job", "at": at}))
     system = timeline.entity[0]
-    texts = as_texts({"system": system, "attempt": attempt, "at": at})
+    texts = as_texts({"system": system, "attempt": attempt, "at": at, "by": given.by or None})
     why = as_json(questions.why(id_, texts)) if timeline.attempts else None
     answer = {"system": system, "id": id_, "trace_id": timeline.trace_id, "attempts": timeline.as_json(), "why": why}
     return Response(
@@ -174,10 +194,15 @@ def _require_news(store: Store, moment: Moment, system: str, pool: str, max_age:
         raise NotFound(f"no event of {listed(names)} names the pool {quoted(pool)}")
 
 
-def _report_response(backend: Backend, report: Report, given: Download) -> Response:
+def _format_of(given: Download) -> str:
     format_ = given.format or "json"
     if format_ not in _MEDIA_TYPES:
         raise UsageError(f"format: {quoted(format_)} is not one of {', '.join(_MEDIA_TYPES)}")
+    return format_
+
+
+def _report_response(backend: Backend, report: Report, given: Download) -> Response:
+    format_ = _format_of(given)
     table = backend.questions().report(report.name, given.texts("format", "max_age"))
     headers = {"Content-Disposition": f'attachment; filename="{report.name}.csv"'} if format_ == "csv" else {}
     return Response(

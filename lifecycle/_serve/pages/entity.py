@@ -77,7 +77,9 @@ def entity_page(request: Request, backend: TheBackend, given: Annotated[OneEntit
     if attempt is not None:
         values |= _surroundings(store, moment, timeline, attempt)
     if attempt is not None and kind == "job":
-        values["why"] = why_for_page(explain_job(store, id_, system, attempt.attempt, moment.now, at=at), at)
+        values["why"] = why_for_page(
+            explain_job(store, id_, system, attempt.attempt, moment.now, at=at, by=given.by), at
+        )
     may_leak = kind == "resource" or (kind == "worker" and parts["resources"].open)
     return page(
         request,
