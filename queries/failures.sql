@@ -26,6 +26,7 @@ WITH
         WITH attrs['commit'] AS commit
         SELECT
             system, by, has_failed, attempt, end_time, end_unknown, held_us * toFloat64(slots) AS slot_us, outcome = '' AS no_outcome,
+            runs_as.id != '' AS is_carried,
             if(has_failed, cityHash64(system, id), 0) AS as_job,
             if(has_failed AND commit != '' AND name != '', cityHash64(system, name, commit), 0) AS on_commit,
             if(host_place = 0, 0, cityHash64(
@@ -46,6 +47,7 @@ WITH
             system, by, likeness, countIf(counts) AS ran, countIf(has_failed) AS bad,
             countIf(counts AND attempt = 1) AS first_ran, countIf(has_failed AND attempt = 1) AS first_bad,
             sumIf(slot_us, has_failed) AS lost_us, countIf(no_outcome) AS undecided, countIf(has_failed AND end_unknown) AS untimed,
+            countIf(has_failed AND is_carried) AS carried,
             groupArrayIf(if(on_commit = 0, as_job, on_commit), retry.last_pass > ended OR rerun.last_pass > ended) AS flaky_work
         FROM tries
         LEFT JOIN passes AS retry ON retry.work = as_job
@@ -69,7 +71,8 @@ SELECT
     uniqExactArray(flaky_work) AS flaky,
     round(sum(lost_us) / 3.6e9, 6) AS lost_hours,
     round(sum(if(others_ran > 0, ran * others_bad / others_ran, toFloat64(bad))), 2) AS expected,
-    sum(undecided) AS _no_outcome, sum(untimed) AS _end_unknown, sumIf(ran, others_ran = 0) AS _alone,
+    false AS suspect,
+    sum(carried) AS _carried, sum(undecided) AS _no_outcome, sum(untimed) AS _end_unknown, sumIf(ran, others_ran = 0) AS _alone,
     round(sum(first_bad - first_ran * all_rate), 9) AS _excess, round(sum(variance), 9) AS _variance,
     round(sumIf(variance * (1 - 2 * all_rate) * (1 - 2 * part) * all_ran / (all_ran - 2), all_ran > 2), 9) AS _skew
 FROM compared

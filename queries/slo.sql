@@ -12,7 +12,7 @@ SELECT
     countIf(is_late) AS missed,
     met / nullIf(jobs, 0) AS share,
     round(1 - missed / nullIf(jobs * (1 - {target:Float64}), 0), 9) AS budget_left,
-    countIf(is_waiting AND NOT is_late AND ifNull(deadline > {now:String}, true)) AS waiting,
+    countIf(is_waiting AND NOT is_late) AS waiting,
     countIf(NOT wait_seen) AS _unseen, countIf(is_late AND is_waiting) AS _still_waiting,
     countIf(is_late AND NOT has_started AND waits_in != '') AS _shared, arraySort(groupUniqArray(in_pool)) AS _pools
 FROM _waits(

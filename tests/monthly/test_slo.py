@@ -19,7 +19,7 @@ CASES = {
     "sent back later": ([(0, "queued"), (10, "running"), (20, "queued")], (1, 0, 0)),
     "left late": ([(0, "queued"), (400, "killing"), (410, "killed")], (0, 1, 0)),
     "waits too long": ([(0, "queued")], (0, 1, 0)),
-    "may yet start": ([(900, "queued")], (0, 0, 1)),
+    "may yet start": ([(900, "queued")], (0, 0, 2)),
     "left early": ([(0, "queued"), (100, "killing"), (900, "killed")], None),
     "wait not seen": ([(0, "running")], None),
 }
@@ -30,6 +30,7 @@ def test_which_jobs_meet_and_miss(store):
         [stated(0, 1000), *(one for name, (changes, _) in CASES.items() for one in life(name, *changes, name=name))]
     )
     store.ingest(life("expired early", (0, "queued"), name="expired early", deadline=at(200)))
+    store.ingest(life("expires later", (900, "queued"), name="may yet start", deadline=at(2000)))
     table = ask(store, "slo", by=["name"])
     found = {name: tuple(counts) for name, *counts in pick(table, "name", "met", "missed", "waiting")}
     assert found == {name: counts for name, (_, counts) in CASES.items() if counts}
@@ -49,7 +50,7 @@ def test_a_job_that_waits_for_several_pools_counts_once(embedded):
     assert pick(ask(embedded, "slo", by=["pool"]), "pool", "met", "missed") == [("a", 0, 1), ("b", 1, 0)]
     assert pick(ask(embedded, "slo", merge_pools=True), "met", "missed") == [(1, 1)]
     assert pick(ask(embedded, "slo", Filters(pool="a")), "pool", "met", "missed") == [("a", 0, 1)]
-    assert pick(ask(embedded, "slo", Filters(pool="b")), "pool", "met", "missed") == [("b", 1, 1)]
+    assert pick(ask(embedded, "slo", Filters(pool="b"), by=["pool"]), "pool", "met", "missed") == [("b", 1, 1)]
 
 
 def test_check_trips_while_a_budget_burns(store):

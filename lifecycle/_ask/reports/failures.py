@@ -30,7 +30,10 @@ def _finish(request: Request, table: Table) -> None:
     if "host" in request.params["by"]:
         _judge_hosts(request, table)
     else:
-        table.columns.remove("expected")
+        table.columns = [column for column in table.columns if column not in ("expected", "suspect")]
+    if len({row["system"] for row in table.rows}) > 1 and (carried := sum(row["_carried"] for row in table.rows)):
+        text = "ran as a job of another system, which may count it too. Do not add the systems up."
+        table.notes.append(f"{count(carried, 'failed attempt')} {text}")
     if undecided := sum(row["_no_outcome"] for row in table.rows):
         table.notes.append(Caveat(f"Left out: {count(undecided, 'attempt')} that ended with no outcome."))
     if untimed := sum(row["_end_unknown"] for row in table.rows):
@@ -41,9 +44,8 @@ def _finish(request: Request, table: Table) -> None:
 
 
 def _judge_hosts(request: Request, table: Table) -> None:
-    table.columns.append("suspect")
     for row in table.rows:
-        row.update(suspect=False, expected=row["expected"] if row["host"] else None)
+        row["expected"] = row["expected"] if row["host"] else None
     for system in {row["system"] for row in table.rows}:
         rows = [row for row in table.rows if row["system"] == system and row["host"]]
         verdicts = suspects([Evidence(row["_excess"], row["_variance"], row["_skew"]) for row in rows])

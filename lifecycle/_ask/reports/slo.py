@@ -29,7 +29,9 @@ def promise(within_s: float, target: float) -> str:
 
 
 def _prepare(request: Request) -> None:
-    request.params["merge_pools"] &= "pool" not in request.params["by"]
+    params = request.params
+    params["merge_pools"] &= "pool" not in params["by"]
+    params["by"] = [key for key in params["by"] if key != "pool"]
 
 
 def _fetch(request: Request, sql: str) -> Table:
@@ -53,9 +55,9 @@ def _finish(request: Request, table: Table) -> None:
         return
     table.notes.insert(0, f"The promise: {promise(params['within_s'], params['target'])} of being queued.")
     if still := sum(row["_still_waiting"] for row in table.rows):
-        table.notes.append(f"Among the misses: {count(still, 'attempt')} that had not started or left.")
+        table.notes.append(f"Among the misses: {count(still, 'attempt')} still waiting.")
     if shared := sum(row["_shared"] for row in table.rows):
-        table.notes.append(f"{count(shared, 'miss', 'misses')} waited for several pools, and count in one of them.")
+        table.notes.append(f"{count(shared, 'miss', 'misses')} waited for several pools. Each counts in one of them.")
     timing.note_horizon(request, (row["system"] for row in table.rows if row["waiting"] or row["_still_waiting"]))
     pools = {(row["system"], pool) for row in table.rows for pool in row["_pools"]}
     timing.note_period(request, pools, "The jobs that were seen in that time count, and may not be typical.")
