@@ -5,6 +5,7 @@
 -- are neither. The period selects attempts by their start.
 --
 -- kind: job, worker, resource or loop. by: columns, or 'attrs.KEY'. started: only the attempts that got past waiting.
+-- host, outcome: those to keep, or empty for all. tz: the zone of the calendar's keys.
 WITH
     {by:Array(String)} AS keys,
     has(keys, 'step') AS by_step,
@@ -17,7 +18,7 @@ WITH
             arrayMap(nth -> nth = 1, arrayEnumerateUniq(visits)) AS is_first,
             arrayFilter((place, first) -> first, arrayEnumerate(visits), is_first) AS firsts
         SELECT
-            by AS traits,
+            key_names, key_values,
             if(by_step, arrayPushBack(
                 CAST(arrayFilter((stage, first) -> first, stage_names, is_first), toTypeName(sum_stages)), sum_stages[-1]
             ), sum_stages) AS stages,
@@ -47,17 +48,17 @@ WITH
         SELECT
             toString(any(system)) AS in_system, any(stages) AS all_stages, any(fates) AS all_fates, any(open_us) AS open_for_us,
             arrayResize(any(places), length(all_stages)) AS all_places, arrayResize(any(steps), length(all_stages)) AS all_steps,
-            any(traits) AS all_traits,
+            mapFromArrays(any(key_names), any(key_values)) AS traits,
             count() AS number, sum(no_start) AS no_starts, sum(approximate) AS approximates, sum(started) AS starts, sum(lost) AS losses,
             sumForEach(CAST(sums_us AS Array(Float64))) AS all_spent_us, maxForEach(sums_us) AS all_longest_us,
             quantilesExactInclusiveStateForEach(0.5, 0.9, 0.99)(sums_us) AS all_lengths_us
         FROM selected
-        GROUP BY cityHash64(traits, places, steps, system, stages, fates, open_us)
+        GROUP BY cityHash64(key_values, places, steps, system, stages, fates, open_us)
     ),
     by_fate AS (
         WITH open_for_us * (fate = 1) AS more_us
         SELECT
-            arrayMap((key, value) -> if(key = 'step', step, value), keys, all_traits) AS by, stage, fate,
+            arrayMap(key -> if(key = 'step', step, traits[key]), keys) AS by, stage, fate,
             sum(number) AS attempts, sum(spent_us + toFloat64(more_us) * number) / 1e6 AS spent,
             max(longest_us + more_us) / 1e6 AS longest, quantilesExactInclusiveMerge(0.5, 0.9, 0.99)(lengths_us) AS percentiles_us,
             avgWeighted(place, number) AS first_place, sum(no_starts) AS unseen, sum(approximates) AS rough,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from lifecycle._store import Database
 
 _EDGES = "{edges_us:Array(Int64)}"
+# A key's line in the view `_keyed`. One that is not asked for adds nothing, yet slows each row.
+_KEY = re.compile(r"^ *if\(has\((?:\[\]|\{by:Array\(String\)\}), '(\w+)'\), .*, \[\]\),\n", re.MULTILINE)
 
 
 @dataclass
@@ -55,6 +58,7 @@ class Request:
     def query(self, sql: str, **params: Any) -> Table:
         """One of the package's queries, as of the moment."""
         sql, params = bind(self.store, self.moment, sql, self.params | params)
+        sql = _KEY.sub(lambda line: line[0] if line[1] in params.get("by", ()) else "", sql)
         if _EDGES in sql:  # A server takes far longer queries than parameters.
             sql = sql.replace(_EDGES, f"CAST('{self.edges_us}' AS Array(Int64))")
         return self.store.query(sql, params)
