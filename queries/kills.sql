@@ -29,7 +29,7 @@ WITH
             arrayFirstOrNull(
                 (start, stage) -> stage = 'killing', arraySlice(stage_starts, last_wait + 1), arraySlice(stage_names, last_wait + 1)
             ) AS requested,
-            end_time AS declared, group_id, attrs, state,
+            end_time AS declared, group_id, attrs, state, host, outcome,
             groupArray((arrayFirstOrNull((start, stage) -> stage = 'running', stage_starts, stage_names), end_time))
                 OVER (PARTITION BY system, id ORDER BY attempt ROWS BETWEEN 1 FOLLOWING AND 100 FOLLOWING) AS later,
             -- An import can give an earlier run a later number. One that was over before this attempt began is no retry.
@@ -78,4 +78,6 @@ WHERE began < {until:String} AND (is_there OR last_seen >= {since:String})
     AND ({pool:String} = '' OR pool = {pool:String}) AND ({name:String} = '' OR name = {name:String}) AND ({group_id:String} = '' OR group_id = {group_id:String})
     AND (empty({attr_keys:Array(String)})
         OR arrayMap(key -> attrs[key], {attr_keys:Array(String)}) = {attr_values:Array(String)})
+    AND (empty({host:Array(String)}) OR has({host:Array(String)}, host))
+    AND (empty({outcome:Array(String)}) OR has({outcome:Array(String)}, outcome))
 ORDER BY still_there DESC, overlap DESC, lag DESC, began DESC, system, id, attempt

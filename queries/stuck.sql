@@ -9,6 +9,6 @@ FROM _attempts_at(
     system = {system:String}, pool = {pool:String}, name = {name:String}, group_id = {group_id:String},
     attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)}, at = {at:String}, now = {now:String}
 )
-WHERE age > {longer_than_s:Float64}
+WHERE age > {longer_than_s:Float64} AND (empty({host:Array(String)}) OR has({host:Array(String)}, host))
     AND if(empty({stage:Array(String)}), stage NOT IN ('blocked', 'running', 'suspended'), has({stage:Array(String)}, stage))
 ORDER BY age DESC, system, kind, id, attempt

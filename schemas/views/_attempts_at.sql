@@ -8,7 +8,7 @@ SELECT
     greatest(if(waiting, least(horizon_us, deadline_us), horizon_us) - entered_us, 0) / 1e6 AS age
 FROM (
     SELECT
-        system, kind, id, attempt, name, pool, pools, waits_in, group_id, slots, deadline, parent, attrs, horizon_us,
+        system, kind, id, attempt, name, pool, pools, waits_in, group_id, host, slots, deadline, parent, attrs, horizon_us,
         stage_names[-1] AS stage, stage_steps[-1] AS step, stage IN ('blocked', 'queued') AS waiting,
         toUnixTimestamp64Micro(stage_starts[
             arrayLastIndex((this, before) -> this != before, stage_names, arrayShiftRight(stage_names, 1))

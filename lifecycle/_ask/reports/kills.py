@@ -5,7 +5,7 @@ from __future__ import annotations
 from lifecycle._base.table import Table
 from lifecycle._base.text import count
 
-from . import timing
+from . import options, timing
 from .explain import listing
 from .model import Report, Request, seconds
 
@@ -30,6 +30,7 @@ REPORT = Report(
     "kills",
     "Are killed jobs really gone, and did a retry run into one?",
     "No job was killed",
-    units=seconds("lag", "overlap", "still_there"),
+    (options.OUTCOME, options.HOST),
+    seconds("lag", "overlap", "still_there"),
     finish=_finish,
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lifecycle._base.message import Message, Question
+from lifecycle._base.message import Message, Param, Question
 from lifecycle._base.option import Option
 from lifecycle._base.table import Table
 from lifecycle._base.vocabulary import FLAGS, STAGES
@@ -12,6 +12,15 @@ from .model import Report, Request, seconds
 
 _LOOP_COLUMNS = ("system", "name", "pool", "host", "outcome", *options.CALENDAR_KEYS)
 _ERROR_COLUMNS = ("system", "pool", "source", *options.CALENDAR_KEYS)
+
+
+def _prepare_slowest(request: Request) -> None:
+    params = request.params
+    if params["stage"] == "total" and params.get("sort") in STAGES:
+        params["stage"] = params["sort"]
+    elif params.get("sort") not in (None, params["stage"]):
+        text = f" orders only the {params['limit']:,} that took longest in {params['stage']}."
+        request.notes.append(Message(Param("sort"), text))
 
 
 def _finish_slowest(request: Request, table: Table) -> None:
@@ -52,6 +61,7 @@ SLOWEST = Report(
         options.HOST,
     ),
     seconds("total", *STAGES),
+    prepare=_prepare_slowest,
     finish=_finish_slowest,
 )
 LOOPS = Report(

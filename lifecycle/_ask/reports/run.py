@@ -17,7 +17,7 @@ from lifecycle._base.text import clock
 
 from . import grouping, rows, timing
 from .explain import empty_answer
-from .literals import fill
+from .literals import fill, parameters
 from .model import Report, Request, keyword
 from .options import STAGE
 
@@ -77,4 +77,7 @@ def answer(report: Report, request: Request) -> Table:
 
 def filled_sql(request: Request) -> str:
     added = {"at": request.moment.cutoff, "now": request.moment.now, "edges_us": request.edges_us}
-    return fill(query_text(request.file), request.params | added)
+    sql = query_text(request.file)
+    later = [name for name in ("stage", "sort", "limit") if request.params.get(name) and name not in parameters(sql)]
+    remark = f"-- Not in this query, but applied to its rows afterwards: {', '.join(later)}.\n" if later else ""
+    return remark + fill(sql, request.params | added)

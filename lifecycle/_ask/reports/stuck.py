@@ -36,6 +36,7 @@ STUCK = Report(
             options.some_of(*_STAGES),
         ),
         options.kind(""),
+        options.HOST,
     ),
     seconds("age"),
     prepare=timing.instant,
