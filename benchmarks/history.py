@@ -31,6 +31,7 @@ def questions(job, group, since, until):
         "Every report on one hour": [
             *(["report", name, *hour, *needs.get(name, [])] for name in REPORTS),
             *(["report", name, *hour, "--every", "5m"] for name in ("pending", "capacity")),
+            ["report", "latency", *hour, "--kind", "group", "--censored"],
         ],
         "`check`": [["check"]],
         "`/metrics` and the pages": [

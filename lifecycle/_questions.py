@@ -23,8 +23,9 @@ from lifecycle._ask.reports import (
     report_sql,
     run_report,
 )
-from lifecycle._ask.reports.options import AT, one_of, positive_int, switch, time
+from lifecycle._ask.reports.options import AT, LIMIT, SORT, one_of, positive_int, switch, time
 from lifecycle._ask.reports.own import own_sql, run_own
+from lifecycle._ask.reports.rows import sort_and_limit
 from lifecycle._base.errors import UsageError
 from lifecycle._base.filters import Filters
 from lifecycle._base.message import Param
@@ -72,9 +73,10 @@ class Questions:
 
     def own_report(self, path: Path, params: Mapping[str, str], texts: Texts) -> Table:
         """A user's query in a file, narrowed by the filters."""
-        filters, options = read_filters_and_options(path.name, [AT], texts)
+        filters, options = read_filters_and_options(path.name, [AT, SORT, LIMIT], texts)
         with self._tables() as store, in_zone(filters.tz):
             table = run_own(store, path, filters, params, Moment.of(options.get("at"), self._now))
+        sort_and_limit(table, options.get("sort"), options.get("limit"))
         table.tz = filters.tz
         return table
 

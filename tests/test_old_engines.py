@@ -43,6 +43,8 @@ QUESTIONS = [
     *(["report", name, *NEEDED.get(name, []), *AFTER_ALL] for name in REPORTS),
     *(["report", name, "--every", "1d", *AFTER_ALL] for name in ("pending", "capacity")),
     ["report", "pending", "--list", *AFTER_ALL],
+    ["report", "latency", "--censored", "--by", "month,size", "--tz", "Europe/Oslo", *AFTER_ALL],
+    ["report", "latency", "--kind", "group", "--by", "weekday", "--tz", "+05:30", *AFTER_ALL],
     ["report", "latency", "--by", "step", *AFTER_ALL],
     ["why", "second", *AFTER_ALL],
     *(["report", name, *MIDWAY] for name in ("pending", "latency")),

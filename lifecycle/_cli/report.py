@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from lifecycle._ask.reports import REPORTS, Report
-from lifecycle._ask.reports.options import AT
+from lifecycle._ask.reports.options import AT, LIMIT, SORT
 from lifecycle._base.table import Table
 from lifecycle._base.values import as_texts
 from lifecycle._present.output import print_table
@@ -53,6 +53,8 @@ def _own(path: Path) -> click.Command:
         "--param", "params", type=PAIR, multiple=True, help="The value of a parameter {KEY:Type} of the query"
     )
     @click.option("--at", metavar="TIME", help=AT.help)
+    @click.option("--sort", metavar=SORT.metavar, help=SORT.help)
+    @click.option("--limit", metavar=LIMIT.metavar, help=LIMIT.help)
     @filter_flags
     @table_format_option
     @all_rows_option
@@ -64,7 +66,7 @@ def _own(path: Path) -> click.Command:
         """Run your own SELECT, read-only. The filters narrow the views that it reads."""
         questions = Questions(current_settings())
         answer = (questions.own_report_sql if show_sql else questions.own_report)(path, dict(params), as_texts(given))
-        _print(answer, format_, all_rows)
+        _print(answer, format_, all_rows or given["limit"] is not None)
 
     return command
 

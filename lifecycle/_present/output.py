@@ -71,7 +71,7 @@ def as_bytes(table: Table, format_: str) -> bytes:
     """A file in any format, `parquet` too."""
     if format_ != "parquet":
         return render(table, format_).encode()
-    from .arrow import to_parquet  # Loading Arrow takes longer than most answers.
+    from .columns import to_parquet
 
     return to_parquet(table)
 

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 from lifecycle._base.message import Caveat
 from lifecycle._base.table import Table, Unit
 from lifecycle._base.text import in_zone, printable
+from lifecycle._present.columns import Kind, to_arrow, typed_rows
 from lifecycle._present.output import for_people, render
 
-from .columns import Kind, arrow_array, as_kind, declared, kind_of
 from .wording import in_python
 
 if TYPE_CHECKING:
@@ -57,11 +57,8 @@ class Answer(Noted):
 
     @classmethod
     def _of(cls, table: Table, summary: str = "", data: Any = None) -> Answer:
-        zone, kinds = table.tz or UTC, {}
-        for column in table.columns:
-            expected = (float,) if column in table.units else declared(table.types.get(column, ""))
-            kinds[column] = kind_of([row[column] for row in table.rows], expected)
-        rows = [{column: as_kind(row[column], kind, zone) for column, kind in kinds.items()} for row in table.rows]
+        zone = table.tz or UTC
+        kinds, rows = typed_rows(table, zone)
         data = rows if data is None else data
         answer = cls(
             columns=list(kinds), rows=rows, units=table.units, summary=summary, data=data, _kinds=kinds, _zone=zone
@@ -71,10 +68,7 @@ class Answer(Noted):
 
     def to_arrow(self) -> pyarrow.Table:
         """The rows. A column keeps its type where it has no values."""
-        import pyarrow
-
-        values = {column: [row[column] for row in self.rows] for column in self.columns}
-        return pyarrow.table({name: arrow_array(each, self._kinds[name], self._zone) for name, each in values.items()})
+        return to_arrow(self._kinds, self.rows, self._zone)
 
     def to_pandas(self) -> pandas.DataFrame:
         """The rows, with the notes in `attrs["notes"]`. Whole numbers with gaps stay whole, as Int64."""

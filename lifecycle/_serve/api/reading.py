@@ -17,7 +17,7 @@ from lifecycle._base.table import Table
 from lifecycle._base.text import clock, duration, parse_duration_s
 from lifecycle._base.values import as_texts
 from lifecycle._present import eta as forecast
-from lifecycle._present.output import render, to_json
+from lifecycle._present.output import as_bytes, to_json
 from lifecycle._present.summary import FORMATS
 from lifecycle._present.summary import as_text as summary_text
 from lifecycle._present.why import as_json
@@ -41,12 +41,17 @@ from .wording import as_text
 router = APIRouter()
 
 _MOST_NOTE_BYTES = 3000
-_MEDIA_TYPES = {"json": "application/json", "csv": "text/csv", "markdown": "text/markdown"}
+_MEDIA_TYPES = {
+    "json": "application/json",
+    "csv": "text/csv",
+    "markdown": "text/markdown",
+    "parquet": "application/vnd.apache.parquet",
+}
 _JOB_FAILURES = failures(400, 401, 404, 409, 422, 503)
 
 
 class Download(Selection):
-    format: str = Field("json", description="json (the default), csv or markdown")
+    format: str = Field("json", description="json (the default), csv, markdown or parquet")
 
 
 class FreshDownload(Download):
@@ -151,9 +156,9 @@ def eta(backend: TheBackend, given: Annotated[OfOneJob, only(report_parameters(E
     answer = backend.questions().eta(given.id, given.texts("format", "id"))
     table = answer if isinstance(answer, Table) else forecast.as_table(answer)
     if format_ == "json" and not isinstance(answer, Table):
-        body = to_json(forecast.as_json(answer, as_text)) + "\n"
+        body = to_json(forecast.as_json(answer, as_text)).encode() + b"\n"
     else:
-        body = render(table, format_)
+        body = as_bytes(table, format_)
     return Response(body, headers=_notes_header(backend, table.notes), media_type=_MEDIA_TYPES[format_])
 
 
@@ -204,9 +209,12 @@ def _format_of(given: Download) -> str:
 def _report_response(backend: Backend, report: Report, given: Download) -> Response:
     format_ = _format_of(given)
     table = backend.questions().report(report.name, given.texts("format", "max_age"))
-    headers = {"Content-Disposition": f'attachment; filename="{report.name}.csv"'} if format_ == "csv" else {}
+    is_file = format_ in ("csv", "parquet")
+    headers = {"Content-Disposition": f'attachment; filename="{report.name}.{format_}"'} if is_file else {}
     return Response(
-        render(table, format_), headers=headers | _notes_header(backend, table.notes), media_type=_MEDIA_TYPES[format_]
+        as_bytes(table, format_),
+        headers=headers | _notes_header(backend, table.notes),
+        media_type=_MEDIA_TYPES[format_],
     )
 
 

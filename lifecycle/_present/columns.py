@@ -5,10 +5,13 @@ Answers come from ClickHouse as JSON, in which 300.0 is 300, a day is text, and 
 
 from __future__ import annotations
 
+import io
 import re
 from collections.abc import Sequence
-from datetime import date, datetime, tzinfo
+from datetime import UTC, date, datetime, tzinfo
 from typing import TYPE_CHECKING, Any
+
+from lifecycle._base.table import Table
 
 if TYPE_CHECKING:
     import pyarrow
@@ -29,6 +32,29 @@ _SCALARS: dict[str, type] = {
 }
 # The types that a value of each kind may have as it arrives.
 _ARRIVES_AS: dict[type, set[type]] = {float: {int, float}, datetime: {datetime, str}, date: {date, str}}
+
+
+def typed_rows(table: Table, zone: tzinfo) -> tuple[dict[str, Kind], list[dict[str, Any]]]:
+    """Each column's kind, and the rows with their values as those kinds."""
+    kinds = {}
+    for column in table.columns:
+        expected = (float,) if column in table.units else declared(table.types.get(column, ""))
+        kinds[column] = kind_of([row[column] for row in table.rows], expected)
+    return kinds, [{column: as_kind(row[column], kind, zone) for column, kind in kinds.items()} for row in table.rows]
+
+
+def to_arrow(kinds: dict[str, Kind], rows: list[dict[str, Any]], zone: tzinfo) -> pyarrow.Table:
+    import pyarrow as pa
+
+    return pa.table({name: arrow_array([row[name] for row in rows], kind, zone) for name, kind in kinds.items()})
+
+
+def to_parquet(table: Table) -> bytes:
+    """With times in UTC, as in JSON and CSV."""
+    import pyarrow.parquet
+
+    pyarrow.parquet.write_table(to_arrow(*typed_rows(table, UTC), UTC), file := io.BytesIO())
+    return file.getvalue()
 
 
 def declared(type_name: str) -> Kind:
@@ -72,7 +98,7 @@ def arrow_array(values: list[Any], kind: Kind, zone: tzinfo) -> pyarrow.Array:
     """Values that Arrow has no one type for, such as tuples of text and numbers, become JSON."""
     import pyarrow as pa
 
-    from lifecycle._present.output import to_json
+    from .output import to_json
 
     scalars = {
         int: pa.int64(),
