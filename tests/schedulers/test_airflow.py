@@ -69,13 +69,13 @@ def test_stages_match_what_happened(airflow, cli, ask, monkeypatch, tmp_path):
         return cli("watch", "airflow", URL, "--once", *options, status=status)
 
     def attempts(system):
-        sql = (
-            "SELECT splitByChar('/', id)[-1] AS task, attempt, outcome, needs, toFloat64(end_time) AS end, "
-            "(SELECT mapFromArrays(groupArray((id, attempt)), groupArray(starts)) FROM ("
-            "  SELECT id, attempt, groupArray((toString(stage), toFloat64(start_time))) AS starts"
-            f"  FROM (SELECT * FROM stages WHERE system = '{system}' ORDER BY position) GROUP BY id, attempt"
-            f"))[(id, attempt)] AS stages FROM attempts WHERE system = '{system}'"
-        )
+        sql = f"""
+            SELECT splitByChar('/', id)[-1] AS task, attempt, any(a.outcome) AS outcome, any(a.needs) AS needs,
+                any(toFloat64(a.end_time)) AS end,
+                arraySort((_, n) -> n, groupArray((s.stage, toFloat64(s.start_time))), groupArray(position)) AS stages
+            FROM attempts AS a JOIN stages AS s USING (system, id, attempt)
+            WHERE system = '{system}' GROUP BY id, attempt
+        """
         return {(row["task"], row["attempt"]): row for row in ask("sql", sql)}
 
     assert "set AIRFLOW_USERNAME" in watch(status=1).stderr
