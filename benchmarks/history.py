@@ -33,6 +33,7 @@ def questions(job, group, since, until):
             *(["report", name, *hour, "--every", "5m"] for name in ("pending", "capacity")),
             ["report", "latency", *hour, "--kind", "group", "--censored"],
         ],
+        "`what-if` on one hour": [["what-if", "--pool", "pool-1", *hour]],
         "`check`": [["check"]],
         "`/metrics` and the pages": [
             "/metrics",

@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from lifecycle._ask.eta import Eta
     from lifecycle._ask.summary import Summary
     from lifecycle._ask.timeline import Timeline
+    from lifecycle._ask.whatif import WhatIf
     from lifecycle._ask.why import Wait
     from lifecycle._store import Database, Store
 
@@ -135,6 +136,14 @@ class Questions:
         filters, options = read_filters_and_options("summary", OPTIONS, texts)
         with self._tables() as store:
             return summarise(store, filters, Moment.of(options.pop("at", None), self._now), **options)
+
+    def what_if(self, texts: Texts) -> WhatIf:
+        from lifecycle._ask.whatif import WHAT_IF, what_if
+
+        filters, options = read_filters_and_options(WHAT_IF.name, WHAT_IF.options, texts)
+        moment = Moment.of(options.pop("at", None), self._now)
+        with self._events() as store, in_zone(filters.tz):
+            return what_if(store, filters, moment=moment, **options)
 
     def _tables(self) -> contextlib.AbstractContextManager[Database]:
         """The store, for a question that reads no entity's events. It opens sooner."""

@@ -73,6 +73,10 @@ class Store:
         """When a job will start, or with `pool=` one not yet submitted, as one row; or a `backtest=True`."""
         return self._answer("eta", options, None if id is None else str(id))
 
+    def what_if(self, *, pool: str, **options: _Value) -> Answer:
+        """The pool's wait with another `max_slots`, `boot_time`, `warm`, `spare` or `load`. A row for each scenario."""
+        return self._answer("what_if", {"pool": pool, **options})
+
     def show(self, id: str | int, *, events: bool = False, **options: _Value) -> Answer:
         """One job's or worker's timeline. A row for each stage, or each event; `data` has a dict for each attempt."""
         return self._answer("show", options, str(id), bool(events))

@@ -51,6 +51,7 @@ QUESTIONS = [
     ["why", "second", *MIDWAY],
     ["eta", "--backtest", "--list", *AFTER_ALL],
     ["show", "second", *MIDWAY],
+    ["what-if", "--pool", "p", "--max-slots", "4", *AFTER_ALL],
 ]
 PAGES = """
     / /metrics /pool?system=ci&pool=p /group?group_id=g /search?q=first /job?id=second /worker?id=vm /reports/errors

@@ -3,33 +3,30 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 import click
 
-from lifecycle._ask.reports import Filters, parse_options
-from lifecycle._ask.whatif import WHAT_IF, what_if
+from lifecycle._ask.whatif import WHAT_IF
 from lifecycle._base.text import printable
+from lifecycle._base.values import as_texts
 from lifecycle._present.output import escape_markdown, print_table
 from lifecycle._present.wording import flag
-from lifecycle._store import open_to_ask
+from lifecycle._questions import Questions
 
-from .filters import filter_options
-from .options import current_settings, format_option, say, settings_options
+from .filters import filter_flags
+from .options import current_settings, say, settings_options, table_format_option
 
 
-@filter_options
-@format_option
+@filter_flags
+@table_format_option
 @settings_options
-def _what_if(filters: Filters, format_: str, **given: Any) -> None:
+def _what_if(format_: str, **given: object) -> None:
     """Replay a pool's recorded jobs with another size, boot time, number of warm workers or load.
 
     Each combination of the changes is one scenario. With none, it tries some sizes around the recorded one.
     The row `replayed` is the model with nothing changed: the nearer it is to `recorded`, the better the forecast.
     """
-    options = parse_options(WHAT_IF, given)
-    with open_to_ask(current_settings()) as store:
-        answer = what_if(store, filters, **options)
+    answer = Questions(current_settings()).what_if(as_texts(given))
     table, sentence = answer.table, printable(answer.sentence)
     if format_ in ("table", "markdown"):
         click.echo(f"{escape_markdown(sentence) if format_ == 'markdown' else sentence}\n")
@@ -42,5 +39,7 @@ def _what_if(filters: Filters, format_: str, **given: Any) -> None:
 
 
 for option in reversed(WHAT_IF.options):
-    click.option(flag(option.key), option.key, help=option.help, metavar=option.metavar, multiple=True)(_what_if)
+    click.option(flag(option.key), option.key, help=option.help, metavar=option.metavar, multiple=option.multiple)(
+        _what_if
+    )
 what_if_command = click.command("what-if")(_what_if)

@@ -75,6 +75,11 @@ def eta(questions: Questions, id: str | None, texts: Texts) -> Answer:
     return Answer._of(as_table(answer), sentence(answer), as_json(answer, in_python))
 
 
+def what_if(questions: Questions, texts: Texts) -> Answer:
+    answer = questions.what_if(texts)
+    return Answer._of(answer.table, answer.sentence)
+
+
 def show(questions: Questions, id: str, events: bool, texts: Texts) -> Answer:
     timeline = questions.show(id, {**texts, "events": [str(events)]})
     table, data = (

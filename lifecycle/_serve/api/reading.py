@@ -11,6 +11,7 @@ from lifecycle._ask.eta import ETA
 from lifecycle._ask.lookup import listed, quoted
 from lifecycle._ask.reports import REPORTS, Report, find_report
 from lifecycle._ask.summary import OPTIONS as SUMMARY_OPTIONS
+from lifecycle._ask.whatif import WHAT_IF
 from lifecycle._base.errors import NotFound, Unavailable, UsageError
 from lifecycle._base.message import Caveat
 from lifecycle._base.table import Table
@@ -162,6 +163,15 @@ def eta(backend: TheBackend, given: Annotated[OfOneJob, only(report_parameters(E
     return Response(body, headers=_notes_header(backend, table.notes), media_type=_MEDIA_TYPES[format_])
 
 
+@router.get("/v1/what-if", responses=_JOB_FAILURES)
+def what_if(backend: TheBackend, given: Annotated[Download, only(report_parameters(WHAT_IF, Download))]) -> Response:
+    """A pool's wait with something changed: the rows of `what-if`. Its sentence is among the first of the notes."""
+    format_ = _format_of(given)
+    answer = backend.questions().what_if(given.texts("format"))
+    answer.table.notes.insert(0, Caveat(answer.sentence))
+    return _table_response(backend, answer.table, WHAT_IF.name, format_)
+
+
 def _job_response(backend: Backend, id_: str, given: OneAttempt) -> Response:
     if not id_:
         raise UsageError("name a job: /v1/jobs/ID, or /v1/jobs?id=ID")
@@ -209,8 +219,12 @@ def _format_of(given: Download) -> str:
 def _report_response(backend: Backend, report: Report, given: Download) -> Response:
     format_ = _format_of(given)
     table = backend.questions().report(report.name, given.texts("format", "max_age"))
+    return _table_response(backend, table, report.name, format_)
+
+
+def _table_response(backend: Backend, table: Table, name: str, format_: str) -> Response:
     is_file = format_ in ("csv", "parquet")
-    headers = {"Content-Disposition": f'attachment; filename="{report.name}.{format_}"'} if is_file else {}
+    headers = {"Content-Disposition": f'attachment; filename="{name}.{format_}"'} if is_file else {}
     return Response(
         as_bytes(table, format_),
         headers=headers | _notes_header(backend, table.notes),
