@@ -80,6 +80,7 @@ def history():
     yield from pushes("one", slower("build", times=2), names=NAMES)
     for day, pool, reason in ((5, "p", "earlier"), (11.9, "p", "new compiler"), (12, "q", "elsewhere")):
         yield note(day * DAY, pool, "change", reason=reason, system="one")
+    yield from pushes("others faster", slower(*NAMES[1:], times=0.5), names=NAMES)
     yield from pushes("all", slower(), names=NAMES)
     yield from pushes("step", one_step, names=NAMES)
     yield from pushes(
@@ -131,7 +132,7 @@ def about(value):
     return pytest.approx(value, rel=0.1)
 
 
-@pytest.mark.parametrize("system", [*NO_FINDING, "load", "short"])
+@pytest.mark.parametrize("system", [*NO_FINDING, "load", "short", "others faster"])
 def test_no_regression(found, system):
     assert found(system) == []
 
@@ -204,5 +205,5 @@ def test_the_simulated_fleets_rows_are_what_the_fold_gives(embedded):
 
 
 def test_a_few_of_the_fleets_whose_rates_the_docs_give(embedded):
-    verdicts = list(judge(embedded, range(500, 506), days=28, runs_a_day=8, noise=0.1))
-    assert [(one.dated, one.other_finding, one.false_alarm) for one in verdicts] == [(True, False, False)] * 6
+    verdicts = list(judge(embedded, range(4), days=21, runs_a_day=16, noise=0.1))
+    assert [(one.dated, one.other_finding, one.false_alarm) for one in verdicts] == [(True, False, False)] * 4

@@ -18,6 +18,7 @@ Codes = NDArray[np.int64]
 DAY_S = 86400
 LEAST_RUNS = 5
 """On each side of a shift."""
+LEAST_DAYS_BEFORE = 3
 
 _HOUR_S = 3600
 # Further from the fit than this many deviations, a run counts for less (Huber).
@@ -188,14 +189,17 @@ def comparable(runs: Runs, cut: int) -> NDArray[np.bool_]:
 def _best_cut(runs: Runs, least_evidence: float, usual_luck: float) -> int | None:
     # The evidence stays well below half the squared score, so most series are done with before the costly steps.
     needed = np.sqrt(2 * (least_evidence + 2))
+    first = max(int(runs.times_s.searchsorted(runs.times_s[0] + LEAST_DAYS_BEFORE * DAY_S)), LEAST_RUNS)
+    if len(runs) - first < LEAST_RUNS:
+        return None
     errors = unexplained(runs)
     limit = 2 * max(_deviation(errors), errors.std() / 2)
-    cut, score = _sharpest(errors.clip(-limit, limit))
+    cut, score = _sharpest(errors.clip(-limit, limit), first)
     if score < needed / 2:
         return None
     for _ in range(2):
         found, guess = fit(runs, cut), cut
-        cut, score = _sharpest(_clipped(found))
+        cut, score = _sharpest(_clipped(found), first)
         if score < needed or (cut == guess and abs(found.size) < _LEAST_SHIFT):
             return None
         if cut == guess:
@@ -203,9 +207,9 @@ def _best_cut(runs: Runs, least_evidence: float, usual_luck: float) -> int | Non
     return cut if _evidence(runs, cut, usual_luck) >= least_evidence else None
 
 
-def _sharpest(values: Floats) -> tuple[int, float]:
-    """The cut at which the means before and after differ by the most standard errors, and by how many."""
-    before = np.arange(LEAST_RUNS, len(values) - LEAST_RUNS + 1)
+def _sharpest(values: Floats, first: int) -> tuple[int, float]:
+    """The cut from `first` on at which the means before and after differ by the most standard errors, and by how many."""
+    before = np.arange(first, len(values) - LEAST_RUNS + 1)
     scores = np.cumsum(values - values.mean())[before - 1] ** 2 / (before * (1 - before / len(values)))
     best = int(scores.argmax())
     variance = max((values.var() * len(values) - scores[best]) / len(values), 1e-9)

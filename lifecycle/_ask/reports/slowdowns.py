@@ -37,7 +37,7 @@ class Bar(NamedTuple):
     """How much days are taken to differ anyway, where too few other series show it."""
 
 
-ONE_JOB = Bar(ratio=1.15, added_s=2, days_before=3, days_after=3, evidence=0.3, luck=0.08)
+ONE_JOB = Bar(ratio=1.15, added_s=2, days_before=shifts.LEAST_DAYS_BEFORE, days_after=3, evidence=0.3, luck=0.08)
 # What hits many jobs at once is often an incident, which can take days to pass.
 SHARED = ONE_JOB._replace(days_after=5, evidence=2)
 # Waits swing far more than work does. A group's time has waits in it.
@@ -202,12 +202,11 @@ def _slowdowns(series: Series, view: Runs, cuts: list[int], bar: Bar) -> Iterato
     least = math.log(bar.ratio)
     edges = [0, *cuts, len(view)]
     steps = list(zip(edges, edges[1:], edges[2:], strict=False))
-    sizes = [shifts.fit(series.runs[start:end], cut - start).size for start, cut, end in steps]
+    sizes = [shifts.fit(view[start:end], cut - start).size for start, cut, end in steps]
     for place, (start, cut, end) in enumerate(steps):
-        if (
-            min(itertools.accumulate(sizes[place:])) < least
-            or shifts.fit(view[start:end], cut - start).size < least / 2
-        ):
+        # Beside peers that got faster, a job only seems slower.
+        own_size = shifts.fit(series.runs[start:end], cut - start).size
+        if own_size < least / 3 or min(itertools.accumulate(sizes[place:])) < (least if own_size < least else least / 2):
             continue
         # Back to where it was, after a lull.
         is_short = bar in (WAIT, GROUP) or view[start:cut].days < _WEEK_DAYS
@@ -215,8 +214,8 @@ def _slowdowns(series: Series, view: Runs, cuts: list[int], bar: Bar) -> Iterato
             continue
         if not shifts.lasts(view[start:], cut - start):
             continue
-        found = _dated(series, shifts.chances(view[start:end], cut - start), start, math.exp(sizes[place]), bar)
-        is_large = found.added_s >= bar.added_s and _is_broad(series, start, cut, end, sizes[place])
+        found = _dated(series, shifts.chances(view[start:end], cut - start), start, math.exp(own_size), bar)
+        is_large = found.added_s >= bar.added_s and _is_broad(series, start, cut, end, own_size)
         if is_large and found.since_s - view.times_s[start] >= bar.days_before * DAY_S:
             yield found
 
