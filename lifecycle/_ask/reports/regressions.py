@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import statistics
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +27,9 @@ _COLUMNS = [
 ]
 _LEAST_RUNS = 10
 _LEAST_DAYS = 6
+_NEEDS = f"It takes {_LEAST_RUNS} runs of the same work over {_LEAST_DAYS} days, or over 10 days for waits and groups."
+# Of one system, shared out among its series.
+_MOST_RUNS = 600_000
 # Two weeks show each weekday twice.
 _FULL_DAYS = 13
 _DAY = timedelta(days=1)
@@ -40,19 +44,43 @@ def _prepare(request: Request) -> None:
 
 
 def _finish(request: Request, table: Table) -> None:
-    rows, table.rows, table.columns = table.rows, [], list(_COLUMNS)
-    if not rows:
-        table.notes.append(Caveat("There is no history to search: no wait has ended, and no named job has succeeded."))
-        return
-    from .slowdowns import Series, fold, search  # Here, since it loads numpy.
+    candidates, table.rows, table.columns = table.rows, [], list(_COLUMNS)
+    chosen = [row for row in candidates if row["is_long"]]
+    series = _series(request, chosen) if chosen else []
+    usable = [one for one in series if one.is_long_enough]
+    if usable:
+        _search(request, table, usable, {row["system"]: row["long_series"] for row in chosen})
+        table.notes += _search_notes(candidates, series, usable)
+    elif request.records:
+        table.notes.append(Caveat(f"There is too little history to tell. {_NEEDS}"))
+    pools = {(row["system"], row["pool"] or request.filters.pool) for row in chosen}
+    timing.note_period(request, pools, "Runs in that time are compared, but hours_per_day leaves it out.")
 
+
+def _series(request: Request, chosen: list[dict[str, Any]]) -> list[Series]:
+    """The chosen series with their runs, and those of the groups."""
+    from .slowdowns import Series  # Here, since it loads numpy.
+
+    in_system = Counter(row["system"] for row in chosen)
+    by_hash = {row["series"]: row for row in chosen}
+    scopes: dict[int, float] = {}
+    for row in chosen:
+        row["share"] = min(_MOST_RUNS / in_system[row["system"]] / row["runs"], 1.0)
+        scopes[row["scope_hash"]] = max(row["share"], scopes.get(row["scope_hash"], 0))
+    asked = {"series": list(by_hash), "shares": [row["share"] for row in chosen]}
+    runs = request.query(_SQL["runs"], **asked, scopes=list(scopes), scope_shares=list(scopes.values())).rows
     has_whole_groups = not any(request.params[key] for key in ("name", "host", "outcome"))
-    groups = request.query(_SQL["groups"]).rows if has_whole_groups and any(row["long_series"] for row in rows) else []
-    series = [Series(row) for row in (*rows, *groups)]
+    groups = request.query(_SQL["groups"]).rows if has_whole_groups else []
+    return sorted(map(Series, [*(by_hash[row["series"]] | row for row in runs), *groups]), key=lambda one: one.key)
+
+
+def _search(request: Request, table: Table, series: list[Series], searched: dict[str, int]) -> None:
+    """Each system by itself, so that none changes another's findings. `searched` has their numbers of series."""
+    from .slowdowns import fold, search
+
     findings, doubts = [], []
-    counts = {row["system"]: (row["all_series"], row["long_series"]) for row in rows}
-    for system, (_, searched) in counts.items():
-        for slowdown in fold(search([one for one in series if one.key.system == system], searched)):
+    for system, number in searched.items():
+        for slowdown in fold(search([one for one in series if one.key.system == system], number)):
             if doubt := _doubt(request, slowdown):
                 doubts.append(doubt)
             else:
@@ -61,11 +89,9 @@ def _finish(request: Request, table: Table) -> None:
     changes = request.query(SQL["changes"], pool="").rows if findings else []
     table.rows = [_row(request, one, changes) for one in findings]
     _number_causes(findings, table.rows)
-    total, long = map(sum, zip(*counts.values(), strict=True))
-    unseen = long - sum(row["is_long"] for row in rows)
-    table.notes += [*doubts[:_MOST_NOTED], *_search_notes(series, total + len(groups), unseen)]
-    pools = {(one.key.system, one.key.pool or request.filters.pool) for one in series}
-    timing.note_period(request, pools, "Runs in that time are compared, but hours_per_day leaves it out.")
+    table.notes += doubts[:_MOST_NOTED]
+    if doubts[_MOST_NOTED:]:
+        table.notes.append(f"There are {len(doubts) - _MOST_NOTED:,} more such changes.")
 
 
 def _time(time_s: float) -> datetime:
@@ -88,7 +114,7 @@ def _per_day(request: Request, one: Slowdown, runs: slice, amounts: Any) -> tupl
 
 
 def _hours_per_day(request: Request, one: Slowdown) -> tuple[float, bool]:
-    runs, is_covered = _per_day(request, one, one.after, one.series.parts > 0)
+    runs, is_covered = _per_day(request, one, one.after, one.series.lengths_s >= 0)
     return runs * one.added_s / _HOUR_S, is_covered
 
 
@@ -159,22 +185,22 @@ def _number_causes(findings: list[Slowdown], rows: list[dict[str, Any]]) -> None
         firsts += [one] if row["cause"] > len(firsts) else []
 
 
-def _search_notes(series: list[Series], total: int, unseen: int) -> list[str]:
-    """`total` counts all series. `unseen` of them were long enough, but moved too little for the query to give them."""
-    needs = f"{_LEAST_RUNS} runs of the same work over {_LEAST_DAYS} days, and 10 days for waits and groups"
-    usable = [one for one in series if one.is_long_enough]
-    if not usable:
-        return [Caveat(f"There is too little history to tell. It takes {needs}.")]
-    searched = len(usable) + unseen
+def _search_notes(candidates: list[dict[str, Any]], series: list[Series], usable: list[Series]) -> list[str]:
+    of_systems = {row["system"]: row for row in candidates}.values()
+    total = sum(row["all_series"] for row in of_systems) + sum(one.key.kind == "group" for one in series)
+    untested = sum(row["long_series"] for row in of_systems) - sum(row["is_long"] for row in candidates)
+    searched = len(usable) + untested
     notes: list[str] = [f"Searched {searched:,} series: the times of a stage or step of a job or a pool, or of groups."]
-    if unseen:
+    if untested:
         notes.append(f"A first look chose the {len(usable):,} that moved most, and only those were tested.")
-    if blind := {one.key.system for one in usable} - {one.key.system for one in usable if one.key.stage == "running"}:
-        notes.append(
-            Caveat(f"No run times of {listing(sorted(blind))} were compared: that takes jobs whose names recur.")
-        )
     if total > searched:
-        notes.append(f"{total - searched:,} more had too little history to tell. It takes {needs}.")
+        notes.append(f"{total - searched:,} more had too little history to tell. {_NEEDS}")
+    if blind := {row["system"] for row in of_systems} - {
+        one.key.system for one in usable if one.key.stage == "running"
+    }:
+        notes.append(
+            Caveat(f"No run times of {listing(sorted(blind))} were compared: no named job has enough history.")
+        )
     if max(one.runs.days for one in usable) < _FULL_DAYS:
         notes.append(Caveat("With under two weeks of history, small slowdowns are missed and weekdays can mislead."))
     if any(one.share < 1 for one in usable):

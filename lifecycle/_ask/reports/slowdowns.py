@@ -67,7 +67,7 @@ class Key(NamedTuple):
 
 
 class Series:
-    """A row of regressions.sql, less the runs of work that is too rare to compare."""
+    """A row of regressions.sql with its runs, less those of work that is too rare to compare."""
 
     def __init__(self, row: Mapping[str, Any]) -> None:
         self.key = Key(*(row[name] for name in Key._fields))
@@ -125,7 +125,7 @@ class Slowdown:
 def search(all_series: Sequence[Series], searched: int) -> list[Slowdown]:
     """The slowdowns in one system that last to the end. `searched` counts the series that these were chosen from."""
     by_key = {series.key: series for series in all_series}
-    alone = {series.key: series.runs for series in all_series if series.is_long_enough}
+    alone = {key: series.runs for key, series in by_key.items()}
     # Beside its peers, which share its good and bad days, a job is steadier. Alone it shows what hit them too.
     beside_peers = {
         key: shifts.less_peers(runs, peers) for key, runs in alone.items() if (peers := _peers(by_key[key], by_key))
@@ -206,7 +206,9 @@ def _slowdowns(series: Series, view: Runs, cuts: list[int], bar: Bar) -> Iterato
     for place, (start, cut, end) in enumerate(steps):
         # Beside peers that got faster, a job only seems slower.
         own_size = shifts.fit(series.runs[start:end], cut - start).size
-        if own_size < least / 3 or min(itertools.accumulate(sizes[place:])) < (least if own_size < least else least / 2):
+        if own_size < least / 3 or min(itertools.accumulate(sizes[place:])) < (
+            least if own_size < least else least / 2
+        ):
             continue
         # Back to where it was, after a lull.
         is_short = bar in (WAIT, GROUP) or view[start:cut].days < _WEEK_DAYS
