@@ -5,9 +5,8 @@
 -- passed anywhere, in an attempt that began by passes_until. only_hosts: those that are read, or none for all.
 --
 -- With host among the keys, a host is set against the other hosts that ran alike jobs: of one name and pool, and of one
--- user unless they built a commit. expected is its failures at their rates. _excess, _variance and _skew are for the test
--- of suspects: the failures above its fair part of all, and that figure's second and third cumulants under chance alone.
--- They are of first attempts, since broken work that is tried again on one host says nothing more about the host.
+-- user unless they built a commit. expected is its failures at their rates. The last five columns are the Evidence of
+-- suspects.py. They are of first attempts, since broken work that is tried again on one host says no more about the host.
 WITH
     indexOf({by:Array(String)}, 'host') AS host_place,
     passes AS (
@@ -73,6 +72,7 @@ SELECT
     round(sum(if(others_ran > 0, ran * others_bad / others_ran, toFloat64(bad))), 2) AS expected,
     false AS suspect,
     sum(carried) AS _carried, sum(undecided) AS _no_outcome, sum(untimed) AS _end_unknown, sumIf(ran, others_ran = 0) AS _alone,
+    sumIf(first_ran, variance > 0) AS _tried, sumIf(first_bad, variance > 0) AS _failed,
     round(sum(first_bad - first_ran * all_rate), 9) AS _excess, round(sum(variance), 9) AS _variance,
     round(sumIf(variance * (1 - 2 * all_rate) * (1 - 2 * part) * all_ran / (all_ran - 2), all_ran > 2), 9) AS _skew
 FROM compared

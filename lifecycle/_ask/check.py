@@ -245,7 +245,9 @@ def _slo(run: _Run) -> Iterator[Finding]:
                 )
                 within = timedelta(seconds=promise.within_s)
                 since = _before(starts[length_s], promise.within_s).replace(microsecond=0)
-                yield run.found("slo", row, problem, "slo", within=within, target=str(promise.target), since=since)
+                yield run.found(
+                    "slo", row, missed, problem, "slo", within=within, target=str(promise.target), since=since
+                )
 
 
 def _burning_for_s(promise: Promise, counts: dict[int, tuple[int, int]]) -> int | None:

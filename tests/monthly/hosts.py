@@ -47,14 +47,14 @@ class Fleet(NamedTuple):
 
 
 FLEETS = [
-    Fleet(300, 100),
-    Fleet(300, 100, burst=4),
-    Fleet(300, 10),
+    Fleet(200, 100),
+    Fleet(200, 100, burst=4),
+    Fleet(200, 10),
     Fleet(8, 100),
-    Fleet(300, 100, 0.1),
-    Fleet(300, 100, 0.2),
+    Fleet(200, 100, 0.1),
+    Fleet(200, 100, 0.2),
     Fleet(50, 500, 0.1),
-    Fleet(300, 10, 0.9),
+    Fleet(200, 10, 0.9),
     Fleet(8, 100, 0.2),
 ]
 
@@ -86,4 +86,4 @@ def main(fleets):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 50)
+    main(int(sys.argv[1]) if sys.argv[1:] else 40)

@@ -92,6 +92,13 @@ def test_a_bad_host_is_named_and_not_one_that_gets_the_hard_jobs(store):
     )
 
 
+def test_a_host_that_fails_each_of_a_few_mixed_jobs_stands_out():
+    rates = [0.4, *[0.02] * 9]
+    variances = [rate * (1 - rate) for rate in rates]
+    skew = sum(variance * (1 - 2 * rate) for variance, rate in zip(variances, rates, strict=True))
+    assert math.prod(rates) <= _chance(Evidence(10, 10, 10 - sum(rates), sum(variances), skew)) < 1e-9
+
+
 @pytest.mark.parametrize(
     ("jobs", "failures", "own", "failed"),
     [(10_000, 100, 100, 7), (10_000, 10, 10, 2), (200, 35, 100, 29), (1000, 800, 50, 49), (5000, 500, 10, 8)],
@@ -100,7 +107,9 @@ def test_the_chance_is_near_that_of_the_exact_test(jobs, failures, own, failed):
     rate, part = failures / jobs, own / jobs
     variance = own * rate * (1 - rate) * (jobs - own) / (jobs - 1)
     chance = _chance(
-        Evidence(failed - own * rate, variance, variance * (1 - 2 * rate) * (1 - 2 * part) * jobs / (jobs - 2))
+        Evidence(
+            own, failed, failed - own * rate, variance, variance * (1 - 2 * rate) * (1 - 2 * part) * jobs / (jobs - 2)
+        )
     )
     ways = sum(math.comb(failures, k) * math.comb(jobs - failures, own - k) for k in range(failed, own + 1))
     assert chance == pytest.approx(ways / math.comb(jobs, own), rel=0.5)

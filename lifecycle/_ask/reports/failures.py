@@ -48,7 +48,7 @@ def _judge_hosts(request: Request, table: Table) -> None:
         row["expected"] = row["expected"] if row["host"] else None
     for system in {row["system"] for row in table.rows}:
         rows = [row for row in table.rows if row["system"] == system and row["host"]]
-        verdicts = suspects([Evidence(row["_excess"], row["_variance"], row["_skew"]) for row in rows])
+        verdicts = suspects([Evidence(*(row[f"_{field}"] for field in Evidence._fields)) for row in rows])
         for row, verdict in zip(rows, verdicts, strict=True):
             row["suspect"] = verdict
     chosen = request.params["host"]

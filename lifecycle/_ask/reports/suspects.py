@@ -16,10 +16,14 @@ _NORMAL = statistics.NormalDist()
 
 
 class Evidence(NamedTuple):
-    """A host's failures above its fair part, and the second and third cumulants of that figure under chance alone."""
+    """Of the jobs of one host that can be set against those of others."""
 
+    tried: int
+    failed: int
     excess: float
+    """Its failures above its fair part of all."""
     variance: float
+    """This and `skew` are the second and third cumulants of the excess, under chance alone."""
     skew: float
 
 
@@ -42,13 +46,20 @@ def _spread(hosts: Sequence[Evidence]) -> float:
 
 
 def _chance(host: Evidence) -> float:
-    """Of an excess at least so large, under the binomial that has the same cumulants.
+    """Of an excess at least so large. A normal distribution would convict a host for two failures where they are rare.
 
-    A normal distribution would convict a host for two failures where they are rare.
+    The binomial with the same cumulants is close, but ends too soon for a host that fails nearly all of a few jobs.
+    The one with the host's mean rate is a bound, but a loose one where the host ran much of everything.
     """
     rate = min(max((1 - host.skew / host.variance) / 2, 1e-6), 1 - 1e-6)
     trials = host.variance / (rate * (1 - rate))
-    failed = min(trials * rate + host.excess, trials)
+    return min(
+        _binomial_tail(min(trials * rate + host.excess, trials), trials, rate),
+        _binomial_tail(host.failed, host.tried, (host.failed - host.excess) / host.tried),
+    )
+
+
+def _binomial_tail(failed: float, trials: float, rate: float) -> float:
     ways = math.lgamma(trials + 1) - math.lgamma(failed + 1) - math.lgamma(trials - failed + 1)
     total = term = math.exp(ways + failed * math.log(rate) + (trials - failed) * math.log1p(-rate))
     while failed < trials and term > total * 1e-6:
