@@ -99,7 +99,8 @@ SELECT system, what, max(begun) AS has_begun FROM (
     SELECT system, 'worker', min(start_time) <= {at:DateTime64(6, 'UTC')} FROM _attempts_by_day
     WHERE kind = 'job' AND host = {id:String} GROUP BY system
     UNION ALL
-    SELECT system, 'pool', true FROM _attempts_by_day WHERE pool = {id:String} AND state != '' GROUP BY system
+    SELECT system, 'pool', true FROM _attempts_by_day
+    WHERE kind IN ('job', 'worker') AND pool = {id:String} AND state != '' GROUP BY system
 )
 WHERE {system:String} = '' OR system = {system:String}
 GROUP BY system, what

@@ -92,6 +92,13 @@ def test_the_planning_view_has_the_figures_of_the_command_that_it_names(builds, 
     assert marked == [(3, recorded[column]) for column in ("p90", "mean", "cost")]
 
 
+def test_a_page_links_to_the_summary_of_its_period(builds):
+    answer = builds.get("/failures?since=2026-03-09&until=2026-03-10&tz=Europe/Oslo")
+    summary = builds.get(plain(re.search(r'href="([^"]*)">Summary<', answer.text)[1]))
+    assert summary.headers["content-type"].startswith("text/html")
+    assert "2026-03-09" in text_of(summary)
+
+
 def test_a_refused_plan_is_words_and_no_figure(builds):
     answer = builds.get("/plan?pool=p&until=2026-03-02T12:00")
     assert "There is no forecast for p" in text_of(answer)

@@ -105,7 +105,9 @@ def _href(
             return entity_link(system, row.get("kind") or "job", value, row.get("attempt"), at)
         case "longest_id":
             return entity_link(system, "job", value, at=at)
-        case "parent" | "host" if system:
+        case "host" if system and row.get("kind", "job") == "job":
+            return entity_link(system, "worker", value, at=at)
+        case "parent":
             return entity_link(system, "worker", value, at=at)
         case "pool":
             return link("/pool", system=system, pool=value, **{**period, "at": at})

@@ -164,6 +164,12 @@ class View:
             times = {"since": None, "until": None, "at": at_of(self.instant)}
         return self.link(f"/reports/{report}", **times | params)
 
+    @property
+    def summary_link(self) -> str:
+        return self.link(
+            "/v1/summary", since=self.since, until=self.until.replace(microsecond=0), at=self.at, format="html"
+        )
+
     def presets(self, path: str, **kept: Any) -> dict[str, str]:
         """Periods that end now, or where an old log does."""
         end = _default_end(self.shown, self.moment.now)
