@@ -16,7 +16,8 @@ from lifecycle._base.table import Table, Unit
 if TYPE_CHECKING:
     from lifecycle._store import Database
 
-_EDGES = "{edges_us:Array(Int64)}"
+# A server takes far longer queries than parameters, so these go into the text.
+_LONG_ARRAY = re.compile(r"\{(edges_us|spans):(Array\(\w+\))\}")
 # A key's line in the view `_keyed`. One that is not asked for adds nothing, yet slows each row.
 _KEY = re.compile(r"^ *if\(has\((?:\[\]|\{by:Array\(String\)\}), '(\w+)'\), .*, \[\]\),\n", re.MULTILINE)
 
@@ -59,8 +60,8 @@ class Request:
         """One of the package's queries, as of the moment."""
         sql, params = bind(self.store, self.moment, sql, self.params | params)
         sql = _KEY.sub(lambda line: line[0] if line[1] in params.get("by", ()) else "", sql)
-        if _EDGES in sql:  # A server takes far longer queries than parameters.
-            sql = sql.replace(_EDGES, f"CAST('{self.edges_us}' AS Array(Int64))")
+        arrays = params | {"edges_us": self.edges_us}
+        sql = _LONG_ARRAY.sub(lambda array: f"CAST('{arrays[array[1]]}' AS {array[2]})", sql)
         return self.store.query(sql, params)
 
 
