@@ -34,6 +34,7 @@ _TITLES = {
     503: "No answer just now",
 }
 _SHORTER = {"Only the last hour": "1h", "Only the last 6 hours": "6h"}
+_WITH_PERIOD = ("/", "/pool", "/plan", "/usage", "/waits", "/groups", "/failures")
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
 
 
@@ -73,7 +74,7 @@ def answer_error(request: Request, error: Exception) -> Response:
 def _shorter(request: Request, error: LifecycleError) -> dict[str, str]:
     """The same page for shorter periods, where one was too much for it."""
     path, asked = request.scope["path"], dict(request.query_params)
-    if not isinstance(error, TooLarge | TooSlow) or path not in ("/", "/pool"):
+    if not isinstance(error, TooLarge | TooSlow) or path not in _WITH_PERIOD:
         return {}
     try:
         end = time_of("until", asked.get("until", "")) or time_of("at", asked.get("at", ""))
