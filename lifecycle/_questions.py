@@ -130,12 +130,13 @@ class Questions:
                 return explain_pool(store, now=self._now, **options)
             return explain_job(store, id, now=self._now, **options)
 
-    def summary(self, texts: Texts) -> Summary:
+    def summary(self, texts: Texts, *, over_time: bool = True) -> Summary:
         from lifecycle._ask.summary import OPTIONS, summarise
 
         filters, options = read_filters_and_options("summary", OPTIONS, texts)
         with self._tables() as store:
-            return summarise(store, filters, Moment.of(options.pop("at", None), self._now), **options)
+            moment = Moment.of(options.pop("at", None), self._now)
+            return summarise(store, filters, moment, over_time=over_time, **options)
 
     def what_if(self, texts: Texts) -> WhatIf:
         from lifecycle._ask.whatif import WHAT_IF, what_if

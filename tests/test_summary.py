@@ -70,6 +70,8 @@ def filled(tmp_path_factory):
         *job("failed", MARCH + DAY, 2, 8, ODD, "failure", name=ODD),
         *job("small", MARCH + 2 * DAY, 0, 5, "dan"),
         note(MARCH + DAY, "linux", "error", reason=ODD),
+        *job("elsewhere", MARCH + 3 * DAY, 0, 1, "ann", system="new", pool="b"),
+        *job("yonder", MARCH + 3 * DAY, 3, 0.5, "ann", system="new", pool="c"),
         *job("april", MARCH + 32 * DAY, 0, 1, "ann"),
         *job("half", FEBRUARY + 14 * DAY, 1, 10, "ann", system="late"),
         *job("whole", MARCH + DAY, 2, 20, "ann", system="late"),
@@ -113,18 +115,27 @@ def test_each_figure_stands_beside_the_month_befores(march):
 
 
 @pytest.mark.slow
+def test_a_cut_list_keeps_the_pools_that_matter_and_says_so(march):
+    assert figures(march, "load", "new", "pool") == [("linux",), ("b",)]
+    assert figures(march, "waits", "new", "pool")[0] == ("c",)
+    assert "Not listed: 1 more pool. Raise --limit." in as_text(march, "markdown")
+    assert figures(march, "totals", "new", "wait_p90") == [(None,)]
+
+
+@pytest.mark.slow
 def test_totals_are_not_compared_with_a_month_that_is_not_covered(march):
     assert figures(march, "totals", "late", *beside("slot_hours"), *beside("wait_p50")) == [
         (20, 10, None, 2 * HOUR, HOUR, 1)
     ]
-    assert figures(march, "totals", "new", *beside("slot_hours")) == [(7, None, None)]
+    assert figures(march, "totals", "new", *beside("slot_hours")) == [(8.5, None, None)]
     assert as_json(march)["summary"] == (
         "3 jobs of ci used 25 slot-hours in March 2026, as in February 2026. "
-        "1 job of late used 20 slot-hours in March 2026. 1 job of new used 7 slot-hours in March 2026."
+        "1 job of late used 20 slot-hours in March 2026. 3 jobs of new used 8.5 slot-hours in March 2026."
     )
     for form in ("html", "markdown", "json"):
         text = as_text(march, form)
-        assert "The records of late are known to have all jobs for only 50.0% of February 2026." in text
+        assert "The records of late may lack jobs for 50.0% of February 2026." in text
+        assert text.count("may lack jobs") == 1
         assert "There are no records of new for February 2026, so nothing is compared." in text
         assert "March 2026 is 31d long and February 2026 28d." in text
 
@@ -157,7 +168,7 @@ def test_the_command_and_the_route_give_the_same(filled, quick_cli, tmp_path, en
 def test_nothing_to_sum_up_says_what_exists(filled, quick_cli):
     answer = json.loads(quick_cli("summary", "--home", filled, "--pool", "linx", "--format", "json").stdout)
     assert answer["sections"] == {}
-    assert "Nothing has the pool 'linx'. There are: linux." in answer["notes"]
+    assert "Nothing has the pool 'linx'. There are: linux, b, c." in answer["notes"]
 
 
 @pytest.mark.parametrize("texts", [{"by": ["day"]}, {"limit": ["0"]}, {"every": ["1d"]}])

@@ -36,11 +36,15 @@ def _summary(output: Path | None, format_: str | None, **given: object) -> None:
 
     By default the period is the last whole month of the records.
     """
-    summary = Questions(current_settings()).summary(as_texts(given))
-    if output is None or str(output) == "-":
-        click.echo(as_text(summary, format_ or "markdown"), nl=False)
+    output = None if str(output) == "-" else output
+    if output and not output.parent.is_dir():
+        raise click.BadParameter(f"there is no folder {output.parent}", param_hint="--output")
+    format_ = format_ or (_BY_SUFFIX.get(output.suffix.lower(), "html") if output else "markdown")
+    summary = Questions(current_settings()).summary(as_texts(given), over_time=format_ != "markdown")
+    if output is None:
+        click.echo(as_text(summary, format_), nl=False)
         return
-    output.write_text(as_text(summary, format_ or _BY_SUFFIX.get(output.suffix.lower(), "html")), encoding="utf-8")
+    output.write_text(as_text(summary, format_), encoding="utf-8")
     say(f"Wrote {output}. {sentence(summary)}")
     print_notes([note for note in summary.notes if isinstance(note, Caveat) or not summary.sections])
 

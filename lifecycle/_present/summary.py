@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from importlib import resources
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from lifecycle._ask.summary import Section, Summary
 from lifecycle._base.message import Caveat
@@ -70,9 +70,8 @@ def as_json(summary: Summary, spell: Callable[[str], str] = with_flags) -> dict[
 
 def sentence(summary: Summary) -> str:
     """One for each system."""
-    rows = summary.sections["totals"].table.rows if summary.sections else []
     sentences = []
-    for row in (row for row in rows if row["jobs"]):
+    for row in (row for row in _totals(summary) if row["jobs"]):
         text = f"{count(row['jobs'], 'job')} of {row['system']} used {_figure(row['slot_hours'])} slot-hours"
         text += f" in {summary.period.label}"
         if (change := row["slot_hours_change"]) is not None:
@@ -80,6 +79,10 @@ def sentence(summary: Summary) -> str:
             text += f", {how} in {summary.before.label}"
         sentences.append(f"{text}.")
     return printable(" ".join(sentences)) or f"No job is on record as running in {summary.period.label}."
+
+
+def _totals(summary: Summary) -> list[dict[str, Any]]:
+    return summary.sections["totals"].table.rows if summary.sections else []
 
 
 def _title(summary: Summary) -> str:
@@ -90,27 +93,33 @@ def _title(summary: Summary) -> str:
 
 
 def _legend(summary: Summary) -> str:
-    was = f'"Was" is {summary.before.label}. ' if summary.sections else ""
+    was = (
+        f'"Was" is {summary.before.label}. ' if any(row["jobs_before"] is not None for row in _totals(summary)) else ""
+    )
     return f"{was}Times are in {summary.filters.tz}. A dash is unknown."
 
 
-def _figure(value: Any, unit: Unit | None = None) -> str:
+def _figure(value: Any, unit: Unit | Literal["money"] | None = None) -> str:
     if isinstance(value, datetime):
         return f"{value.astimezone(current_zone()):%Y-%m-%d %H:%M}"
+    if unit == "money":
+        return "-" if value is None else f"{value:,.2f}"
     if unit is None and isinstance(value, int | float) and abs(value) >= 100:
         return f"{value:,.0f}"
     return for_people(value, unit) or "(none)"
 
 
 def _cell(table: Table, row: dict[str, Any], column: str) -> Cell:
-    unit = table.units.get(column)
+    unit: Unit | Literal["money"] | None = "money" if column == "cost" else table.units.get(column)
     if f"{column}_change" not in row:
         is_rest = row[column] is None and any(name.endswith("_change") for name in row)
         return Cell("(all others)" if is_rest else _figure(row[column], unit))
     old, change = row[f"{column}_before"], row[f"{column}_change"]
     was = "" if old is None else f"was {_figure(old, unit)}"
-    if change:
-        was += f", {change * 100:+.1f} pts" if unit == "share" else f", {change:+,.0%}"
+    if change and unit == "share" and round(change, 3):
+        was += f", {change * 100:+.1f} pts"
+    elif change and round(change, 2):
+        was += f", {change:+,.0%}"
     return Cell(_figure(row[column], unit), was)
 
 

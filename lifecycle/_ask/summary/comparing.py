@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -24,6 +25,8 @@ UNITS: dict[str, Unit] = {
     **dict.fromkeys(("utilisation", "share", "rate", "in_time"), "share"),
     **dict.fromkeys(("wait_p50", "wait_p90"), "seconds"),
 }
+# Each report says this, and a summary says it once, at its top.
+_OF_COVERAGE = re.compile("The records of .* may lack jobs for ")
 
 
 @dataclass
@@ -65,7 +68,8 @@ class Comparing:
 
     def new_notes(self, table: Table) -> list[str]:
         """Of an empty table only the warnings: its other notes say what was looked for."""
-        notes = [note for note in table.notes if note not in self._said and (table.rows or isinstance(note, Caveat))]
+        notes = [note for note in table.notes if table.rows or isinstance(note, Caveat)]
+        notes = [note for note in notes if note not in self._said and not _OF_COVERAGE.match(note)]
         self._said.update(notes)
         return notes
 

@@ -87,9 +87,9 @@ def coverage_notes(period: Span, before: Span, systems: Collection[Records], poo
             if not span.is_seen(records):
                 notes.append(Caveat(f"There are no records of {name} for {span.label}, so nothing is compared."))
             elif covered < 1:
-                share = f"only {min(covered, 0.999):.1%}" if covered else "no part"
-                text = f"The records of {name} are known to have all jobs for {share} of {span.label}."
-                effect = "Its totals may be too low and are not compared, and its rates and waits may not be typical."
+                part = f"for {max(1 - covered, 0.001):.1%} of" if covered else "throughout"
+                text = f"The records of {name} may lack jobs {part} {span.label}."
+                effect = "Totals may be too low and are not compared, and rates and waits may not be typical."
                 notes.append(Caveat(f"{text} {effect}") if covered < WHOLE else text)
     if period.seconds != before.seconds and any(before.is_seen(records) for records in systems):
         lengths = f"{period.label} is {duration(period.seconds)} long and {before.label} {duration(before.seconds)}"

@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
+from itertools import groupby, islice
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from lifecycle._ask.coverage import Moment, systems
@@ -14,7 +16,7 @@ from lifecycle._ask.reports import options
 from lifecycle._ask.reports.buckets import Months
 from lifecycle._base.errors import UsageError
 from lifecycle._base.filters import Filters
-from lifecycle._base.message import Caveat
+from lifecycle._base.message import Caveat, Message, Param
 from lifecycle._base.option import Option
 from lifecycle._base.table import Table
 from lifecycle._base.text import count, duration, in_zone, parse_duration_s
@@ -44,7 +46,8 @@ OPTIONS = (
 
 _HOUR_S, _DAY_S = 3600, 86400
 _MOST_BARS = 100
-_LEAST_HISTORY = timedelta(days=14)
+# Searched before the period too, so that a slowdown on its first day shows.
+_HISTORY = timedelta(days=14)
 _USAGE = ("jobs", "slot_hours", "gpu_hours", "share", "wasted_hours", "cost")
 _FAILURES = ("attempts", "failed", "rate", "flaky", "lost_hours")
 
@@ -59,7 +62,9 @@ def summarise(
     within_s: float | None = None,
     longer_than_s: float = 1800,
     limit: int = 10,
+    over_time: bool = True,
 ) -> Summary:
+    """Without `over_time` it spares the section that only charts and programs read."""
     with in_zone(filters.tz):
         known = {name: one for name, one in systems(store, moment).items() if filters.system in ("", name)}
         period = period_of(filters, moment, known.values())
@@ -73,13 +78,13 @@ def summarise(
         totals = _totals(both, pools, users, failures)
         sections = {
             "totals": Section("Totals", "", totals),
-            "load": _load(both, pools),
-            "over_time": _over_time(both),
-            "waits": _waits(both, pools, within_s),
+            "load": _first_pools(_load(both, pools), "slot_hours", limit),
+            **({"over_time": _over_time(both)} if over_time else {}),
+            "waits": _first_pools(_waits(both, pools, within_s), "wait_p90", limit),
             "usage": _usage(both, users, limit),
             "failures": _failure_list(both, failures, limit),
             "regressions": _regressions(both, limit),
-            "incidents": _incidents(both, backlogs, longer_than_s),
+            "incidents": _first_pools(_incidents(both, backlogs, longer_than_s), "backlog_hours", limit),
             "backlogs": _longest_backlogs(both, backlogs, limit),
             "errors": _errors(both, limit),
         }
@@ -88,6 +93,8 @@ def summarise(
 
 
 def _users(both: Comparing, by: str | None, price: float | None) -> Pair:
+    """By user, unless most jobs name none."""
+
     def ask(key: str) -> Pair:
         return both.ask_both("usage", by=[key], merge_pools=True, price=price)
 
@@ -95,7 +102,7 @@ def _users(both: Comparing, by: str | None, price: float | None) -> Pair:
         return ask(by)
     with contextlib.suppress(UsageError):  # No job of any system names a user.
         users = ask("user")
-        if any(row["user"] for row in users.now):
+        if sum(row["jobs"] if row["user"] else -row["jobs"] for row in users.now) >= 0:
             return users
     return ask("name")
 
@@ -190,14 +197,17 @@ def _usage(both: Comparing, users: Pair, limit: int) -> Section:
 
 
 def _failure_list(both: Comparing, failures: Pair, limit: int) -> Section:
-    meaning = "The failures that cost most slot-hours. Cancelled attempts do not count. Flaky work failed, then passed."
+    meaning = (
+        "Of the attempts that began in the period and were not cancelled, the failures that cost most slot-hours. "
+        "Flaky work failed, and then passed."
+    )
     listed = _top(failures, _FAILURES, limit, "failed").mapped(_with_rate)
     return Section("Failures", meaning, both.side_by_side(listed, _present(failures, _FAILURES)))
 
 
 def _regressions(both: Comparing, limit: int) -> Section:
     period = both.period
-    searched = period._replace(since=min(both.before.since, period.since - _LEAST_HISTORY))
+    searched = period._replace(since=period.since - _HISTORY)
     table = both.ask("regressions", searched)
     rows = sorted(table.rows, key=lambda row: row["since"] < period.since)
     rows = [row | {"began": "in this period" if row["since"] >= period.since else "earlier"} for row in rows]
@@ -228,7 +238,10 @@ def _incidents(both: Comparing, backlogs: Table, longer_than_s: float) -> Sectio
 
 def _longest_backlogs(both: Comparing, backlogs: Table, limit: int) -> Section:
     rows = sorted(_backlogs_in(both.period, backlogs, both), key=lambda row: -row["backlog_hours"])
-    columns = ["system", "pool", "start", "seconds", "peak_pending", "longest_wait", "main_cause"]
+    from lifecycle._ask.why import CAUSES  # Here, since it loads numpy.
+
+    rows = [row | {"because": CAUSES.get(row["main_cause"])} for row in rows]
+    columns = ["system", "pool", "start", "seconds", "peak_pending", "longest_wait", "because"]
     meaning = "Each is given whole, also where it reaches outside the period."
     return Section("The longest backlogs", meaning, _only(backlogs, rows, columns, limit))
 
@@ -236,6 +249,20 @@ def _longest_backlogs(both: Comparing, backlogs: Table, limit: int) -> Section:
 def _errors(both: Comparing, limit: int) -> Section:
     table = both.side_by_side(_top(both.ask_both("errors", by=["system"]), ["count"], limit, "count"), ["count"])
     return Section("Errors of the pools", "What went wrong when they asked for workers.", table)
+
+
+def _first_pools(section: Section, figure: str, limit: int) -> Section:
+    """Of each system, those with the largest figure."""
+    table = section.table
+    table.rows.sort(key=lambda row: (row["system"], -(row[figure] or 0)))
+    kept = [row for _, rows in groupby(table.rows, itemgetter("system")) for row in islice(rows, limit)]
+    if left_out := len(table.rows) - len(kept):
+        table.notes = [
+            Message(f"Not listed: {count(left_out, 'more pool')}. Raise ", Param("limit"), "."),
+            *table.notes,
+        ]
+    table.rows = kept
+    return section
 
 
 def _only(table: Table, rows: list[Row], columns: list[str], limit: int | None = None) -> Table:
