@@ -13,7 +13,7 @@ from lifecycle._base.settings import NAMES
 from lifecycle._cli import main
 from lifecycle._demo import fill
 
-PAGES = sorted((Path(__file__).parent.parent / "docs" / "incidents").glob("[1-5]-*.md"))
+PAGES = sorted((Path(__file__).parent.parent / "docs" / "incidents").glob("[1-9]-*.md"))
 END = datetime(2026, 3, 3, tzinfo=UTC)
 
 _BLOCK = re.compile(r"^```console\n\$ lifecycle (.*?)(?: \| head -n (\d+))?\n(?s:.*?)^```$", re.MULTILINE)

@@ -109,6 +109,17 @@ class TestEachIncidentShows:
         assert len(kills) > 5
         assert all(3 * MINUTE < row["lag"] < 8 * MINUTE and row["overlap"] > MINUTE for row in kills)
 
+    def test_one_commit_slowed_the_compiler(self, day):
+        (found,) = day.ask("report regressions")
+        assert (found["name"], found["step"], found["change"]) == ("build", "compile", None)
+        assert found["slowdown"] == pytest.approx(0.6, abs=0.1)
+        first = f"SELECT argMin(attrs['commit'], start_time) AS commit FROM attempts WHERE system = 'builds' AND start_time >= '{END - timedelta(days=9):%F}'"
+        assert day.ask(f"sql {shlex.quote(first)}") == [{"commit": found["commit"]}]
+
+    def test_one_job_is_flaky_and_one_host_is_bad(self, day):
+        assert max(day.ask("report failures --system builds"), key=lambda row: row["flaky"])["name"] == "integration"
+        assert [row["host"] for row in day.ask("report failures --by host") if row["suspect"]] == ["builder-4"]
+
 
 class TestEachIncidentGoesWithItsCause:
     def test_slow_imaging(self, mended):
@@ -139,11 +150,17 @@ class TestEachIncidentGoesWithItsCause:
         assert len(kills) > 5
         assert all(row["lag"] < 10 and row["overlap"] == 0 for row in kills)
 
+    def test_slow_commit_flaky_test_and_bad_host(self, mended):
+        assert mended.ask("report regressions") == []
+        assert all(row["rate"] < 0.05 for row in mended.ask("report failures --system builds"))
+        assert not any(row["suspect"] for row in mended.ask("report failures --by host"))
+
 
 def test_a_seed_settles_the_day_which_ends_at_the_given_time():
     first = events()
     assert first == events() != events(seed=2)
-    assert END - timedelta(days=1) == first[0].time
+    assert END - timedelta(days=1) == min(event.time for event in first if event.system != "builds")
+    assert END - timedelta(weeks=3) == min(event.time for event in first)
     assert END - timedelta(minutes=1) < max(event.time for event in first) <= END
 
 

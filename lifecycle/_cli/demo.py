@@ -21,7 +21,7 @@ from .options import given_settings
 )
 @click.option("--home", metavar="DIR", help="A new folder, or an earlier demo's. By default one in your cache folder")
 def demo_command(seed: int, home: str | None) -> None:
-    """Simulate a day of a fleet with five incidents, and show each answer with the command that gave it.
+    """Simulate a fleet and its incidents, and show each answer with the command that gave it.
 
     The data goes to a home of its own, where it replaces the last demo's. LIFECYCLE_HOME, Kafka, ClickHouse and the
     OTLP endpoint are left alone.

@@ -1,4 +1,4 @@
-"""A simulated day of a fleet, in which five incidents come about from their causes."""
+"""A simulated day of a fleet, and three weeks of its builds, in which incidents come about from their causes."""
 
 from .day import Cause
 from .fleet import DEFAULT_SEED, fill

@@ -14,6 +14,7 @@ from typing import Any
 import click
 
 from lifecycle._ask.reports import REPORTS
+from lifecycle._ask.whatif import WHAT_IF
 from lifecycle._base.table import Table
 from lifecycle._present.output import render
 
@@ -55,7 +56,7 @@ class Asked:
         if not columns:
             return Answer(sentence, self._arguments)
         command, subject = self._arguments[:2]
-        units = dict(REPORTS[subject].units) if command == "report" else {}
+        units = dict(REPORTS[subject].units if command == "report" else WHAT_IF.units if command == "what-if" else {})
         rows = self.result if rows is None else rows
         shown = [{name: _cell(row[name]) for name in columns.split()} for row in rows]
         return Answer(sentence, self._arguments, Table(columns.split(), shown, units))

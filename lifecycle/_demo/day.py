@@ -29,21 +29,35 @@ class Cause(enum.Enum):
     FAILING_REQUESTS = enum.auto()
     SLOW_SCALING = enum.auto()
     SLOW_KILL = enum.auto()
+    SLOW_COMMIT = enum.auto()
+    FLAKY_TEST = enum.auto()
+    BAD_HOST = enum.auto()
 
 
 class Day:
-    """Simulated time runs in seconds, from 0 to DAY_S, which is `end`."""
+    """Simulated time runs in seconds, from 0 to `length_s`, which is `end`."""
 
-    def __init__(self, end: datetime, seed: int, causes: Collection[Cause], tracer: Callable[[str], Tracer]) -> None:
+    def __init__(
+        self,
+        end: datetime,
+        seed: int,
+        causes: Collection[Cause],
+        tracer: Callable[[str], Tracer],
+        length_s: float = DAY_S,
+    ) -> None:
         self.env = simpy.Environment()
         self.causes = causes
         self.tracer = tracer
-        self._start = end - timedelta(seconds=DAY_S)
+        self._length_s = length_s
+        self._start = end - timedelta(seconds=length_s)
         self._seed = seed
 
     @property
     def now(self) -> datetime:
         return self._start + timedelta(seconds=round(self.env.now, 3))
+
+    def run(self) -> None:
+        self.env.run(until=self._length_s)
 
     def dice(self, purpose: str) -> Dice:
         """A stream of its own for each purpose, so that switching one cause off leaves the other incidents alone."""

@@ -12,6 +12,7 @@ from lifecycle._emit.tracer import Tracer
 from lifecycle._store import open_store
 from lifecycle._store.maintenance import totals
 
+from .builds import DAYS, Builds
 from .day import DAY_S, Cause, Day
 from .forecast import Forecast
 from .gpu import GpuPool
@@ -21,7 +22,7 @@ from .release import push_release
 from .windows import WindowsPool
 
 DEFAULT_SEED = 1
-SYSTEMS = ("ci", "cylc", "lab", "slurm")
+SYSTEMS = ("builds", "ci", "cylc", "lab", "slurm")
 
 
 def simulate(end: datetime, seed: int, without: Collection[Cause], tracer: Callable[[str], Tracer]) -> None:
@@ -30,11 +31,14 @@ def simulate(end: datetime, seed: int, without: Collection[Cause], tracer: Calla
     pools = {pool.name: pool for pool in (GpuPool(day), WindowsPool(day), LinuxPool(day))}
     day.start(push_release(day, pools))
     Forecast(day)
-    day.env.run(until=DAY_S)
+    day.run()
+    weeks = Day(end, seed, day.causes, tracer, DAYS * DAY_S)
+    Builds(weeks)
+    weeks.run()
 
 
 def fill(home: Path, end: datetime, seed: int = DEFAULT_SEED, *, without: Collection[Cause] = ()) -> int:
-    """Put the day that ends at `end` into the embedded store of `home`, and return how many events that was.
+    """Put the day and the weeks that end at `end` into the embedded store of `home`, and return how many events that was.
 
     No setting of the environment applies.
     """

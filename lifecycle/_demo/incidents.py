@@ -14,6 +14,7 @@ from .gpu import CANCEL_HOUR
 from .shell import Shell
 
 _GPU_PRICE = 2.5
+_TARGET_WAIT_S = 600
 
 
 def _time(end: datetime, hour: float = 24) -> str:
@@ -117,10 +118,47 @@ def _slow_kills(shell: Shell, end: datetime) -> Iterator[Answer]:
     )
 
 
+def _slower_and_flaky(shell: Shell, end: datetime) -> Iterator[Answer]:
+    regressions = Asked(shell, "report regressions --system builds")
+    worst = regressions.result[0]
+    yield regressions.says(
+        f"Pushes have felt slow lately. Three weeks of them show that {worst['name']} has spent {worst['slowdown']:.0%} "
+        f"longer in {worst['step'] or worst['stage']} since the commit {worst['commit']}.",
+        "name step since p50_before p50_after hours_per_day commit",
+    )
+    jobs = Asked(shell, "report failures --system builds")
+    job = max(jobs.result, key=lambda row: row["flaky"])
+    yield jobs.says(
+        f"The flakiest job is {job['name']}. It failed {job['rate']:.0%} of its attempts, and passed on another try "
+        f"{count(job['flaky'], 'time')}."
+    )
+    hosts = Asked(shell, "report failures --system builds --by host")
+    host = hosts.result[0]
+    yield hosts.says(
+        f"On {host['host']}, {count(host['failed'], 'attempt')} failed, where its mix of jobs explains "
+        f"{host['expected']:,.0f}.",
+        "host attempts failed expected suspect",
+        hosts.result[:3],
+    )
+
+
+def _decision(shell: Shell, end: datetime) -> Iterator[Answer]:
+    what_if = Asked(shell, f"what-if --pool devices --target p90={duration(_TARGET_WAIT_S)} --until {_time(end)}")
+    recorded, *_, larger = what_if.result
+    yield what_if.says(
+        f"The lab wants nine tests in ten to get a device within {duration(_TARGET_WAIT_S)}. A replay of its day says "
+        f"that takes {larger['max_slots']} devices, where it has {recorded['max_slots']}. The row `replayed` changes "
+        "nothing, and shows how well the model fits.",
+        "scenario mean p90 p90_low p90_high slot_hours",
+    )
+
+
 INCIDENTS: dict[str, Callable[[Shell, datetime], Iterator[Answer]]] = {
     "Where does a job's time go?": _job_time,
     "Pending jobs that do not exist": _phantom_jobs,
     "At capacity, with few workers working": _capacity,
     "Why did my job wait, and did the fix help?": _long_wait,
     "Killed, but not gone": _slow_kills,
+    "What got slower, and what is flaky?": _slower_and_flaky,
+    "How many more machines do we need?": _decision,
 }

@@ -18,7 +18,7 @@ from .shell import WIDTH, Shell
 
 def tour(main: click.Command, home: Path, end: datetime, seed: int) -> Iterator[str]:
     """Paragraphs to print, each as soon as it is known. `main` is the command `lifecycle`."""
-    yield f"Simulating a day of a device lab, a CI system and a cluster, up to {clock(end)} (seed {seed})."
+    yield f"Simulating a device lab, two CI systems and a cluster, up to {clock(end)} (seed {seed})."
     events = fill(home, end, seed)
     yield textwrap.fill(
         f"{events:,} simulated events are in {printable(str(home))}. Below, each answer has the command that gave it; "
@@ -33,7 +33,7 @@ def tour(main: click.Command, home: Path, end: datetime, seed: int) -> Iterator[
         for answer in answers(shell, end):
             yield "\n" + answer.text(shell)
     yield _heading("Explore further")
-    yield "\nAll of the above is simulated. Browse the day, or list the other questions that you can ask:"
+    yield "\nAll of the above is simulated. Browse it, or list the other questions that you can ask:"
     for arguments in (["serve", "--no-export"], ["report"]):
         yield click.style("\n".join(shell.spell(arguments)), fg="cyan")
 

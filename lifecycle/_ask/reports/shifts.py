@@ -208,7 +208,7 @@ def _best_cut(runs: Runs, least_evidence: float, usual_luck: float) -> int | Non
 
 
 def _sharpest(values: Floats, first: int) -> tuple[int, float]:
-    """The cut from `first` on at which the means before and after differ by the most standard errors, and by how many."""
+    """The cut from `first` on whose sides' means differ by the most standard errors, and by how many."""
     before = np.arange(first, len(values) - LEAST_RUNS + 1)
     scores = np.cumsum(values - values.mean())[before - 1] ** 2 / (before * (1 - before / len(values)))
     best = int(scores.argmax())

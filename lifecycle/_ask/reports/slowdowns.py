@@ -43,6 +43,8 @@ SHARED = ONE_JOB._replace(days_after=5, evidence=2)
 # Waits swing far more than work does. A group's time has waits in it.
 WAIT = Bar(ratio=1.5, added_s=30, days_before=5, days_after=5, evidence=3, luck=1)
 GROUP = WAIT._replace(ratio=1.15, luck=0.15)
+# Enough to say that groups suffered from a slowdown that was found elsewhere, and never a finding by itself.
+EFFECT = ONE_JOB._replace(ratio=1.1, evidence=-2)
 
 
 class Key(NamedTuple):
@@ -130,16 +132,21 @@ def search(all_series: Sequence[Series], searched: int) -> list[Slowdown]:
     beside_peers = {
         key: shifts.less_peers(runs, peers) for key, runs in alone.items() if (peers := _peers(by_key[key], by_key))
     }
+
+    def look(key: Key, view: Runs, bar: Bar, luck: float) -> list[Slowdown]:
+        cuts = shifts.cuts(view, math.log(max(searched, 10)) + bar.evidence, luck)
+        return list(_slowdowns(by_key[key], view, cuts, bar))
+
     found: dict[Key, list[Slowdown]] = {}
     for views in (beside_peers, alone):
         usual_luck = _usual_luck(views)
         for key, view in views.items():
             if not found.get(key):
                 bar = SHARED if key in found else key.bar
-                cuts = shifts.cuts(
-                    view, math.log(max(searched, 10)) + bar.evidence, usual_luck.get(key.stage, bar.luck)
-                )
-                found[key] = list(_slowdowns(by_key[key], view, cuts, bar))
+                found[key] = look(key, view, bar, usual_luck.get(key.stage, bar.luck))
+    for key, view in alone.items():
+        if key.kind == "group" and not found[key] and any(found.values()):
+            found[key] = look(key, view, EFFECT, EFFECT.luck)
     return [slowdown for own in found.values() for slowdown in own]
 
 
@@ -156,7 +163,7 @@ def fold(slowdowns: Sequence[Slowdown]) -> list[Slowdown]:
     for one in sorted(slowdowns, key=causes_first):
         cause = next((other for other in causes if _explains(other, one)), None)
         (cause.effects if cause else causes).append(one)
-    return causes
+    return [one for one in causes if one.bar is not EFFECT]
 
 
 def _explains(cause: Slowdown, effect: Slowdown) -> bool:
