@@ -113,7 +113,8 @@ class TestEachIncidentShows:
         (found,) = day.ask("report regressions")
         assert (found["name"], found["step"], found["change"]) == ("build", "compile", None)
         assert found["slowdown"] == pytest.approx(0.6, abs=0.1)
-        first = f"SELECT argMin(attrs['commit'], start_time) AS commit FROM attempts WHERE system = 'builds' AND start_time >= '{END - timedelta(days=9):%F}'"
+        later = f"system = 'builds' AND start_time >= '{END - timedelta(days=9):%F}'"
+        first = f"SELECT argMin(attrs['commit'], start_time) AS commit FROM attempts WHERE {later}"
         assert day.ask(f"sql {shlex.quote(first)}") == [{"commit": found["commit"]}]
 
     def test_one_job_is_flaky_and_one_host_is_bad(self, day):

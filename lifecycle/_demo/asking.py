@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 from lifecycle._ask.reports import REPORTS
-from lifecycle._ask.whatif import WHAT_IF
+from lifecycle._ask.reports.model import seconds
 from lifecycle._base.table import Table
 from lifecycle._present.output import render
 
@@ -22,6 +22,7 @@ from .shell import WIDTH, Shell
 
 Row = dict[str, Any]
 
+_UNITS = {"what-if": seconds("mean", "p90", "p90_low", "p90_high")}
 _INDENT = "  "
 _TIME = re.compile(r"[0-9-]{10}T[0-9:.]+Z")
 
@@ -56,7 +57,7 @@ class Asked:
         if not columns:
             return Answer(sentence, self._arguments)
         command, subject = self._arguments[:2]
-        units = dict(REPORTS[subject].units if command == "report" else WHAT_IF.units if command == "what-if" else {})
+        units = dict(REPORTS[subject].units) if command == "report" else _UNITS.get(command, {})
         rows = self.result if rows is None else rows
         shown = [{name: _cell(row[name]) for name in columns.split()} for row in rows]
         return Answer(sentence, self._arguments, Table(columns.split(), shown, units))

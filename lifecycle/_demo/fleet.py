@@ -38,7 +38,7 @@ def simulate(end: datetime, seed: int, without: Collection[Cause], tracer: Calla
 
 
 def fill(home: Path, end: datetime, seed: int = DEFAULT_SEED, *, without: Collection[Cause] = ()) -> int:
-    """Put the day and the weeks that end at `end` into the embedded store of `home`, and return how many events that was.
+    """Put the simulation up to `end` into the embedded store of `home`, and return how many events that was.
 
     No setting of the environment applies.
     """

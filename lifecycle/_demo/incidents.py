@@ -122,7 +122,7 @@ def _slower_and_flaky(shell: Shell, end: datetime) -> Iterator[Answer]:
     regressions = Asked(shell, "report regressions --system builds")
     worst = regressions.result[0]
     yield regressions.says(
-        f"Pushes have felt slow lately. Three weeks of them show that {worst['name']} has spent {worst['slowdown']:.0%} "
+        f"Pushes feel slow. Three weeks of them show that {worst['name']} has spent {worst['slowdown']:.0%} "
         f"longer in {worst['step'] or worst['stage']} since the commit {worst['commit']}.",
         "name step since p50_before p50_after hours_per_day commit",
     )
@@ -143,7 +143,7 @@ def _slower_and_flaky(shell: Shell, end: datetime) -> Iterator[Answer]:
 
 
 def _decision(shell: Shell, end: datetime) -> Iterator[Answer]:
-    what_if = Asked(shell, f"what-if --pool devices --target p90={duration(_TARGET_WAIT_S)} --until {_time(end)}")
+    what_if = Asked(shell, f"what-if --pool devices --target p90={duration(_TARGET_WAIT_S)} --at {_time(end)}")
     recorded, *_, larger = what_if.result
     yield what_if.says(
         f"The lab wants nine tests in ten to get a device within {duration(_TARGET_WAIT_S)}. A replay of its day says "
