@@ -20,10 +20,10 @@ from lifecycle._base.text import count, parse_duration_s, rfc3339
 from lifecycle._base.vocabulary import ENDS, MAX_SKEW, STATES
 from lifecycle._collect.attempts import AttemptNumbers, KnownAttempt
 from lifecycle._collect.collector import SINCE, Collector, Watcher
-from lifecycle._collect.context import Context
+from lifecycle._collect.context import Context, Items
 from lifecycle._collect.contract import check_collector
 from lifecycle._collect.extent import Extent
-from lifecycle._collect.http import Http, RequestFailed, token_for
+from lifecycle._collect.http import Http, RequestFailed, items_of, token_for
 from lifecycle._collect.logs import GrowingLog, growing_logs, with_stored_attempts
 from lifecycle._collect.records import TIME_UNKNOWN, Record, Refused, SourceDown
 from lifecycle._collect.shapes import Shape
@@ -45,6 +45,7 @@ __all__ = [
     "Extent",
     "GrowingLog",
     "Http",
+    "Items",
     "KnownAttempt",
     "LifecycleError",
     "Option",
@@ -62,6 +63,7 @@ __all__ = [
     "count",
     "find_zone",
     "growing_logs",
+    "items_of",
     "parse_duration_s",
     "read_event_line",
     "rfc3339",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import datetime, tzinfo
 from typing import Any, ParamSpec, TypeVar
 
@@ -23,6 +24,9 @@ from .trouble import Trouble
 P = ParamSpec("P")
 T = TypeVar("T")
 V = TypeVar("V")
+
+Items = Iterator[Event | Reject]
+"""What a collector yields."""
 
 # The fields that only describe, so that an event is still true without them.
 _DESCRIPTIVE = frozenset(
@@ -143,6 +147,11 @@ class Context:
             finally:
                 self._record = outer
             yield from items
+
+    def take(self, records: Iterable[Record[V]], take: Callable[[V], object]) -> None:
+        """Call `take` with each record's value, to join them before any event is made. ValueError makes a reject."""
+        for _ in self.convert(records, lambda record: [take(record.value)]):
+            pass
 
     def convert_in_parallel(
         self,
@@ -272,6 +281,14 @@ class Context:
     def refuse(self, source: Source, reason: str) -> None:
         """Give up one of several sources and carry on with the others, where raising Refused would end them all."""
         self.refusals.append((source.name, reason))
+
+    @contextmanager
+    def reading(self, source: Source) -> Iterator[None]:
+        """`with context.reading(source):` turns Refused into `refuse`."""
+        try:
+            yield
+        except Refused as error:
+            self.refuse(source, str(error))
 
     def stored(self, ids: Iterable[str], *, kind: str = "job") -> dict[str, list[Event]]:
         """The events that the store has of these entities of this system, oldest first; unknown ids are left out.

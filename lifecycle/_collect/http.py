@@ -164,6 +164,14 @@ class Http:
         return Record(value, place), reply.next_url
 
 
+def items_of(page: Record[Any], key: str | None = None) -> list[Record[Any]]:
+    """The items of a reply that is a list, or has one under `key`. Raises RequestFailed for any other."""
+    items = page.value if key is None else page.value.get(key) if isinstance(page.value, dict) else None
+    if not isinstance(items, list):
+        raise RequestFailed(f"{page.place}: the reply {f'has no list {key!r}' if key else 'is not a list'}", 200)
+    return [Record(item, page.place) for item in items]
+
+
 def token_for(url: str, context: Context, variable: str, server_variable: str) -> str:
     """The token in the environment's `variable`, unless its `server_variable` says that it is another server's."""
     token, server = (os.environ.get(name, "").strip() for name in (variable, server_variable))

@@ -104,6 +104,11 @@ class Source:
             line = io.BytesIO(self._start).readline(4096)
         return hashlib.sha256(line).hexdigest()[:16] if line.endswith(b"\n") or len(line) == 4096 else None
 
+    @property
+    def is_json(self) -> bool:
+        """Whether it begins like a JSON object or array."""
+        return self.head.lstrip().startswith(("{", "["))
+
     def json(self, *expand: str) -> Iterator[Record[Any]]:
         """Each JSON value, from one document, pages in a row or JSON lines. A top-level array gives its items.
 

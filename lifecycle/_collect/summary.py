@@ -203,6 +203,7 @@ class Summary:
                 yield f"and {count(len(intervals) - 10, 'more period')}"
         if self.found("job") and not self.covered and self.collector.states_period:
             yield "Nothing: other jobs may have run too, so no idle time is claimed. If not, add --covers FROM..TO"
+            yield "Until then, what-if and eta give no answer, and usage no utilisation"
 
     def _warnings(self) -> Iterator[str]:
         for column in self.context._trouble.unreadable_columns():

@@ -125,7 +125,7 @@ def test_an_import_states_its_reach_and_only_what_is_known_to_be_covered(run, wr
     said = run(*texts, flags=flags)
     assert brief(written) == [("partial", "*", *partial), *(("covered", "*", *each) for each in covered)]
     assert said.count("00:00Z: all jobs") == len(covered)
-    assert ("no idle time is claimed" in said) == (not covered)
+    assert ("no idle time is claimed" in said) == ("what-if and eta give no answer" in said) == (not covered)
 
 
 def test_a_period_never_ends_after_now(run, written):
