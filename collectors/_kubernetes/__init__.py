@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from lifecycle.events import Event
-
-from .. import Collector, Context, Option, Refused, Reject, Source, Watcher
+from .. import Collector, Context, Items, Option, Refused, Source, Watcher
 from . import watch
 from .cluster import Cluster
 from .slots import Slot, parse_slot
@@ -35,15 +33,13 @@ def _recognise(source: Source) -> bool:
     return bool(_API_VERSION.search(source.head) and _KIND.search(source.head))
 
 
-def _read(sources: Sequence[Source], context: Context) -> Iterator[Event | Reject]:
+def _read(sources: Sequence[Source], context: Context) -> Items:
     cluster = Cluster(context, {})
     for source in sources:
-        try:
-            if not source.head.lstrip().startswith(("{", "[")):
+        with context.reading(source):
+            if not source.is_json:
                 raise Refused(f"it is not JSON. Make a good one with: {GOOD_FILE}")
             cluster.see(source.json("items"))
-        except Refused as error:
-            context.refuse(source, str(error))
     yield from cluster.events()
     cluster.remark_on_jobs()
 
@@ -62,7 +58,7 @@ COLLECTOR = Collector(
     recognise=_recognise,
     options=_OPTIONS,
     cannot_show=(
-        "pods that were deleted before a snapshot, so no idle time, what-if or eta; `watch kubernetes` sees them",
+        "pods that were deleted before a snapshot, which `watch kubernetes` sees",
         "a Job's wait before it has a pod, until it has one, or its back-off between pods",
         "when a node was cordoned or deleted",
         "who made a pod",
@@ -77,6 +73,7 @@ COLLECTOR = Collector(
             Option("kubeconfig", "The file to log in with.", "FILE", env="KUBECONFIG"),
             Option("context", "The file's context, if not the current one.", "NAME"),
             Option("namespace", "Only this namespace's pods, and no nodes.", "NAME", parse=_namespace),
+            Option("all-jobs", "No other namespace uses its nodes, so its time counts as covered.", flag=True),
         ),
         interval_s=10,
         target=watch.target,

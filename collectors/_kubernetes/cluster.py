@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
 from lifecycle.events import Event
 
-from .. import TIME_UNKNOWN, Context, Record, Reject
+from .. import TIME_UNKNOWN, Context, Items, Record, Reject
 from . import nodes, pods
 from .pods import Facts
 from .shapes import Job, Node, Notice, Pod
@@ -25,42 +25,49 @@ class Cluster:
     `memory` has facts of `pods` and `jobs` by uid, and of `nodes` by name. A watcher keeps it, and gives its `now`.
     """
 
-    def __init__(self, context: Context, memory: dict[str, Any], now: float | None = None) -> None:
-        self._context, self._now = context, now
+    def __init__(self, context: Context, memory: dict[str, Any], now: float | None = None, server: str = "") -> None:
+        self._context, self._now, self._server = context, now, server
         self._slot, self._label = context.options["slot"], context.options["pool_label"]
         self._pods, self._jobs, self._nodes = (memory.setdefault(kind, {}) for kind in ("pods", "jobs", "nodes"))
         self._changes: list[Facts] = []
         self._listed: set[str] = set()
-        self._open = set(self._pods)
 
     def see(self, records: Iterable[Record[Any]], kind: str = "") -> None:
         """`kind` is that of a list's items, which do not state it."""
+        self._context.take(records, lambda value: self._see(value, kind))
 
-        def take(record: Record[Any]) -> list[None]:
-            value = record.value
-            if not isinstance(value, dict):
-                raise ValueError("not a Kubernetes object")
-            deleted, whole = value.get("type") == "DELETED", value.get("object", value)
-            if not isinstance(whole, dict):
-                raise ValueError("the change has no object")
-            if value.get("type") == "ERROR":
-                self._context.warn("A watch stream broke off with an error, so later changes are missing from it.")
-            elif value.get("type") != "BOOKMARK" and "items" not in whole:
-                self._see(whole.get("kind") or kind or _kind_of(whole), whole, deleted)
-            return []
+    def see_all(self, records: Iterable[Record[Any]], kind: str, last_poll: float) -> None:
+        """A watcher's list of all objects of a kind. Those that it knew, and that are not among them, are gone."""
+        self._listed.clear()
+        self.see(records, kind)
+        known = {"Pod": self._pods, "Job": self._jobs, "Node": self._nodes}.get(kind, {})
+        gone = {"time": last_poll, "reason": "deleted while nobody watched"}
+        for key in known.keys() - self._listed:
+            facts = known[key]
+            if kind == "Node" and not facts["deleted"]:
+                self._changes.append(gone | {"kind": "worker", "id": key, "state": "stopped"})
+            elif kind == "Pod" and "last_seen" in facts and not pods.has_ended(facts):
+                time = max(last_poll, facts["last_seen"], facts.get("kill_asked", 0))
+                self._changes.append(gone | {"id": key, "state": "completed", "time": time, **TIME_UNKNOWN})
+            facts["vanished" if kind == "Pod" else "deleted"] = True
 
-        list(self._context.convert(records, take))
-
-    def _see(self, kind: str, value: dict[str, Any], deleted: bool) -> None:
-        match kind:
+    def _see(self, value: Any, kind: str) -> None:
+        if not isinstance(value, dict) or not isinstance(whole := value.get("object", value), dict):
+            raise ValueError("not a Kubernetes object, nor a change of one")
+        change = value.get("type")
+        if change == "ERROR":
+            self._context.warn("A watch stream broke off with an error, so later changes are missing from it.")
+        if change in ("ERROR", "BOOKMARK") or "items" in whole:
+            return
+        match whole.get("kind") or kind or _kind_of(whole):
             case "Pod":
-                self._see_pod(Pod.read(value, self._context), deleted)
+                self._see_pod(Pod.read(whole, self._context), change == "DELETED")
             case "Job":
-                self._see_job(Job.read(value, self._context), deleted)
+                self._see_job(Job.read(whole, self._context), change == "DELETED")
             case "Node":
-                self._see_node(Node.read(value, self._context), deleted)
+                self._see_node(Node.read(whole, self._context), change == "DELETED")
             case "Event":
-                self._see_notice(Notice.read(value, self._context))
+                self._see_notice(Notice.read(whole, self._context))
             case "" | "Status":
                 raise ValueError("not a pod, a Job, a node or an Event")
             case _:
@@ -113,29 +120,16 @@ class Cluster:
         common = {"kind": "worker", "id": name, "pool": facts["pool"], "slots": slots}
         self._changes += [common | change for change in nodes.changes(node, facts, deleted, self._now)]
 
-    def end_unlisted(self, kind: str, last_seen: float) -> None:
-        """After a watcher has listed all objects of a kind: those that it knew, and that were not among them."""
-        if kind == "Pod":
-            for uid in self._open - self._listed:
-                del self._pods[uid]
-                end = {"state": "completed", "reason": "deleted while nobody watched", **TIME_UNKNOWN}
-                self._changes.append({"id": uid, "time": last_seen} | end)
-        known = {"Job": self._jobs, "Node": self._nodes}.get(kind, {})
-        for key in known.keys() - self._listed:
-            known[key]["deleted"] = True
-            if kind == "Node":
-                end = {"state": "stopped", "reason": "deleted while nobody watched"}
-                self._changes.append({"kind": "worker", "id": key, "time": last_seen} | end)
-
-    def events(self) -> Iterator[Event | Reject]:
+    def events(self) -> Items:
         seen = {uid: facts for uid, facts in self._pods.items() if "fields" in facts}
         last_on_node: dict[str | None, float] = {}
         for facts in sorted(seen.values(), key=lambda facts: facts["created"]):
             self._join_job(facts)
             last_on_node[facts.get("node")] = max(facts["last_seen"], last_on_node.get(facts.get("node"), 0))
         for change in self._changes:
-            is_undated = change.get("kind") == "worker" and "note" in change
-            yield self._event(change | {"time": max(change["time"], last_on_node.get(change["id"], 0) * is_undated)})
+            if "note" in change:  # a node that was deleted at an unknown time was there as long as its pods
+                change["time"] = max(change["time"], last_on_node.get(change["id"], 0))
+            yield self._event(change)
         for uid, facts in seen.items():
             fields = self._with_pool(facts)
             yield from (self._event({"id": uid} | fields | change) for change in pods.changes(facts))
@@ -148,9 +142,9 @@ class Cluster:
                 hold.setdefault("until", created)
             if 0 <= created - hold.get("until", math.inf) <= _AT_ONCE_S:
                 facts["held"] = hold["since"], hold["step"]
-        if abs(facts.get("kill_asked", facts.get("removed", 0)) - job.get("timed_out", math.inf)) <= _AT_ONCE_S:
-            ran_out = facts.get("finished", math.inf) >= job["timed_out"]
-            facts.update({"stopped_for": "DeadlineExceeded"} if ran_out else {})
+        deleted, timed_out = facts.get("kill_asked", facts.get("removed", 0)), job.get("timed_out", math.inf)
+        if abs(deleted - timed_out) <= _AT_ONCE_S and facts.get("finished", math.inf) >= timed_out:
+            facts["stopped_for"] = "DeadlineExceeded"
 
     def _with_pool(self, facts: Facts) -> Facts:
         fields: Facts = facts["fields"]
@@ -164,8 +158,8 @@ class Cluster:
         return fields | {"pool": pools[0], "attrs": fields["attrs"] | {"waits_in": ",".join(pools) * (len(pools) > 1)}}
 
     def _event(self, change: Facts) -> Event | Reject:
-        time = datetime.fromtimestamp(change["time"], UTC)
-        return self._context.event(**change | {"time": time, "source": "kubernetes"})
+        time, attrs = datetime.fromtimestamp(change["time"], UTC), change.get("attrs", {}) | {"cluster": self._server}
+        return self._context.event(**change | {"time": time, "attrs": attrs, "source": "kubernetes"})
 
     def remark_on_jobs(self) -> None:
         with_pods = {facts["fields"]["group_id"] for facts in self._pods.values() if "fields" in facts}
@@ -176,7 +170,7 @@ class Cluster:
     def forget(self) -> None:
         """Keep in the memory only what the next poll needs."""
         for uid, facts in list(self._pods.items()):
-            if pods.has_ended(facts) or not ("fields" in facts or uid in self._open):
+            if pods.has_ended(facts) or "vanished" in facts or "last_seen" not in facts:
                 del self._pods[uid]
             else:
                 self._pods[uid] = {key: facts[key] for key in pods.LASTING if key in facts}

@@ -19,7 +19,7 @@ from fractions import Fraction
 from typing import Any
 
 from .. import TIME_UNKNOWN
-from .shapes import Metadata, Pod, PodSpec
+from .shapes import Metadata, Pod, PodSpec, PodStatus
 
 # Why a pod was stopped, and the outcome. A reason that is not here is a fault of its node.
 OUTCOMES = {
@@ -34,7 +34,7 @@ _ENDED = ("Succeeded", "Failed")
 
 Facts = dict[str, Any]
 """Of one pod. Times are Unix seconds, and what is not known is None or missing."""
-LASTING = ("was_gated", "first_tried", "started", "kill_asked")
+LASTING = ("last_seen", "was_gated", "first_tried", "started", "kill_asked")
 """The facts that a later snapshot may have lost."""
 
 
@@ -44,36 +44,49 @@ def learn(facts: Facts, pod: Pod, *, deleted: bool) -> None:
     if status.phase not in (*_ENDED, "Pending", "Running", "Unknown"):
         raise ValueError(f"unknown phase {status.phase!r:.40}")
     containers, grace_s = status.container_statuses, meta.deletion_grace_period_seconds
-    unfit, disruption = status.find("PodScheduled", "False"), status.find("DisruptionTarget")
+    unfit = status.find("PodScheduled", "False")
     # Only the last two runs of a container are kept.
     lost_a_start = any(len(each.starts) <= each.restart_count > 0 for each in containers)
     starts = [time for each in containers for time in each.starts]
-    runs = [each.state.terminated for each in status.init_container_statuses + containers if each.state.terminated]
-    ends = [run.finished_at or 0 for run in runs]
-    ended, failed = status.phase in _ENDED, next((run for run in runs if run.exit_code), None)
+    ends = [run.finished_at or 0 for run in status.ended_runs]
     found = {
         "created": meta.creation_timestamp,
         "was_gated" if spec.scheduling_gates else "is_free": True,
         "unfit": unfit and not spec.scheduling_gates and (unfit.message or unfit.reason),
         "node": spec.node_name,
-        "bound": spec.node_name and (status.since("PodScheduled") or meta.creation_timestamp),
         "initialised": spec.init_containers and status.since("Initialized"),
         "has_run": bool(starts) or lost_a_start or status.phase in ("Running", "Succeeded"),
-        "phase": ended and status.phase,
-        "finished": ended and ends and all(ends) and max(ends),
-        "failure": ended and failed and f"{failed.reason or 'Error'}, exit code {failed.exit_code}",
-        "stopped_for": ended and (disruption.reason if disruption else status.reason),
         # The final deletion writes its own time there, with no grace.
         "removed": not grace_s and meta.deletion_timestamp,
         "deleted": deleted,
     }
+    found |= _how_it_ended(status) if status.phase in _ENDED else {}
     facts.update({key: value for key, value in found.items() if value})
     keep_earliest(facts, "started", None if lost_a_start else min(starts, default=None))
-    keep_earliest(
-        facts, "kill_asked", meta.deletion_timestamp - grace_s if meta.deletion_timestamp and grace_s else None
-    )
+    if spec.node_name:
+        keep_earliest(facts, "bound", status.since("PodScheduled") or meta.creation_timestamp)
+    if meta.deletion_timestamp and grace_s:
+        keep_earliest(facts, "kill_asked", meta.deletion_timestamp - grace_s)
     times = [each.last_transition_time or 0 for each in status.conditions or ()]
     facts["last_seen"] = max(facts.get("last_seen", 0), meta.creation_timestamp, *times, *starts, *ends)
+
+
+def _how_it_ended(status: PodStatus) -> Facts:
+    ends = [run.finished_at or 0 for run in status.ended_runs]
+    states = [each.state for each in status.container_statuses]
+    failed = next((run for run in status.ended_runs if run.exit_code and status.phase == "Failed"), None)
+    # A pod whose node was lost fails with its containers as they were, so the last end may be an init container's.
+    is_dated = all(state.terminated or (failed and not state.running) for state in states)
+    finished = max(ends) if is_dated and ends and all(ends) else None
+    # A drain marks the pods that have finished too.
+    disruption = status.find("DisruptionTarget")
+    is_disrupted = disruption and (disruption.last_transition_time or 0) <= (finished or math.inf)
+    return {
+        "phase": status.phase,
+        "finished": finished,
+        "failure": failed and f"{failed.reason or 'Error'}, exit code {failed.exit_code}",
+        "stopped_for": disruption.reason if disruption and is_disrupted else status.reason,
+    }
 
 
 def keep_earliest(facts: Facts, key: str, time: float | None) -> None:
@@ -135,7 +148,7 @@ def changes(facts: Facts) -> Iterator[Facts]:
         yield {"time": bound, "state": "assigned", "host": facts["node"]}
     if initialised := facts.get("initialised"):
         # A node that restarts runs the init containers again.
-        yield {"time": min(facts["initialised"], facts.get("started", math.inf)), "state": "provisioned"}
+        yield {"time": min(initialised, facts.get("started", math.inf)), "state": "provisioned"}
     if "started" in facts:
         yield {"time": facts["started"], "state": "running"}
     elif "has_run" in facts:

@@ -101,17 +101,22 @@ class PodSpec(_Part):
     priority: int | None = None
 
 
-class _PodStatus(_Status):
+class PodStatus(_Status):
     phase: str = "Pending"
     reason: str | None = None
     container_statuses: list[ContainerStatus] = Field(default=[])
     init_container_statuses: list[ContainerStatus] = Field(default=[])
 
+    @property
+    def ended_runs(self) -> list[_Run]:
+        containers = self.init_container_statuses + self.container_statuses
+        return [each.state.terminated for each in containers if each.state.terminated]
+
 
 class Pod(_Part):
     metadata: Metadata
     spec: PodSpec
-    status: _PodStatus = _PodStatus()
+    status: PodStatus = PodStatus()
 
 
 class _JobStatus(_Status):

@@ -9,9 +9,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from lifecycle.events import Event
-
-from .. import Context, LifecycleError, Record, Refused, Reject, SourceDown
+from .. import Context, Items, LifecycleError, Record, Refused, SourceDown
 from .cluster import Cluster
 
 if TYPE_CHECKING:
@@ -24,6 +22,9 @@ _PATHS = {
     "Job": "apis/batch/v1{}/jobs",
     "Node": "api/v1/nodes",
 }
+# How long the server keeps a watch open. Its cache sends a bookmark 2 s before that. Without one, the version of a
+# quiet namespace's pods would soon be older than what the cache holds.
+_WATCH_S, _WATCH_PODS_S = 1, 3
 _PAGE = 500
 _TIMEOUT_S = 60
 _EXPIRED = 410
@@ -37,74 +38,90 @@ def target(context: Context) -> str:
     return f"{_client_of(context).base_url} {context.options['namespace'] or ''}"
 
 
-def poll(context: Context, state: dict[str, Any]) -> Iterator[Event | Reject]:
+def poll(context: Context, state: dict[str, Any]) -> Items:
     """The state has each kind's last resourceVersion, when it was `polled`, and the cluster's memory."""
     client, namespace, began = _client_of(context), context.options["namespace"], time.time()
-    context.cluster(client.base_url.netloc.decode())
-    cluster, versions, missed_pods = Cluster(context, state, began), state.setdefault("versions", {}), False
+    context.cluster(server := client.base_url.netloc.decode())
+    cluster, versions, is_whole = Cluster(context, state, began, server), state.setdefault("versions", {}), True
     for kind, path in _PATHS.items():
         if namespace and kind == "Node":
             continue
-        feed = _Feed(client, path.format(f"/namespaces/{namespace}" * bool(namespace)), versions.get(kind))
+        feed = _Feed(client, path.format(f"/namespaces/{namespace}" * bool(namespace)), int(versions.get(kind, 0)))
         try:
-            cluster.see(feed.changes(), kind)
+            cluster.see(feed.changes(_WATCH_PODS_S if kind == "Pod" else _WATCH_S), kind)
         except _Expired:
-            missed_pods |= kind == "Pod"
-            cluster.see(feed.listed(), kind)
-            cluster.end_unlisted(kind, state.get("polled", began))
+            is_whole &= kind not in ("Pod", "Node")
+            cluster.see_all(feed.listed(), kind, state.get("polled", began))
         versions[kind] = feed.version
     yield from cluster.events()
     cluster.forget()
-    if missed_pods and "polled" in state:
-        context.warn("The cluster no longer had the changes since the last poll, so that time is not covered.")
-    if not missed_pods:
+    if namespace and not context.options["all_jobs"]:
+        context.remark("Other namespaces may share the nodes, so no time counts as covered. If not, add --all-jobs.")
+    elif is_whole:
         context.covers(datetime.fromtimestamp(state["polled"], UTC), datetime.fromtimestamp(began, UTC))
+    elif "polled" in state:
+        context.warn("The cluster no longer had the changes since the last poll, so that time is not covered.")
     state["polled"] = began
 
 
 class _Feed:
-    """The objects of one kind. `version` follows what has been read."""
+    """The objects of one kind. `version` follows what has been read, and is 0 at first."""
 
-    def __init__(self, client: Client, path: str, version: str | None) -> None:
+    def __init__(self, client: Client, path: str, version: int) -> None:
         self._client, self._path, self.version = client, path, version
+        self._place = f"{client.base_url.scheme}://{client.base_url.netloc.decode()}/{path}"
 
-    def changes(self) -> Iterator[Record[Any]]:
-        if self.version is None:
-            raise _Expired(self._path)
-        # The server sends what it has, and ends the reply after this long.
-        query = {"watch": "1", "timeoutSeconds": "1", "resourceVersion": self.version}
-        for change in self._values(query):
-            if change["type"] == "ERROR":
-                raise self._failure(change["object"].get("code"), 0)
-            yield Record(change, self._path)
-            self.version = change["object"]["metadata"]["resourceVersion"]
+    def changes(self, watch_s: int) -> Iterator[Record[Any]]:
+        """All up to now. The server ends a watch on time even if it has more, so one may not be enough."""
+        if not self.version:
+            raise _Expired(self._place)
+        newest, has_more = self._page(limit=1)[1], True
+        while has_more and self.version < newest:
+            before = self.version
+            changes = self._get(watch=1, allowWatchBookmarks="true", timeoutSeconds=watch_s, resourceVersion=before)
+            for change in changes:
+                match change:
+                    case {"type": "ERROR", "object": {"code": int(status)}}:
+                        raise self._failure(status, 0)
+                    case {"object": {"metadata": {"resourceVersion": str(version)}}} if version.isdecimal():
+                        self.version = int(version)
+                        has_more &= change.get("type") != "BOOKMARK"
+                yield Record(change, self._place)
+            has_more &= self.version > before
 
     def listed(self) -> Iterator[Record[Any]]:
-        query = {"limit": str(_PAGE), "continue": ""}
-        while True:
-            [page] = self._values(query)
-            yield from (Record(item, self._path) for item in page["items"])
-            self.version, query["continue"] = page["metadata"]["resourceVersion"], page["metadata"].get("continue")
-            if not query["continue"]:
-                return
+        query: dict[str, Any] = {"limit": _PAGE}
+        while query.get("continue", True):
+            items, self.version, query["continue"] = self._page(**query)
+            yield from (Record(item, self._place) for item in items)
 
-    def _values(self, query: dict[str, str]) -> Iterator[Any]:
+    def _page(self, **query: Any) -> tuple[list[Any], int, object]:
+        match self._get(**query):
+            case [{"items": list(items), "metadata": {"resourceVersion": str(version), **more}}] if version.isdecimal():
+                return items, int(version), more.get("continue")
+        raise SourceDown(f"{self._place}: the reply is not Kubernetes's list")
+
+    def _get(self, **query: Any) -> list[Any]:
         import httpx2
         from lightkube import ConfigError
 
         try:
-            with self._client.stream("GET", self._path, params=query) as reply:
-                if reply.status_code != 200:
-                    rest_s = reply.headers.get("Retry-After", "")
-                    raise self._failure(reply.status_code, int(rest_s) if rest_s.isdecimal() else 0)
-                yield from map(json.loads, reply.iter_lines() if "watch" in query else [reply.read()])
-        except (httpx2.HTTPError, ConfigError, json.JSONDecodeError) as error:
-            raise SourceDown(f"{self._client.base_url.join(self._path)}: {error}") from None
+            reply = self._client.get(self._path, params=query)
+            if reply.status_code != 200:
+                rest_s = reply.headers.get("Retry-After", "")
+                raise self._failure(reply.status_code, int(rest_s) if rest_s.isdecimal() else 0)
+            return [json.loads(line) for line in (reply.content.splitlines() if "watch" in query else [reply.content])]
+        except (httpx2.LocalProtocolError, UnicodeEncodeError):  # their messages quote the token
+            raise Refused("the token holds a line break or another character that HTTP cannot send") from None
+        except (httpx2.HTTPError, ConfigError) as error:
+            raise SourceDown(f"{self._place}: {error}") from None
+        except (ValueError, RecursionError):
+            raise SourceDown(f"{self._place}: the reply is not JSON") from None
 
     def _failure(self, status: int, rest_s: int) -> SourceDown:
         hint = "; it needs the rights to list and watch them" * (status in (401, 403))
         kind = _Expired if status == _EXPIRED else SourceDown
-        return kind(f"{self._client.base_url.join(self._path)}: HTTP {status}{hint}", rest_s)
+        return kind(f"{self._place}: HTTP {status}{hint}", rest_s)
 
 
 def _client_of(context: Context) -> Client:
