@@ -3,31 +3,30 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from lifecycle.events import Event
-
-from .. import SINCE, Collector, Context, Http, Option, Refused, Reject, Source, Watcher
+from .. import SINCE, Collector, Context, Http, Items, Option, Refused, Source, Watcher
 from . import watch
 from .replies import LISTS, Replies
 
-_MARKS = re.compile(r'"(task_instances|dag_runs|dag_run_id|event_log_id|downstream_task_ids|occupied_slots)"\s*:')
+# Not dag_id or dag_run_id, with which other systems label what Airflow gave them to run.
+_MARKS = re.compile(
+    r'"(task_instances|scheduled_when|dag_runs|run_after|event_log_id|downstream_task_ids|occupied_slots)"\s*:'
+)
 _HOW = "`lifecycle watch airflow URL --since 30d --once` fetches all that is needed"
 
 
 def _recognise(source: Source) -> bool:
-    return source.head.lstrip().startswith(("{", "[")) and bool(_MARKS.search(source.head))
+    return source.is_json and bool(_MARKS.search(source.head))
 
 
-def _read(sources: Sequence[Source], context: Context) -> Iterator[Event | Reject]:
+def _read(sources: Sequence[Source], context: Context) -> Items:
     replies = Replies(context)
     for source in sources:
-        try:
-            if not source.head.lstrip().startswith(("{", "[")):
+        with context.reading(source):
+            if not source.is_json:
                 raise Refused(f"it is not the JSON of Airflow's REST API. {_HOW}")
             replies.see(source.json(*LISTS))
-        except Refused as error:
-            context.refuse(source, str(error))
     yield from replies.events()
     for pool in replies.pools.values():
         if pool.slots >= 0:
@@ -43,7 +42,7 @@ COLLECTOR = Collector(
     read=_read,
     recognise=_recognise,
     cannot_show=(
-        "whether these are all of a pool's tasks, so no idle time, what-if or eta; `watch airflow` knows",
+        "whether these are all of a pool's tasks, which `watch airflow` knows",
         "a sensor's earlier pokes or a task's time deferred, without the event log",
         "whether a task failed by passing its execution_timeout",
         "waits for parallelism or max_active_tasks, which look like waits beside free slots",

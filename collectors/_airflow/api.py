@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote
 from weakref import WeakKeyDictionary
 
-from .. import Context, Http, Record, Refused, RequestFailed
+from .. import Context, Http, Record, Refused, RequestFailed, SourceDown, items_of
 
 # A client lasts for one poll, and a token for as long as Airflow takes it.
 _tokens: WeakKeyDictionary[Context, str] = WeakKeyDictionary()
@@ -20,7 +20,7 @@ class Api(Http):
         super().__init__(context.options["url"], context, credentials=self._headers)
 
     def _headers(self, method: str, url: str) -> dict[str, str]:
-        token = _tokens.get(self._context) or os.environ.get("AIRFLOW_TOKEN")
+        token = _tokens.get(self._context) or os.environ.get("AIRFLOW_TOKEN", "").strip()
         return {"Authorization": f"Bearer {token}"} if token and method == "GET" else {}
 
     def log_in(self) -> None:
@@ -28,14 +28,18 @@ class Api(Http):
         try:
             self.get("api/v2/pools", {"limit": 1})
         except RequestFailed as error:
-            if error.status == 404:
-                raise Refused(f"{self.url} has no /api/v2: it must be the API server of Airflow 3") from None
+            if error.status == 404:  # a proxy says so too while Airflow restarts
+                raise SourceDown(f"{self.url} has no /api/v2: it must be the API server of Airflow 3") from None
             if error.status not in (401, 403):
                 raise
             login = {name: os.environ.get(f"AIRFLOW_{name.upper()}") for name in ("username", "password")}
             if not all(login.values()):
                 raise Refused(f"{error}: set AIRFLOW_USERNAME and AIRFLOW_PASSWORD, or a valid AIRFLOW_TOKEN") from None
-            _tokens[self._context] = self.post("auth/token", login).value["access_token"]
+            match self.post("auth/token", login).value:
+                case {"access_token": str(token)}:
+                    _tokens[self._context] = token
+                case _:
+                    raise SourceDown(f"{self.url}/auth/token gave no token; set AIRFLOW_TOKEN instead") from None
 
     def items(self, key: str, *path: str, **query: Any) -> Iterator[Record[Any]]:
         """The items under `key` of each page, and after them the empty list, as `Source.json` gives a reply."""
@@ -51,8 +55,6 @@ class Api(Http):
 
         place = "/".join(["api/v2", *(quote(part, safe="") for part in path)])
         for page in self.pages(place, {"limit": 100} | query, following=following):
-            if not isinstance(page.value, dict) or not isinstance(items := page.value.get(key), list):
-                raise RequestFailed(f"{page.place}: the reply is not Airflow's list of {key}", 200)
-            received += len(items)
-            yield from (Record(item, page.place) for item in items)
+            received += len(items := items_of(page, key))
+            yield from items
         yield Record({key: []}, place)

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
-from lifecycle.events import Event
-
-from .. import Context, Record, Reject
+from .. import Context, Items, Record
 from . import tries
 from .shapes import LogEntry, Pool, Run, Task, Try, job_id
 
@@ -23,8 +21,8 @@ class Replies:
     `mapped` has the highest index of each mapped task, by run. A watcher keeps it from poll to poll.
     """
 
-    def __init__(self, context: Context, mapped: dict[str, dict[str, int]] | None = None) -> None:
-        self._context, self._mapped = context, {} if mapped is None else mapped
+    def __init__(self, context: Context, mapped: dict[str, dict[str, int]] | None = None, server: str = "") -> None:
+        self._context, self._mapped, self._server = context, {} if mapped is None else mapped, server
         self.tries: list[Try] = []
         self.runs: dict[str, list[Run]] = defaultdict(list)
         self.pools: dict[str, Pool] = {}
@@ -36,35 +34,40 @@ class Replies:
         """A list of tasks does not name its DAG. Without `dag_id`, that is told by the tasks that it holds."""
         tasks: dict[str, Task] = {}
 
-        def take(record: Record[Any]) -> list[None]:
-            value = record.value if isinstance(record.value, dict) else {}
-            value = value.get("task_instance", value)
-            if "event_log_id" in value:
-                entry = LogEntry.read(value, self._context)
-                if entry.event in ("running", *tries.SUSPENSIONS):
-                    self._log[entry.job_id, entry.try_number].append(entry)
-            elif "downstream_task_ids" in value:
-                task = Task.read(value, self._context)
-                tasks[task.task_id] = task
-            elif "task_id" in value:
-                self._see_try(Try.read(value, self._context))
-            elif "dag_run_id" in value:
-                self.runs[(run := Run.read(value, self._context)).group_id].append(run)
-            elif "occupied_slots" in value:
-                pool = Pool.read(value, self._context)
-                self.pools[pool.name] = pool
-            elif "tasks" in value:
-                self._task_lists.append((dag_id, tasks.copy()))
-                tasks.clear()
-            elif value.keys().isdisjoint(LISTS):
-                raise ValueError("not a task instance, a run, a task, a pool or an entry of the event log")
-            return []
+        def take(value: Any) -> None:
+            match value:
+                case {"task_instance": dict(row)}:
+                    take(row)
+                case {"event_log_id": _}:
+                    entry = LogEntry.read(value, self._context)
+                    if entry.event in ("running", *tries.SUSPENSIONS):
+                        self._log[entry.job_id, entry.try_number].append(entry)
+                case {"downstream_task_ids": _}:
+                    task = Task.read(value, self._context)
+                    tasks[task.task_id] = task
+                case {"task_id": _}:
+                    self._see_try(Try.read(value, self._context))
+                case {"dag_run_id": _}:
+                    run = Run.read(value, self._context)
+                    self.runs[run.group_id].append(run)
+                case {"occupied_slots": _}:
+                    pool = Pool.read(value, self._context)
+                    self.pools[pool.name] = pool
+                case {"tasks": _}:
+                    self._task_lists.append((dag_id, tasks.copy()))
+                    tasks.clear()
+                case _ if not isinstance(value, dict) or value.keys().isdisjoint(LISTS):
+                    raise ValueError("not a task instance, a run, a task, a pool or an entry of the event log")
 
-        list(self._context.convert(records, take))
+        self._context.take(records, take)
 
     def _see_try(self, row: Try) -> None:
         if row.state not in tries.STATES and row.state not in tries.OUTCOMES:
             raise ValueError(f"unknown state {row.state!r:.40}")
+        if row.queued_when and not row.scheduled_when:
+            self._context.warn(
+                "no scheduled_when, as in Airflow 2, so its wait for the pool is unknown", counting="task"
+            )
         self.tries.append(row)
         if row.state:
             self._numbers[row.job_id].add(row.try_number)
@@ -77,7 +80,7 @@ class Replies:
         lacking = (row for row in self.tries if len(self._numbers[row.job_id] - {0}) < row.try_number)
         return list({row.job_id: row for row in lacking}.values())
 
-    def events(self) -> Iterator[Event | Reject]:
+    def events(self) -> Items:
         dags = self._tasks_by_dag()
         for row in self.tries:
             runs, attempt = self.runs.get(row.group_id, ()), max(row.try_number, 1)
@@ -121,6 +124,7 @@ class Replies:
             "needs": needs or None,
             "source": "airflow",
             "attrs": {
+                "cluster": self._server,
                 "workflow": row.dag_id,
                 "user": triggered_by if task.owner in (None, _NO_OWNER) else task.owner,
                 "priority": row.priority_weight,

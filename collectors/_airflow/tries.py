@@ -70,8 +70,10 @@ def _latest_run(row: Try, began: datetime, log: Sequence[LogEntry]) -> Iterator[
         yield {"time": row.scheduled_when, "state": "queued"}
     if queued:
         yield {"time": queued, "state": "assigned"}
-    if not start and row.state in ("running", "success", *SUSPENSIONS):  # a deferred task keeps its first start_date
-        start = next((entry.when for entry in log if entry.event == "running" and entry.when >= began), queued)
+    if not start and row.state in ("running", *SUSPENSIONS, *OUTCOMES):  # a deferred task keeps its first start_date
+        start = next((entry.when for entry in log if entry.event == "running" and entry.when >= began), None)
+    if not start and row.state in ("running", *SUSPENSIONS, "success"):
+        start = queued
     # A try that fails before it starts is given its end as its start.
     if start and (start != end or row.state == "success"):
         yield {"time": start, "state": "running", "host": row.hostname}

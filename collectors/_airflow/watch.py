@@ -9,12 +9,10 @@ from urllib.parse import urlsplit
 
 from lifecycle.events import Event
 
-from .. import ENDS, TIME_UNKNOWN, Context, Record, Reject, RequestFailed, rfc3339
+from .. import ENDS, TIME_UNKNOWN, Context, Items, Record, Reject, RequestFailed, rfc3339
 from . import tries
 from .api import Api
 from .replies import Replies
-
-Items = Iterator[Event | Reject]
 
 # A change is committed a little after its updated_at, and our clock is not Airflow's.
 _OVERLAP = timedelta(minutes=2)
@@ -26,11 +24,11 @@ def poll(context: Context, state: dict[str, Any]) -> Items:
     """The state has the period that was read, `since` to `polled`, the `pools` as last seen, and by unfinished run its
     `open` attempts and its `mapped` tasks.
     """
-    now, replies = datetime.now(UTC), Replies(context, state.setdefault("mapped", {}))
+    context.cluster(server := urlsplit(context.options["url"]).netloc)
+    now, replies = datetime.now(UTC), Replies(context, state.setdefault("mapped", {}), server)
     since = context.options["since"] or now
     has_past = "since" in state and datetime.fromisoformat(state["since"]) <= since
     start = datetime.fromisoformat(state["polled"]) if has_past else since
-    context.cluster(urlsplit(context.options["url"]).netloc)
     with Api(context) as api:
         api.log_in()
         _read(api, replies, context, rfc3339(start - _OVERLAP), with_unfinished=not has_past)
@@ -98,8 +96,8 @@ def _end_abandoned(
     heard = [event for event in events if isinstance(event, Event)]
     for event in sorted(heard, key=lambda event: (event.attempt, event.time, event.state in ENDS)):
         attempts = after.setdefault(event.group_id, {})
-        attempts[event.id] = event.attempt
-        if event.state in ENDS:
+        attempts[event.id] = max(event.attempt, attempts.get(event.id, 0))
+        if event.state in ENDS and event.attempt == attempts[event.id]:
             del attempts[event.id]
     going = {key for key, runs in replies.runs.items() if any(run.state in ("queued", "running") for run in runs)}
     for group_id in (before.keys() - going) - {event.group_id for event in heard}:

@@ -2,6 +2,9 @@
 
 import json
 
+import pytest
+
+from lifecycle.collectors import Refused, SourceDown
 from lifecycle.collectors._airflow import COLLECTOR
 
 from .feeding import Polls, StandIn, figures, import_in_turn, real_samples
@@ -62,24 +65,74 @@ def test_a_missing_try_is_warned_of_and_a_bad_record_is_a_reject():
     assert "earlier tries are missing" in context.remarks[0]
 
 
-def test_the_tasks_of_a_deleted_run_end_at_an_unknown_time(monkeypatch):
-    lists = {"taskInstances": [load(state="running", end_date=None)], "dagRuns": [load(state="running")]}
-    del lists["dagRuns"][0]["task_id"]
-    keys = {"taskInstances": "task_instances", "dagRuns": "dag_runs", "eventLogs": "event_logs"}
+def test_a_deferred_task_that_fails_ran_though_its_deferral_is_in_an_earlier_poll():
+    entry = {"event_log_id": 1, "dag_id": "etl", "run_id": "daily", "task_id": "load", "map_index": -1, "try_number": 1}
+    rows = load(state="failed", start_date=at(5)), entry | {"event": "running", "when": at(125)}
+    assert stages(collect(COLLECTOR, source(*rows))[0])[LOAD][-2:] == [("provisioning", 3), ("running", 75)]
 
-    class Airflow(StandIn):
-        def answer(self, path, query):
-            last = path.rpartition("/")[2]
-            return 200, json.dumps({keys.get(last, last): lists.get(last, [])}), {}
 
+def test_a_reply_of_airflow_2_is_warned_of():
+    assert "as in Airflow 2" in collect(COLLECTOR, source(load(scheduled_when=None)))[2].remarks[0]
+
+
+def test_the_labels_that_airflow_leaves_in_other_records_do_not_make_them_its_own():
+    event = {"time": at(0), "system": "ci", "id": "a", "state": "queued", "attrs": {"dag_run_id": "daily"}}
+    assert (COLLECTOR.recognise(source(event)), COLLECTOR.recognise(source(load()))) == (False, True)
+
+
+class Airflow(StandIn):
+    def __init__(self):
+        super().__init__()
+        self.lists, self.statuses = {"dagRuns": [{"dag_id": "etl", "dag_run_id": "daily", "state": "running"}]}, {}
+
+    def answer(self, path, query):
+        last = path.rpartition("/")[2]
+        key = {"taskInstances": "task_instances", "dagRuns": "dag_runs", "eventLogs": "event_logs"}.get(last, last)
+        return self.statuses.get(last, 200), json.dumps({key: self.lists.get(last, [])}), {}
+
+
+@pytest.fixture
+def airflow(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with Airflow() as airflow:
-        polls = Polls(COLLECTOR, url=airflow.url)
-        polls.poll()
-        assert attempts(polls.events)[LOAD].state == "running"
-        lists.clear()
-        polls.poll()
+        yield airflow
+
+
+def test_the_tasks_of_a_deleted_run_end_at_an_unknown_time(airflow):
+    airflow.lists["taskInstances"] = [load(state="running", end_date=None)]
+    polls = Polls(COLLECTOR, url=airflow.url)
+    polls.poll()
+    assert attempts(polls.events)[LOAD].state == "running"
+    airflow.lists.clear()
+    polls.poll()
     assert "end_unknown" in attempts(polls.events)[LOAD].flags
+
+
+def test_a_retry_that_is_called_off_does_not_wait_for_ever(airflow):
+    polls = Polls(COLLECTOR, url=airflow.url)
+    for state in ("up_for_retry", "failed"):
+        airflow.lists["taskInstances"] = [load(state=state, max_tries=1)]
+        polls.poll()
+    airflow.lists.clear()
+    polls.poll()
+    assert [job.state for job in attempts(polls.events).values()] == ["completed", "completed"]
+
+
+def test_a_second_airflow_needs_a_system_of_its_own(airflow):
+    airflow.lists["taskInstances"] = [load()]
+    other = COLLECTOR.context(url=airflow.url.replace("127.0.0.1", "localhost"))
+    other.history = Polls(COLLECTOR, url=airflow.url).poll()
+    with pytest.raises(Refused, match="own --system"):
+        list(COLLECTOR.watch.poll(other, {}))
+
+
+@pytest.mark.parametrize(("status", "said"), [(404, "has no /api/v2"), (401, "gave no token")])
+def test_a_proxy_that_answers_for_airflow_does_not_end_the_watcher(airflow, monkeypatch, status, said):
+    monkeypatch.setenv("AIRFLOW_USERNAME", "reader")
+    monkeypatch.setenv("AIRFLOW_PASSWORD", "hunter2")
+    airflow.statuses["pools"] = status
+    with pytest.raises(SourceDown, match=said):
+        Polls(COLLECTOR, url=airflow.url).poll()
 
 
 def test_recorded_replies(shared_data):
