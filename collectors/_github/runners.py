@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
 from lifecycle.events import Event
 
-from .. import Context, Record, Reject
+from .. import Context, Items, Record, Reject
 from .jobs import pool_of
 from .shapes import Runner
 
@@ -21,8 +21,8 @@ def runner_events(
     memory: dict[str, Any],
     job_pools: Iterable[str],
     earliest: datetime,
-) -> Iterator[Event | Reject]:
-    """What changed in a list, at `earliest` or later. `memory` has the runners that are `up`, and those `gone`."""
+) -> Items:
+    """What changed in the lists, at `earliest` or later. `memory` has the runners that are `up`, and those `gone`."""
     before, gone, up = memory.get("up", {}), memory.get("gone", {}), {}
 
     def event(name: str, state: str, time: datetime | str, **fields: Any) -> Event | Reject:
@@ -34,6 +34,9 @@ def runner_events(
         own = pool_of(label.name for label in runner.labels)
         served = [pool for pool in job_pools if set(pool.split(",")) <= set(own.split(","))]
         context.shares_hosts(served)
+        if runner.name in up:
+            context.warn("Runners that share a name count as one, with one slot. Give each its own.")
+            continue
         up[runner.name] = max(served, key=lambda pool: (pool.count(","), pool), default=own)
         if runner.name in gone:  # a stop that stayed approximate would give way to the runner's return
             yield event(runner.name, "stopped", gone.pop(runner.name))

@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from lifecycle.events import Event
-
-from .. import TIME_UNKNOWN, Context, Record, Reject, RequestFailed, SourceDown
-from .api import Api, token
+from .. import TIME_UNKNOWN, Context, Items, Record, RequestFailed, SourceDown
+from .api import Api
 from .jobs import STATES, Jobs, pool_of
 from .runners import runner_events
 from .shapes import Job, ListedRun, job_fields
-
-Items = Iterator[Event | Reject]
 
 _UNFINISHED = [status for status in STATES if status != "completed"]
 # A run may be listed a little after its time, and our clock is not GitHub's.
@@ -34,8 +29,6 @@ def now() -> datetime:
 def poll(context: Context, state: dict[str, Any]) -> Items:
     if (rest_s := state.get("rest_until_s", 0) - now().timestamp()) > 0:
         raise SourceDown("GitHub's rate limit is used up", rest_s)
-    if not token():
-        context.warn("With no GH_TOKEN or GITHUB_TOKEN, GitHub allows only 60 requests an hour.")
     with Api(context) as api:
         polling = _Poll(api, context, state)
         try:
@@ -49,7 +42,7 @@ def poll(context: Context, state: dict[str, Any]) -> Items:
 
 
 class _Poll:
-    """The state holds the time `since` which runs are wanted, the jobs' `pools`, and lists of `runners`.
+    """The state holds the time `since` which runs are wanted, the jobs' `pools`, the `runners` and `runner_lists`.
 
     For each of its `repositories` it has `since`, `polled` and `swept` as far as they are done, the runs that are
     `open`, and the updated_at of those lately `finished`.
@@ -77,11 +70,16 @@ class _Poll:
             raise SourceDown(faults[0] if faults else f"the token can see no repository of {', '.join(names)}")
         for fault in faults:
             self._context.warn(f"Left out, and no time counts as covered, until it can be read: {fault}")
-        listed = _time(state, "listed")
+        for repository in state["repositories"].keys() - set(repositories):
+            for known in state["repositories"].pop(repository).get("open", {}).values():
+                yield from self._give_up(known, "its repository is no longer listed")
+        listed, runners = _time(state, "listed"), state.setdefault("runners", {})
         is_steady = listed is not None and self._now - listed <= _LONGEST_PAUSE
-        had_runners = {pool for each in state.get("runners", {}).values() for pool in each.get("up", {}).values()}
-        for name in dict.fromkeys([*names, *repositories]):
-            yield from self._runners(name, listed if listed and is_steady else self._now)
+        had_runners = set(runners.get("up", {}).values())
+        # All lists at once, since a machine may be in several under one name.
+        records = [record for name in dict.fromkeys([*names, *repositories]) for record in self._runners(name)]
+        earliest = listed if listed and is_steady else self._now
+        yield from runner_events(records, self._context, runners, self._pools, earliest)
         state["listed"] = self._now.isoformat()
         if not faults:
             self._cover(["*"] if is_steady or not had_runners else sorted(self._pools - had_runners))
@@ -162,20 +160,21 @@ class _Poll:
             fields = {"state": "completed", "time": known["seen"], "reason": reason, "source": "github"}
             yield self._context.event(id=id, **fields, **TIME_UNKNOWN)
 
-    def _runners(self, name: str, earliest: datetime) -> Items:
-        memory = self._state.setdefault("runners", {}).setdefault(name, {})
+    def _runners(self, name: str) -> list[Record[Any]]:
+        memory = self._state.setdefault("runner_lists", {}).setdefault(name, {})
         # A refusal costs a request, so it is not asked for at each poll.
         if (refused := _time(memory, "refused")) and self._now - refused < _SWEEP_EVERY:
-            return
+            return []
         try:
             records = self._api.runners(name)
         except RequestFailed as error:
-            if memory.get("up") or error.status >= 500:
+            if memory.get("has_runners") or error.status >= 500:
                 raise
             memory["refused"] = self._now.isoformat()
             self._context.remark(f"Runners are left out where the token may not list them (HTTP {error.status}).")
-            return
-        yield from runner_events(records, self._context, memory, self._pools, earliest)
+            return []
+        memory["has_runners"] = bool(records)
+        return records
 
 
 def _time(memory: dict[str, Any], key: str) -> datetime | None:

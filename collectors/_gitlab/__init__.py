@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from .. import SINCE, Collector, Context, Http, Option, Record, Refused, Source, Watcher
+from .. import SINCE, Collector, Context, Http, Items, Option, Record, Refused, Source, Watcher
 from . import watch
-from .jobs import Items, job_events
+from .jobs import job_events
 from .shapes import jobs_in
 
 _GOOD_FILE = "glab api --paginate 'projects/ID/jobs?per_page=100' > jobs.json"

@@ -6,9 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
-from lifecycle.events import Event
-
-from .. import TIME_UNKNOWN, Context, Record, Reject
+from .. import TIME_UNKNOWN, Context, Items, Record
 from .shapes import Job
 
 # A job's status, and its state.
@@ -34,7 +32,6 @@ END_UNKNOWN = {"source": "gitlab", **TIME_UNKNOWN}
 _UNSPLIT = {"state": "queued", "step": "blocked or queued"}
 _ROUNDING_S = 2  # a webhook's times, and a reply's, are whole seconds
 
-Items = Iterator[Event | Reject]
 Change = dict[str, Any]
 
 

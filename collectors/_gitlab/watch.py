@@ -13,8 +13,8 @@ from urllib.parse import quote
 
 from lifecycle.events import Event
 
-from .. import Context, Http, Record, RequestFailed, SourceDown, UsageError, rfc3339, token_for
-from .jobs import END_UNKNOWN, STATES, Items, job_events
+from .. import Context, Http, Items, Record, RequestFailed, SourceDown, UsageError, items_of, rfc3339, token_for
+from .jobs import END_UNKNOWN, STATES, job_events
 from .shapes import jobs_in
 
 # The statuses that change with no help. A pipeline that waits for a person or a timer is listed when it goes on.
@@ -31,7 +31,8 @@ def poll(context: Context, state: dict[str, Any]) -> Items:
         for group in context.options["group"]:
             query = {"include_subgroups": "true", "archived": "false", "with_shared": "false", "order_by": "id"}
             listed = _items(api, f"groups/{quote(group, safe='')}/projects", query)
-            projects += [str(_id(each)) for each in listed if each.value.get("builds_access_level") != "disabled"]
+            levels = {str(_id(each)): each.value.get("builds_access_level") for each in listed}
+            projects += [id for id, level in levels.items() if level != "disabled"]
         known_from = []
         for name in dict.fromkeys(projects):
             project = _Project(api, context, name, state.get(name, {}), began)
@@ -108,10 +109,7 @@ class _Project:
 
 
 def _items(api: Http, path: str, query: dict[str, Any]) -> Iterator[Record[Any]]:
-    for page in api.pages(path, query | {"per_page": 100}):
-        if not isinstance(page.value, list):
-            raise RequestFailed(f"{page.place}: the reply is not a list", 200)
-        yield from (Record(item, page.place) for item in page.value)
+    return (item for page in api.pages(path, query | {"per_page": 100}) for item in items_of(page))
 
 
 def _id(record: Record[Any]) -> int:

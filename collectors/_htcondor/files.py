@@ -13,9 +13,9 @@ from typing import Any
 
 import msgspec
 
-from .. import Context, Extent, Record, Refused, Source, SourceDown, growing_logs, with_stored_attempts
+from .. import Context, Extent, Items, Record, Refused, Source, SourceDown, growing_logs, with_stored_attempts
 from . import history
-from .jobs import SAME_MOMENT_S, Items, Job, Jobs
+from .jobs import SAME_MOMENT_S, Job, Jobs
 from .records import HEADER, Entry, LogReader
 
 _OF_HISTORY = re.compile(r'^\s*GlobalJobId\s*=\s*"|"GlobalJobId"\s*:', re.MULTILINE)
@@ -52,10 +52,8 @@ def read(sources: Sequence[Source], context: Context) -> Items:
     if logs and histories:
         context.warn("A job that is both in an event log and in history counts twice. Give each kind its own --system.")
     for source in histories:
-        try:
+        with context.reading(source):
             yield from _history_events(source, context)
-        except Refused as error:
-            context.refuse(source, str(error))
     in_order = [source for _, source in sorted(logs, key=lambda log: log[0])]
     yield from _log_events(_entries(in_order, context), {}, context, math.inf)
 
@@ -75,16 +73,15 @@ def _history_events(source: Source, context: Context) -> Items:
         yield from context.convert(history.ads(files.pop(), context), convert)
     if len(owners) > 1:
         extent.state(context)
+        context.remark("A history has one submit host's jobs. If others share the pool, import theirs too.")
 
 
 def _entries(sources: Iterable[Source], context: Context) -> Iterator[Record[Entry]]:
     for source in sources:
         reader = LogReader(context, source, {})
-        try:
+        with context.reading(source):
             yield from reader.entries(source.lines())
             yield from reader.finish()
-        except Refused as error:
-            context.refuse(source, str(error))
 
 
 def _log_events(entries: Iterable[Record[Entry]], open_jobs: dict[str, Job], context: Context, until_s: float) -> Items:

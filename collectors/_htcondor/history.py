@@ -21,7 +21,7 @@ _LITERAL = re.compile(r'"(.*)"|(-?[\d.]+|true|false)', re.IGNORECASE)
 
 
 def ads(source: Source, context: Context) -> Iterator[Record[Any]]:
-    if source.head.lstrip().startswith(("[", "{")) or '"GlobalJobId":' in source.head:
+    if source.is_json or '"GlobalJobId":' in source.head:
         return source.json()
     return context.convert(_blocks(source), _parse)
 

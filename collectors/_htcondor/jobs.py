@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,7 +11,7 @@ import msgspec
 from lifecycle.events import Event
 from lifecycle.fold import Attempt
 
-from .. import TIME_UNKNOWN, Context, Record, Reject
+from .. import TIME_UNKNOWN, Context, Items, Record, Reject
 from .records import Entry, host_in
 
 # An event's code, and the state and step that it begins. Other codes change no state.
@@ -48,7 +47,6 @@ _MAX_ENDED = 200_000
 _WAITING = ("blocked", "queued")
 END_UNKNOWN = {"source": "htcondor", **TIME_UNKNOWN}
 
-Items = Iterator[Event | Reject]
 Change = dict[str, Any]
 
 

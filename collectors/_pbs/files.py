@@ -15,13 +15,12 @@ from typing import Any
 
 import msgspec
 
-from .. import Context, Record, Refused, Source, SourceDown, growing_logs, with_stored_attempts
-from .jobs import Items, Job, Jobs
+from .. import Context, Items, Record, Refused, Source, SourceDown, growing_logs, with_stored_attempts
+from .jobs import Job, Jobs
 from .records import LINE, Entry, Parser, hosts
 
 _DAY_FILE = re.compile(r"\d{8}(\.(gz|bz2|xz|zst))?")
 _FIRST_READ = timedelta(days=7)
-_EPOCH = datetime.fromtimestamp(0, UTC)
 _GAP_S = 86400  # a day's file is missing, or nothing happened
 
 
@@ -117,13 +116,11 @@ def _dated_lines(
 ) -> Iterator[tuple[str, int, Record[str] | None]]:
     day = _first_stamp(file)[:8]
     yield day, number, None  # so that the file is not opened before its day
-    try:
+    with context.reading(file):
         _learn_offset(file, log, context)
         for line in file.lines():
             day = "".join(found.group(3, 1, 2)) if (found := LINE.match(line.value)) else day
             yield day, number, line
-    except Refused as error:
-        context.refuse(file, str(error))
 
 
 def _first_stamp(file: Source) -> str:
@@ -158,5 +155,11 @@ def poll(context: Context, state: dict[str, Any]) -> Items:
         _learn_offset(file.source, log, context)
     yield from log.events((line for file in changed for line in file.lines), context)
     state["log"] = msgspec.to_builtins(log)
-    if log.spans and log.has_all_jobs(since_s := log.spans[0][0], now.timestamp()):
-        context.covers(datetime.fromtimestamp(max(since_s, (context.last_poll or _EPOCH).timestamp()), UTC))
+    if not log.spans:
+        return
+    first, last = (datetime.fromtimestamp(time_s, UTC) for time_s in (log.spans[0][0], log.spans[-1][1]))
+    if is_silent := (now - last).total_seconds() > _GAP_S:  # it may be a copy that is no longer kept up
+        context.warn(f"{folder} has had no record for over a day. That time counts as covered only once one follows.")
+    until = last if is_silent else now
+    if log.has_all_jobs(first.timestamp(), until.timestamp()):
+        context.covers(max(first, context.last_poll or first), until)

@@ -7,7 +7,6 @@ record may revise is approximate, and gives way to the exact event.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
@@ -16,7 +15,7 @@ import msgspec
 from lifecycle.events import Event
 from lifecycle.fold import Attempt
 
-from .. import MAX_SKEW, TIME_UNKNOWN, Context, Record, Reject
+from .. import MAX_SKEW, TIME_UNKNOWN, Context, Items, Record, Reject
 from .records import Entry, describe
 
 # A record's type, and the state that it begins. A job that is told to stop while it waits is `killed` at once.
@@ -43,7 +42,6 @@ _REQUEUED_ON_REQUEST = (-11, -12, -15, -18)
 _WHOLE_ARRAY = re.compile(r"\d+\[(?!\d+\])")
 _OVERDUE_S = 86400
 
-Items = Iterator[Event | Reject]
 Change = dict[str, Any]
 
 

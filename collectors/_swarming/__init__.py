@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from .. import SINCE, Collector, Context, Http, Option, Record, Source, Watcher
+from .. import SINCE, Collector, Context, Http, Items, Option, Record, Source, Watcher
 from . import mapping, watch
 
 _OF_TASKS = re.compile(r'"created(Ts|_ts)"\s*:'), re.compile(r'"task(Id|_id)"\s*:')
@@ -17,8 +17,8 @@ def _recognise(source: Source) -> bool:
     return any(all(mark.search(source.head) for mark in marks) for marks in (_OF_TASKS, _OF_BOTS))
 
 
-def _read(sources: Sequence[Source], context: Context) -> mapping.Items:
-    def convert(record: Record[Any]) -> mapping.Items:
+def _read(sources: Sequence[Source], context: Context) -> Items:
+    def convert(record: Record[Any]) -> Items:
         value = record.value
         if not record.key and isinstance(value, dict) and value.keys() <= {"items", "cursor", "now", "kind", "etag"}:
             return

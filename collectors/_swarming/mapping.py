@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from pydantic import ConfigDict, StringConstraints
 from pydantic.alias_generators import to_camel
 
-from lifecycle.events import Event
-
-from .. import TIME_UNKNOWN, Context, Reject, Shape
+from .. import TIME_UNKNOWN, Context, Shape
 
 OPEN = ("PENDING", "RUNNING")
 # Any other state of a task: the end that it is, and the outcome.
@@ -32,7 +29,6 @@ BOT_STATES = {
 }
 END_UNKNOWN = {"state": "completed", "source": "swarming", **TIME_UNKNOWN}
 
-Items = Iterator[Event | Reject]
 Change = dict[str, Any]
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from .. import Context, Http, Record, RequestFailed, rfc3339, token_for
-from .mapping import END_UNKNOWN, OPEN, Bot, BotEvent, Change, Items, Task, bot_change, bot_changes, task_changes
+from .. import Context, Http, Items, Record, RequestFailed, items_of, rfc3339, token_for
+from .mapping import END_UNKNOWN, OPEN, Bot, BotEvent, Change, Task, bot_change, bot_changes, task_changes
 
 _PAGE = 1000
 _BATCH = 300
@@ -42,14 +42,17 @@ class _Pool:
 
     def events(self) -> Items:
         yield from self._tasks()
+        has_stale_bots = False
         try:
             yield from self._bots()
         except RequestFailed as error:
             if error.status != 403:
                 raise
             self._context.warn(f"The bots of {self._name} are left out, so its idle time is unknown: {error}")
-        # What --since fetches is not covered: it lacks tasks created earlier, and the bots of the time.
-        self._context.covers(self._last or self._now, self._now, pool=self._name)
+            has_stale_bots = bool(self._state.get("bots"))
+        if not has_stale_bots:
+            # What --since fetches is not covered: it lacks tasks created earlier, and the bots of the time.
+            self._context.covers(self._last or self._now, self._now, pool=self._name)
         self._state["listed"] = self._now.isoformat()
 
     def _tasks(self) -> Items:
@@ -135,9 +138,7 @@ class _Pool:
 
 def _listed(reply: Record[Any], key: str) -> list[Record[Any]]:
     """An empty list is left out of a reply."""
-    if not isinstance(reply.value, dict) or not isinstance(items := reply.value.get(key, []), list):
-        raise RequestFailed(f"{reply.place}: the reply has no list {key!r}", 200)
-    return [Record(item, reply.place) for item in items]
+    return [] if isinstance(reply.value, dict) and key not in reply.value else items_of(reply, key)
 
 
 def _cursor(page: dict[str, Any]) -> dict[str, Any] | None:

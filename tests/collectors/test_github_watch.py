@@ -30,6 +30,7 @@ class GitHub(StandIn):
         super().__init__()
         self.now_s, self.allowance, self.most_runs = 0, 5000, 1000
         self.runs, self.jobs, self.runners = {}, {}, None
+        self.repositories, self.own_runners = ["Acme/App"], None
 
     def job(self, run, id, created, started=None, ended=None, status=None, labels=("self-hosted", "Linux"), attempt=1):
         status = status or ("queued" if started is None else "in_progress" if ended is None else "completed")
@@ -69,7 +70,7 @@ class GitHub(StandIn):
     def _body(self, path, query):
         match path.split("/")[1:]:
             case ["orgs", "acme", "repos"]:
-                return [{"full_name": "Acme/App"}], {}
+                return [{"full_name": name} for name in self.repositories], {}
             case ["repos", "acme", "app", "actions", "runs"]:
                 since, until = query["created"].split("..")
                 runs = [run for run in self.runs.values() if since <= run["created_at"] <= until]
@@ -81,6 +82,10 @@ class GitHub(StandIn):
                 key, items = "jobs", list(self.jobs[int(run)].values())
             case ["orgs", "acme", "actions", "runners"] if self.runners is not None:
                 key, items = "runners", self.runners
+            case ["repos", "acme", "app", "actions", "runners"] if self.own_runners is not None:
+                key, items = "runners", self.own_runners
+            case ["repos", "acme", "empty", "actions", "runs"]:
+                key, items = "workflow_runs", []
             case _:
                 return None, {}
         page, shown = int(query.get("page", 0)), items[: self.most_runs]
@@ -93,6 +98,7 @@ class GitHub(StandIn):
 def github(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("GH_TOKEN", "hunter2")
+    monkeypatch.delenv("GITHUB_API_URL", raising=False)
     monkeypatch.setattr(watch, "now", lambda: at(github.now_s))
     with GitHub() as github:
         yield github
@@ -200,6 +206,33 @@ def test_runners_are_workers_of_the_pool_that_they_serve(github):
     github.now_s = 7200
     polls.poll()
     assert covered(polls) == [("ubuntu-latest", 240, 7200)]
+
+
+def test_a_repository_that_leaves_its_organisation_leaves_nothing_open(github):
+    github.job(1, 11, -30, -20)
+    github.runner("online")
+    github.runners, github.own_runners = None, github.runners
+    polls = watching(github, "acme")
+    github.repositories, github.now_s = ["acme/empty"], 60
+    polls.poll()
+    assert "end_unknown" in attempts(polls.events)["11", 1].flags
+    assert attempts(polls.events, "worker")["box", 1].state == "stopped"
+
+
+def test_a_name_in_two_lists_of_runners_is_up_while_either_is(github):
+    github.runner("online")
+    github.own_runners = github.runners
+    polls = watching(github, "acme")
+    assert any("share a name" in remark for remark in polls.context.remarks)
+    github.own_runners, github.now_s = [], 60
+    polls.poll()
+    assert attempts(polls.events, "worker")["box", 1].state == "running"
+
+
+def test_another_servers_token_is_not_sent(github, monkeypatch):
+    monkeypatch.setenv("GITHUB_API_URL", "https://github.example/api/v3")
+    watching(github)
+    assert {headers["Authorization"] for *_, headers in github.requests} == {None}
 
 
 def test_a_bad_record_is_a_reject_and_an_unreadable_repository_leaves_the_time_uncovered(github):

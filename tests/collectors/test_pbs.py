@@ -181,7 +181,20 @@ def test_a_watcher_that_is_restarted_in_the_middle_of_each_line(tmp_path):
     assert list(json.loads(watcher.state)["log"]["jobs"]) == ["7.head"]
 
 
-def test_a_watcher_catches_up_unless_the_files_are_gone(tmp_path):
+def test_a_watcher_of_an_old_copy_does_not_cover_the_time_since(time_machine):
+    def covered(now_s):
+        time_machine.move_to(now_s, tick=False)
+        watcher = Polls(COLLECTOR, folder=FOLDER, since=datetime(2000, 1, 1, tzinfo=UTC))
+        last = max(event.time for event in watcher.poll())
+        return [period.until for period in watcher.context.periods], last
+
+    assert covered(T + 9000)[0] == [datetime.fromtimestamp(T + 9000, UTC)]
+    untils, last = covered(T + 30 * 86400)
+    assert untils == [last]
+
+
+def test_a_watcher_catches_up_unless_the_files_are_gone(tmp_path, time_machine):
+    time_machine.move_to(T + 9000)
     shutil.copy(DAYS[0], tmp_path)
     watcher = Polls(COLLECTOR, folder=tmp_path)
     watcher.poll()

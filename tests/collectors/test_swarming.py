@@ -201,6 +201,15 @@ def test_faults(server):
     assert (down.value.retry_after_s, watcher.context.periods) == (99, [])
 
 
+def test_bots_that_can_no_longer_be_listed_do_not_pass_for_idle(server):
+    server.bots = [{"botId": "steady"}]
+    watcher = Polls(COLLECTOR, server=server.url, pool=["lab"])
+    watcher.poll()
+    server.faults = {"Bots/ListBots": 403}
+    watcher.poll()
+    assert watcher.context.periods == []
+
+
 def test_which_token_is_sent(server, monkeypatch, tmp_path):
     def sent(**options):
         server.requests.clear()
