@@ -31,9 +31,10 @@ def _fetch(request: Request, sql: str) -> Table:
     sql = sql.replace("since = '1970-01-01', until = '2200-01-01'", "since = {first:String}, until = {last:String}")
     gap = timedelta(seconds=request.params["join_within_s"])
     since, until, margin = request.params["since"], request.params["until"], _MARGIN + gap
+    newest = max((records.as_of for records in request.records.values()), default=until)
     while True:
         first = since - margin if since - NO_START > margin else NO_START
-        last = until + margin if request.moment.cutoff - until > margin else NO_END
+        last = until + margin if newest - until > margin else NO_END
         table = request.query(sql, first=first, last=last)
         since = min([since, *(row["start"] for row in table.rows)])
         until = max([until, *(row["end"] or request.records[row["system"]].horizon for row in table.rows)])
