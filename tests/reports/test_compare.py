@@ -13,6 +13,7 @@ def test_a_planted_change_is_found_in_its_stage_alone(store):
     waits = [np.round(before.lengths_s + 900), np.round(after.lengths_s)]
     events = [note(9 * 3600, "linux", "change", reason="Scaling ratio raised")]
     events += life("elsewhere", (0, "queued"), (9000, "running"), pool="mac")
+    events += [event for n in range(40) for event in life(f"mac-{n}", (900, "queued"), (901, "running"), pool="mac")]
     runs = np.random.default_rng(0)
     for side, sample in enumerate((before, after)):
         for number, (start, wait) in enumerate(zip(sample.starts_s + side * 9 * 3600, waits[side], strict=True)):

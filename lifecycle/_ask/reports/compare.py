@@ -213,6 +213,7 @@ def _finish(request: Request, table: Table) -> None:
     table.notes += _mistyped(request, table)
     if table.rows:
         sides = _sides(request, table)
+        table.rows = [row for row in table.rows if row["side"] in sides]
         totals = [_total(table.rows, side) for side in sides]
         spans = [_span(request, total) for total in totals]
         among = _comparisons(table.rows)

@@ -28,6 +28,10 @@ _CENSORED = Option(
     parse=options.switch,
     flag=True,
 )
+_CENSORED_NOTE = (
+    "The percentiles count what is open, and waits that were cancelled or timed out, as at least that long. "
+    "One that the data does not reach is unknown. The other columns are as they would be without that."
+)
 
 
 def _prepare(request: Request) -> None:
@@ -59,7 +63,7 @@ def _finish(request: Request, table: Table) -> None:
     ]:
         table.notes.append(f"Some ends are approximate, so the times in {' and '.join(rough)} are lower bounds.")
     if request.params["censored"]:
-        table.notes += _censored_notes(request, table.rows)
+        table.notes += [_CENSORED_NOTE, *samples.hidden_waits(request)] if table.rows else []
     else:
         table.columns = [column for column in table.columns if column != "censored"]
         table.notes += _open_notes(request, table.rows)
@@ -76,19 +80,6 @@ def _open_notes(request: Request, rows: list[dict[str, Any]]) -> list[str]:
     if any(row["open"] and row["oldest_open"] > (row["max"] or 0) and row["count"] for row in rows):
         return [Caveat(f"{text}, so the other figures leave out the slowest. To count them: ", Param("censored"), ".")]
     return [f"{text}."] if any(row["open"] for row in rows) else []
-
-
-def _censored_notes(request: Request, rows: list[dict[str, Any]]) -> list[str]:
-    if not rows:
-        return []
-    params = request.params
-    notes = [
-        "The percentiles count what is open, and waits that were cancelled or timed out, as at least that long. "
-        "One that the data does not reach is unknown. The other columns count those as they are."
-    ]
-    if params["started"] or any(params[key] or key in params["by"] for key in ("host", "outcome")):
-        notes.append(Caveat("A job that still waits has no start, host or outcome, so choosing by those hides it."))
-    return notes
 
 
 def _is_skewed(row: dict[str, Any]) -> bool:

@@ -34,6 +34,14 @@ def check(request: Request) -> None:
         raise UsageError(Param("stage"), ": a group has only a total")
 
 
+def hidden_waits(request: Request) -> list[str]:
+    """For an answer that means to count the jobs that still wait."""
+    params = request.params
+    if params.get("started") or any(params[key] or key in params["by"] for key in ("host", "outcome")):
+        return [Caveat("A job that still waits has no start, host or outcome, so choosing by those hides it.")]
+    return []
+
+
 def group_notes(request: Request, never_ran: int) -> list[str]:
     notes: list[str] = []
     if are_groups(request) and (request.filters.pool or request.narrowed):
