@@ -34,6 +34,8 @@ def _finish(request: Request, table: Table) -> None:
     if len({row["system"] for row in table.rows}) > 1 and (carried := sum(row["_carried"] for row in table.rows)):
         text = "ran as a job of another system, which may count it too. Do not add the systems up."
         table.notes.append(f"{count(carried, 'failed attempt')} {text}")
+    if request.params["outcome"] and table.rows:
+        table.notes.append(Caveat("rate is among the attempts with the chosen outcomes alone."))
     if undecided := sum(row["_no_outcome"] for row in table.rows):
         table.notes.append(Caveat(f"Left out: {count(undecided, 'attempt')} that ended with no outcome."))
     if untimed := sum(row["_end_unknown"] for row in table.rows):

@@ -9,7 +9,7 @@ from lifecycle._base.option import Option
 from lifecycle._base.table import Table
 from lifecycle._base.text import count, duration, parse_duration_s
 
-from . import options, timing
+from . import options, samples, timing
 from .model import Report, Request
 
 
@@ -54,6 +54,7 @@ def _finish(request: Request, table: Table) -> None:
     if not table.rows:
         return
     table.notes.insert(0, f"The promise: {promise(params['within_s'], params['target'])} of being queued.")
+    table.notes += samples.hidden_waits(request)
     if still := sum(row["_still_waiting"] for row in table.rows):
         table.notes.append(f"Among the misses: {count(still, 'attempt')} still waiting.")
     if shared := sum(row["_shared"] for row in table.rows):

@@ -115,6 +115,8 @@ def _notes(request: Request, table: Table) -> list[str]:
         notes.append(f"No utilisation is known without workers or a size in covered time: {named(unknown)}.")
     if assumed := pools("_assumed"):
         notes.append(f"While no worker is known, the pool's whole size counts as up: {named(assumed)}.")
+    if request.narrowed and pools("_up"):
+        notes.append(Caveat("utilisation is of the chosen jobs alone. Others may have held the rest of the slots."))
     totals: Counter[tuple[str, str, int]] = Counter()
     for row in table.rows:
         totals[row["system"], row["pool"], row["_span"]] += row["utilisation"] or 0
