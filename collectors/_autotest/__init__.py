@@ -22,13 +22,11 @@ _NOTHING = (
 def _read(sources: Sequence[Source], context: Context) -> Iterator[Event | Reject]:
     tables, logs = Tables(context), []
     for source in sources:
-        try:
+        with context.reading(source):
             if not looks_like_log(source.head) and (table := table_of(source)):
                 tables.add(source, table)
             else:
                 logs.append(_log_changes(source, context))
-        except Refused as error:
-            context.refuse(source, str(error))
 
     first_times: dict[str, str] = {}
     logged: dict[str, datetime] = {}
@@ -55,14 +53,12 @@ def _log_changes(source: Source, context: Context) -> Iterator[Change]:
     else:
         no_later_than, guess = datetime.now(UTC) + timedelta(days=1), "today's date"
     reader, found = LogReader(context, no_later_than, {}), False
-    try:
+    with context.reading(source):
         for item in reader.changes(source.lines()):
             found = True
             yield item
         if not found:
             raise Refused(_NOTHING)
-    except Refused as error:
-        context.refuse(source, str(error))
     if guess and reader.year_given:
         context.remark(f"Log lines have no year. By {guess} they begin in {reader.year_given}; --year says otherwise.")
 

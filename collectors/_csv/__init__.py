@@ -14,7 +14,7 @@ from .rows import RowReader
 
 
 def _recognise(source: Source) -> bool:
-    if source.head.lstrip().startswith(("{", "[")):
+    if source.is_json:
         return False
     try:
         sample = layout.find(source, COLLECTOR.context(tz="UTC")).sample
@@ -30,11 +30,8 @@ def _read(sources: Sequence[Source], context: Context) -> Iterator[Event | Rejec
     words.check_options(context.options)
     with closing(Numbering(context)) as numbering:
         for source in sources:
-            try:
-                with numbering.one_file():
-                    yield from _table(source, context, numbering)
-            except Refused as refusal:
-                context.refuse(source, str(refusal))
+            with context.reading(source), numbering.one_file():
+                yield from _table(source, context, numbering)
         yield from numbering.events()
 
 

@@ -36,7 +36,7 @@ Items = Iterator[Event | Reject]
 
 
 def recognise(source: Source) -> bool:
-    return bool(_MARKS.search(source.head) if _is_json(source) else _RUN_LINE.match(source.head))
+    return bool(_MARKS.search(source.head) if source.is_json else _RUN_LINE.match(source.head))
 
 
 def read(sources: Sequence[Source], context: Context) -> Items:
@@ -52,15 +52,11 @@ def read(sources: Sequence[Source], context: Context) -> Items:
     yield from reader.held_back()
 
 
-def _is_json(source: Source) -> bool:
-    return source.head.lstrip().startswith(("{", "["))
-
-
 def _check_kind(source: Source) -> None:
     head = source.head
     if _RUN_LINE.match(head):
         raise Refused(f"it lists workflow runs, not jobs. For each run, use: {GOOD_FILE}")
-    if not _is_json(source):
+    if not source.is_json:
         raise Refused(f"it is not the JSON of GitHub Actions jobs. Make a good one with: {GOOD_FILE}")
     if not _OF_JOBS.search(head) and not ('"databaseId"' in head and '"completedAt"' in head):
         for what, keys in _OTHER_LISTS.items():

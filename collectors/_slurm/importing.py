@@ -28,15 +28,13 @@ def read(sources: Sequence[Source], context: Context) -> Iterator[Event | Reject
     hosts = Hosts()
     with open_spool() as spool:
         for source in sources:
-            try:
+            with context.reading(source):
                 if not forms.is_json(source) and (layout := sinfo.find_layout(source.head)):
                     yield from sinfo.read(source, layout, context)
                 elif source.head.strip():
                     file = _File(source, context, hosts, len(exports))
                     spool.add(file.runs())
                     exports += file.exports
-            except Refused as refusal:
-                context.refuse(source, str(refusal))
         for export in exports:
             export.state_period()
         newest, unlisted = max((export.newest for export in exports), default=0), Unlisted(context, exports)

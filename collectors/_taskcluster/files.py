@@ -28,7 +28,7 @@ _UNUSED_MESSAGES = re.compile(r"task-group-.*|worker-pool-(created|updated)|laun
 def recognise(source: Source) -> bool:
     keys = "taskGroupId|taskQueueId|workerPoolId|provisionerId"
     marks = rf'"({keys})"\s*:|exchange/taskcluster-|"Logger"\s*:\s*"taskcluster\.|"Type"\s*:\s*"(task|worker)-'
-    return source.head.lstrip().startswith(("{", "[")) and bool(re.search(marks, source.head))
+    return source.is_json and bool(re.search(marks, source.head))
 
 
 def read(sources: Sequence[Source], context: Context) -> Iterator[Event | Reject]:
@@ -36,13 +36,11 @@ def read(sources: Sequence[Source], context: Context) -> Iterator[Event | Reject
     for source in sources:
         # A definition does not hold its task's id, so a file of one is named for it.
         stem = source.path.name.partition(".")[0] if source.path else ""
-        try:
-            if not source.head.lstrip().startswith(("{", "[")):
+        with context.reading(source):
+            if not source.is_json:
                 raise Refused(f"it is not Taskcluster's JSON. Make a good one with: {GOOD_FILE}")
             convert = partial(reader.events, stem if _TASK_ID.fullmatch(stem) else "")
             yield from context.convert(_unkeyed(source.json(*_LISTS)), convert)
-        except Refused as error:
-            context.refuse(source, str(error))
     yield from reader.held_back()
 
 
