@@ -25,8 +25,8 @@ def month(system="builds"):
                 yield event(queued_s, state="queued", **fields)
                 yield event(started_s, state="running", host=host, **job)
                 yield event(started_s + length_s, state="completed", outcome="failure" if fails else "success", **job)
-                if fails and name == "browser":
-                    yield event(started_s + 400, state="running", attempt=2, host=host, **fields)
+                if fails:
+                    yield event(started_s + 400, state="running", attempt=2, host="host-0", **fields)
                     yield event(started_s + 760, state="completed", attempt=2, outcome="success", **job)
     # The pool is full, and one job still waits.
     late = {"system": system, "pool": "p"}

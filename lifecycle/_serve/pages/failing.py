@@ -48,7 +48,7 @@ def findings_page(request: Request, backend: TheBackend, given: Annotated[Topic,
         jobs=lambda: view.over("failures"),
         hosts=lambda: view.over("failures", by=["host"]),
     ).values()
-    alarms, folded = fold_alike([*_slower(view, regressions), *_suspect(view, hosts), *_flaky(view, jobs)])
+    alarms, folded = fold_alike([*_slower(view, regressions), *_suspect(view, hosts), *_flaky(view, jobs, hosts)])
     return topic_page(request, "findings.html", view, alarms=alarms, folded=folded, regressions=regressions)
 
 
@@ -75,10 +75,17 @@ def _suspect(view: View, hosts: Table) -> Iterator[Alarm]:
             yield Alarm("Suspect host", row["system"], "", problem, href)
 
 
-def _flaky(view: View, jobs: Table) -> Iterator[Alarm]:
-    for row in sorted(jobs.rows, key=lambda row: -row["flaky"]):
-        if row["name"] and row["flaky"] >= max(_FLAKY_TIMES, _FLAKY_SHARE * row["attempts"]):
-            problem = (
-                f"{row['name']} failed and then passed {row['flaky']:,} times, in {count(row['attempts'], 'attempt')}"
-            )
-            yield Alarm("Flaky job", row["system"], "", problem, view.link("/failures", system=row["system"]))
+def _flaky(view: View, jobs: Table, hosts: Table) -> Iterator[Alarm]:
+    """A bad host makes every job look flaky, so what ran on a suspect is left out."""
+    suspects = [row["host"] for row in hosts.rows if row["suspect"]]
+    rows = view.over("failures", host=suspects).rows if suspects else []
+    on_suspects = {(row["system"], row["name"]): row for row in rows}
+    found = []
+    for row in jobs.rows:
+        there = on_suspects.get((row["system"], row["name"]), {})
+        flaky, attempts = (row[column] - there.get(column, 0) for column in ("flaky", "attempts"))
+        if row["name"] and flaky >= max(_FLAKY_TIMES, _FLAKY_SHARE * attempts):
+            problem = f"{row['name']} failed and then passed {flaky:,} times in {count(attempts, 'attempt')}"
+            found.append((flaky, row["system"], problem + " on hosts that are no suspects" * bool(there)))
+    for _, system, problem in sorted(found, reverse=True):
+        yield Alarm("Flaky job", system, "", problem, view.link("/failures", system=system))

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from lifecycle._ask.check import Finding, run_checks
+from lifecycle._ask.reports import REPORTS
+from lifecycle._ask.reports.run import new_request, query_text
 from lifecycle._ask.why import CAUSES
 from lifecycle._ask.why.cures import cures
 from lifecycle._base.table import Table
@@ -48,6 +51,13 @@ def tripped(view: View) -> list[Alarm]:
 def backlogs_of(view: View) -> Table:
     """One that hovers at the threshold counts once."""
     return view.over("backlogs", join_within_s=_JOINED_S)
+
+
+def bare_backlogs_of(view: View) -> Table:
+    """Without their causes and notes, which take most of the time."""
+    report = REPORTS["backlogs"]
+    request = new_request(view.store, report, view.filters, view.moment, {"join_within_s": _JOINED_S})
+    return dataclasses.replace(report.fetch(request, query_text(request.file)), units=dict(report.units))
 
 
 def dated(alarms: list[Alarm], backlogs: Table) -> list[Alarm]:

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
 
+from lifecycle._base.table import Table
 from lifecycle._present.colours import CAUSE_COLOURS, STAGE_COLOURS
 
 from ..backend import TheBackend
@@ -15,7 +16,7 @@ from ..parameters import only
 from . import topic_charts
 from .links import entity_link
 from .topics import Topic, has_several_systems, regressions_of, slowed, title_of, topic_page, topic_view
-from .view import side_by_side
+from .view import View, side_by_side
 
 router = APIRouter()
 
@@ -33,28 +34,37 @@ def groups_page(request: Request, backend: TheBackend, given: Annotated[Topic, o
     for row in ended:
         href = entity_link(row["system"], "group", row["group_id"], at=view.at)
         named[title_of(row, "name", with_system=with_system)].append(row | {"href": href})
-    # A workflow with many short runs and one with a few long ones can matter alike.
-    names = sorted(named, key=lambda name: -sum(row["seconds"] for row in named[name]))
-    series = {name: named[name] for name in names[:_MOST_NAMES]}
-    drawn = {rows[0]["system"] for rows in series.values()}
-    marks = [
-        (row["since"], f"{slowed(row)} {row['slowdown']:+.0%}")
-        for row in regressions.rows
-        if row["system"] in drawn and row["since"] >= view.since
-    ]
+    slower = {row["system"] for row in regressions.rows}
+    # By all their time, since many short groups can matter as much as a few long ones.
+    names = sorted(
+        named, key=lambda name: (named[name][0]["system"] not in slower, -sum(row["seconds"] for row in named[name]))
+    )
     return topic_page(
         request,
         "groups.html",
         view,
-        figure=topic_charts.group_times(series, marks, view.wide_axis(drawn)) if series else None,
-        paths={name: (len(rows), _path_shares(rows)) for name, rows in series.items()},
+        drawn={name: _drawn(view, named[name], regressions) for name in names[:_MOST_NAMES]},
+        not_drawn=len(names[_MOST_NAMES:]),
+        most_dots=topic_charts.MOST_DOTS,
         path_colours=_PATH_COLOURS,
-        not_drawn=len(names) - len(series),
         longest=dataclasses.replace(groups, rows=sorted(groups.rows, key=lambda row: -(row["seconds"] or 0))),
         regressions=regressions,
     )
 
 
-def _path_shares(groups: list[dict[str, Any]]) -> dict[str, float]:
+def _drawn(view: View, groups: list[dict[str, Any]], regressions: Table) -> dict[str, Any]:
+    """The chart of the groups of one name, and each stage's share of their critical paths."""
+    system, name = groups[0]["system"], groups[0]["name"]
+    marks = [
+        (row["since"], f"{slowed(row)} {row['slowdown']:+.0%}")
+        for row in regressions.rows
+        if row["system"] == system
+        and row["since"] >= groups[0]["start_time"]
+        and (row["kind"] != "group" or row["name"] in ("", name))
+    ]
     whole_s = sum(row["seconds"] for row in groups) or 1
-    return {stage: sum(row.get(stage) or 0 for row in groups) / whole_s for stage in _PATH_COLOURS}
+    return {
+        "count": len(groups),
+        "figure": topic_charts.group_times(groups, marks, view.axis(system, view.pool)),
+        "shares": {stage: sum(row.get(stage) or 0 for row in groups) / whole_s for stage in _PATH_COLOURS},
+    }

@@ -19,7 +19,7 @@ from ..backend import TheBackend
 from ..parameters import only
 from ..pools import pool_states
 from . import charts
-from .findings import backlogs_of, dated, tripped
+from .findings import bare_backlogs_of, dated, tripped
 from .rendering import page
 from .view import Period, View, read_view, side_by_side
 from .waits import why_for_page
@@ -54,7 +54,7 @@ def pool_page(request: Request, backend: TheBackend, given: Annotated[PoolPeriod
     def waits() -> tuple[PoolWait, Table]:
         wait = explain_pool(store, name, view.system, view.since, view.until, moment=view.moment)
         any_late = any(row["waited"] > _BACKLOG_S for row in wait.longest)
-        return wait, own(backlogs_of(view)) if any_late else Table([], [])
+        return wait, own(bare_backlogs_of(view)) if any_late else Table([], [])
 
     found = side_by_side(
         waits=waits,

@@ -17,6 +17,8 @@ from lifecycle._present.output import for_people
 from .charts import INK, PANEL, Axis, Figure, Rows, duration_axis, instant, label, new_figure, not_covered, time_axis
 from .wording import wall_clock
 
+MOST_DOTS = 1000
+
 # For what is no stage, in an order in which neighbours differ most. The last, a grey, is for "all others".
 _COLOURS = [
     STAGE_COLOURS[stage]
@@ -24,7 +26,6 @@ _COLOURS = [
 ]
 _BAD, _FLAKY, _PLAIN = (STAGE_COLOURS[stage] for stage in ("killing", "queued", "blocked"))
 _NAME_CHARS = 28
-_MOST_DOTS = 1000
 _MOST_LABELLED = 4
 _HEAT_TICKS_S = (0, 10, 60, 600, 3600, 6 * 3600, 86400, 7 * 86400)
 
@@ -107,51 +108,43 @@ def shares(series: Mapping[str, Rows], bucket_s: int, target: float, axis: Axis)
     return new_figure(data, 340, xaxis=x_axis, yaxis=y_axis, hovermode="x unified", shapes=not_covered(axis))
 
 
-def group_times(series: Mapping[str, Rows], marks: Sequence[tuple[datetime, str]], axis: Axis) -> Figure:
-    """Each name's groups, the oldest first, and where regressions began."""
-    data = []
-    for (name, groups), colour in zip(series.items(), _COLOURS, strict=False):
-        dots = groups[:: math.ceil(len(groups) / _MOST_DOTS)]
-        days = [list(day) for _, day in itertools.groupby(groups, lambda row: wall_clock(row["start_time"]).date())]
-        shared = {
-            "name": label(name, _NAME_CHARS),
-            "legendgroup": label(name),
-            "hoverinfo": "text",
-            "cliponaxis": False,
-        }
-        medians_s = [statistics.median(row["seconds"] for row in day) for day in days]
-        each = {
-            "mode": "markers",
-            "x": [instant(row["start_time"]) for row in dots],
-            "y": [row["seconds"] for row in dots],
-            "marker": {"color": colour, "size": 5, "opacity": 0.55},
-            "customdata": [row["href"] for row in dots],
-            "hovertext": [f"{label(row['group_id'], 80)}<br>{duration(row['seconds'])}" for row in dots],
-            "showlegend": False,
-        }
-        daily = {
-            "mode": "lines",
-            "x": [instant(day[len(day) // 2]["start_time"]) for day in days],
-            "y": medians_s,
-            "line": {"color": colour, "width": 2.5},
-            "hoverinfo": "skip",
-        }
-        data += [shared | each, shared | daily]
+def group_times(groups: Rows, marks: Sequence[tuple[datetime, str]], axis: Axis) -> Figure:
+    """Groups of one name, the oldest first, and where regressions began."""
+    dots = groups[:: math.ceil(len(groups) / MOST_DOTS)]
+    days = [list(day) for _, day in itertools.groupby(groups, lambda row: wall_clock(row["start_time"]).date())]
+    medians_s = [statistics.median(row["seconds"] for row in day) for day in days]
+    each = {
+        "mode": "markers",
+        "x": [instant(row["start_time"]) for row in dots],
+        "y": [row["seconds"] for row in dots],
+        "marker": {"color": _COLOURS[0], "size": 6, "opacity": 0.7},
+        "customdata": [row["href"] for row in dots],
+        "hoverinfo": "text",
+        "hovertext": [f"{label(row['group_id'], 80)}<br>{duration(row['seconds'])}" for row in dots],
+        "cliponaxis": False,
+    }
+    daily = {
+        "mode": "lines",
+        "x": [instant(day[len(day) // 2]["start_time"]) for day in days],
+        "y": medians_s,
+        "line": {"color": INK, "width": 2},
+        "hoverinfo": "skip",
+    }
     lines = [
         {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "line": {"color": _BAD, "width": 2}}
         | dict.fromkeys(("x0", "x1"), instant(time))
         for time, _ in marks
     ]
     texts = [
-        {"x": instant(time), "text": label(text, 36), "yref": "paper", "y": 1 - 0.07 * place, "yanchor": "top"}
+        {"x": instant(time), "text": label(text, 36), "yref": "paper", "y": 1 - 0.11 * place, "yanchor": "top"}
         | {"showarrow": False, "bgcolor": PANEL, "bordercolor": _BAD}
         for place, (time, text) in enumerate(marks[:_MOST_LABELLED])
     ]
-    y_axis = duration_axis("Time", max(row["seconds"] for rows in series.values() for row in rows))
-    x_axis = time_axis(axis.since, axis.until)
-    layout = {"shapes": not_covered(axis) + lines, "annotations": texts, "hovermode": "closest"}
-    is_thinned = any(len(groups) > _MOST_DOTS for groups in series.values())
-    return new_figure(data, 400, xaxis=x_axis, yaxis=y_axis, **layout) | {"is_thinned": is_thinned}
+    y_axis = duration_axis("Duration", max(*medians_s, *(row["seconds"] for row in dots)))
+    # Groups that came only lately would otherwise be a thin stripe.
+    x_axis = time_axis(max(axis.since, groups[0]["start_time"] - timedelta(hours=1)), axis.until)
+    layout = {"shapes": not_covered(axis) + lines, "annotations": texts, "hovermode": "closest", "showlegend": False}
+    return new_figure([each, daily], 300, xaxis=x_axis, yaxis=y_axis, **layout)
 
 
 def failures(rows: Mapping[str, dict[str, Any]]) -> Figure:
@@ -175,7 +168,7 @@ def failures(rows: Mapping[str, dict[str, Any]]) -> Figure:
             bars("flaky", [row["flaky"] for row in found], _FLAKY, width=0.4),
         ]
     places = list(range(len(found)))
-    y_axis = {"tickvals": places, "ticktext": [label(name, 20) for name in rows], "range": [len(found) - 0.5, -0.5]}
+    y_axis = {"tickvals": places, "ticktext": [label(name, 24) for name in rows], "range": [len(found) - 0.5, -0.5]}
     data = [trace | {"y": places, "hoverinfo": "x+name"} for trace in data if any(trace["x"])]
     x_axis = {"title": {"text": "Attempts"}, "fixedrange": True, "rangemode": "tozero", "tickformat": ",.1~f"}
     y_axis |= {"showgrid": False, "zeroline": False}
