@@ -48,6 +48,10 @@ def test_censored_percentiles_agree_with_scipy(store):
     events += life("started", (0, "queued"), (120, "running"), pool="expired")
     events += life("waiting", (0, "queued"), pool="expired")
     expected["expired"] = {"p50": 120, "p90": None, "p99": None, "censored": 2}
+    for number in range(20):
+        starts = [(100 + number, "running")] if number < 12 else []
+        events += life(f"backlog{number}", (0, "queued"), *starts, pool="backlog")
+    expected["backlog"] = {"p50": 109, "p90": None, "p99": None, "censored": 8}
     store.ingest(events)
 
     table = ask(store, "latency", censored=True, by=["pool"], stage=["queued"])

@@ -86,7 +86,8 @@ def _is_skewed(row: dict[str, Any]) -> bool:
     """Whether one attempt makes up most of the sum, or a few lift the mean far above nearly all."""
     if row["count"] < _LEAST_FOR_OUTLIER or row["max"] < _LEAST_OUTLIER_S:
         return False
-    return bool(row["max"] > row["mean"] * row["count"] / 2 or row["mean"] > 10 * max(row["p90"], _LEAST_OUTLIER_S))
+    is_lifted = row["p90"] is not None and row["mean"] > 10 * max(row["p90"], _LEAST_OUTLIER_S)
+    return bool(is_lifted or row["max"] > row["mean"] * row["count"] / 2)
 
 
 def _outlier(request: Request, rows: list[dict[str, Any]]) -> list[str]:
