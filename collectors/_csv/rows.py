@@ -281,6 +281,8 @@ class RowReader:
                 return self._time_limit_s(key, text)
             if name in columns.COUNTED_ATTRS:
                 return "" if (number := self._context.number(text)) is None else str(number)
+        if name in ("gpus", "memory_mb"):
+            self._context.warn(f"its {name} is not a plain number, so no answer counts it", counting="row")
         return "" if name == "time_limit_s" else text
 
     def _time_limit_s(self, key: str, text: str) -> str:

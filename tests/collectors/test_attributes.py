@@ -103,6 +103,11 @@ def test_gpus_that_were_asked_for_as_gres_are_for_each_node(asked, gpus):
     assert attempts(events)["1", 1].attrs.get("gpus") == gpus
 
 
+def test_gpus_that_are_no_number_are_said(embedded, quick_cli):
+    text = "id,started_at,ended_at,gpus\n1,2026-03-02T09:00:00Z,2026-03-02T09:05:00Z,2xA100\n"
+    assert "its gpus is not a plain number" in quick_cli("import", "csv", input=text).stderr
+
+
 @pytest.mark.parametrize(
     ("column", "cell", "limit_s"),
     [("Time limit (h)", "2", "7200"), ("time_limit", "1:30:00", "5400"), ("time_limit", "90", None)],
