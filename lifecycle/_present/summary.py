@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 from lifecycle._ask.summary import Section, Summary
+from lifecycle._ask.summary.periods import Span
 from lifecycle._base.message import Caveat
 from lifecycle._base.table import Table, Unit
 from lifecycle._base.text import count, current_zone, in_zone, printable
@@ -73,12 +74,16 @@ def sentence(summary: Summary) -> str:
     sentences = []
     for row in (row for row in _totals(summary) if row["jobs"]):
         text = f"{count(row['jobs'], 'job')} of {row['system']} used {_figure(row['slot_hours'])} slot-hours"
-        text += f" in {summary.period.label}"
+        text += f" {_during(summary.period)}"
         if (change := row["slot_hours_change"]) is not None:
             how = f"{abs(change):.0%} {'more' if change > 0 else 'fewer'} than" if abs(change) >= 0.005 else "as"
-            text += f", {how} in {summary.before.label}"
+            text += f", {how} {_during(summary.before)}"
         sentences.append(f"{text}.")
-    return printable(" ".join(sentences)) or f"No job is on record as running in {summary.period.label}."
+    return printable(" ".join(sentences)) or f"No job is on record as running {_during(summary.period)}."
+
+
+def _during(span: Span) -> str:
+    return f"{'from' if ' to ' in span.label else 'in'} {span.label}"
 
 
 def _totals(summary: Summary) -> list[dict[str, Any]]:

@@ -67,8 +67,6 @@ def why(questions: Questions, id: str | None, texts: Texts) -> Answer:
 def eta(questions: Questions, id: str | None, texts: Texts) -> Answer:
     from lifecycle._present.eta import as_json, as_table, sentence
 
-    from .wording import in_python
-
     answer = questions.eta(id, texts)
     if isinstance(answer, Table):
         return Answer._of(answer)

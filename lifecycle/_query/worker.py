@@ -49,7 +49,9 @@ def _reply(logged: SimpleQueue[logging.LogRecord], settings: Settings, question:
         kind = next(kind for kind in (UsageError, NotFound, Unavailable, LifecycleError) if isinstance(error, kind))
         return kind(in_python(error.message))
     except ModuleNotFoundError as error:
-        return LifecycleError(f"asking needs the extra [server] ({error}). `lifecycle report` says how to install it")
+        return LifecycleError(
+            f"asking needs the extra [server] ({error}). `lifecycle report latency` says how to add it"
+        )
     except OSError as error:
         return LifecycleError(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except Exception:
