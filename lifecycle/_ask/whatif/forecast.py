@@ -23,6 +23,7 @@ _MARGIN, _MARGIN_PER_MISFIT = 0.08, 0.35
 _CHANCE, _CHANCE_PER_MISFIT = 0.04, 0.15
 # A percentile depends on the order of service more than the mean does, so its margins are this many times as wide.
 _P90_MARGINS = 2
+_PARTS, _JOBS_A_PART = 10, 1500
 
 
 class Figures(NamedTuple):
@@ -63,6 +64,17 @@ class Forecaster:
         waits, replayed = record.jobs.wait[record.jobs.counted], self._same[0].wait[record.jobs.counted]
         self.misfit = float(np.abs(waits - replayed).sum() / max((waits + replayed).sum(), 1e-9))
         """From 0, where the replay gives each job its recorded wait, to 1."""
+
+    def least_mean(self, ample_size: int) -> float:
+        """The mean wait in a pool that is never full. It has no long backlogs, so parts of a long record will do."""
+        record, model = self.record, self.models[0]
+        ready = record.jobs.ready[record.jobs.counted]
+        if len(ready) <= 2 * _PARTS * _JOBS_A_PART:
+            return self.forecast(Scenario(ample_size)).mean.value
+        firsts = np.linspace(0, len(ready) - _JOBS_A_PART - 1, _PARTS).astype(int)
+        parts = record.within(ready[firsts], ready[firsts + _JOBS_A_PART] + 1)
+        new = Figures.of(parts, model.play(parts, Script(parts.jobs, model.policy), Scenario(ample_size)))
+        return estimate(self.recorded.mean, [(self.replayed.mean, new.mean)], self.misfit, 0).value
 
     def _loaded(self, load: float | None) -> Record:
         return self.record if load is None else with_load(self.record, load)

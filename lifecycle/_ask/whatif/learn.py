@@ -17,11 +17,13 @@ from .record import Jobs, Record
 from .replay import Script
 from .scenario import Scenario
 
-_SAMPLE_JOBS = 5000
+_SAMPLE_JOBS = 4000
 # A setting is changed only if that takes this share off the error, so that chance does not add rules.
 _LEAST_GAIN = 0.03
 # A model with more than this many times the best one's error is no rival to it.
 _RIVAL = 1.5
+# Below this error there is nothing left to learn.
+_EXACT = 0.003
 _HALF_LIVES_S = (3600, 86400, 7 * 86400)
 # The mean counts for little, since an order that starves some jobs can match it by chance.
 _MEAN_WEIGHT = 0.1
@@ -72,6 +74,8 @@ class _Search:
         self._errors: dict[Model, float] = {}
 
     def vary(self, part: str, choices: Iterable[dict[str, Any]]) -> None:
+        if self._best_error < _EXACT:
+            return
         settings = getattr(self.best, part)
         self.consider([replace(self.best, **{part: replace(settings, **choice)}) for choice in choices], _LEAST_GAIN)
 

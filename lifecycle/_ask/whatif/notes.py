@@ -56,7 +56,7 @@ def of_model(forecaster: Forecaster, why: Question) -> Iterator[Message]:
         return
     if (idle := _share_beside_idle(record)) >= _MUCH:
         yield Caveat(f"{idle:.0%} of the waiting was beside idle slots. More slots will not cure that part: ", why, ".")
-    floor = forecaster.forecast(Scenario(ample_size(forecaster, Scenario()))).mean.value
+    floor = forecaster.least_mean(ample_size(forecaster, Scenario()))
     if floor >= _MUCH * recorded:
         yield Caveat(
             f"At any size the mean wait would be about {duration(floor)} or more, because {what_remains(forecaster)}. "

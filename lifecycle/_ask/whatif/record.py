@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .steps import Floats, Indices, Mask, Steps
 
@@ -192,13 +193,13 @@ class Record:
         beyond = self.held.combined(slots, lambda held, there: np.maximum(held - there, 0))
         return beyond.total(self.covered) / max(self.held.total(self.covered), 1e-9)
 
-    def within(self, since: float = -np.inf, until: float = np.inf) -> Record:
-        """Only what was there in covered time, and between these instants.
+    def within(self, since: ArrayLike = -np.inf, until: ArrayLike = np.inf) -> Record:
+        """Only what was there in covered time, and between these instants, or these pairs of them.
 
         A job that came earlier joins the queue when that time begins, with what was left of it, and is not timed.
         """
-        window = Steps.of(np.array([since]), np.array([until]))
-        both = self.covered.combined(window, np.multiply)
+        windows = Steps.of(np.atleast_1d(since), np.atleast_1d(until))
+        both = self.covered.combined(windows, np.minimum)
         changes = np.flatnonzero(np.diff(both.values, prepend=-1))
         covered = Steps(both.times[changes], both.values[changes])
         starts, ends, jobs = covered.times[1::2], covered.times[2::2], self.jobs

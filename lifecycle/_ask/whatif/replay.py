@@ -13,7 +13,7 @@ from .fair_share import Usage
 from .policy import Policy
 from .record import Jobs
 from .steps import Floats
-from .supply import FixedPool
+from .supply import AutoscaledPool, FixedPool
 
 # Like a real scheduler, it looks only so far down the queue. That keeps the cost in step with the number of jobs.
 _DEPTH = 400
@@ -47,6 +47,7 @@ class Script:
         self.expected_s: list[float] = (limits_s + policy.handover_s).tolist()
         self.patience_s: list[float] = np.where(jobs.started, np.inf, jobs.wait).tolist()
         self.fair_share = policy.fair_share
+        self.in_turn = policy.order == "arrival" and not policy.fair_share
         self.sharers: list[float] = getattr(jobs, policy.fair_share.owner).tolist() if policy.fair_share else []
         self.owners: list[float] = []
         if policy.limit:
@@ -111,6 +112,7 @@ class _Run:
         script, pool, events, queue = self.script, self.pool, self.events, self.queue
         arrivals, times, arrived = script.arrivals, script.arrival_times, 0
         handlers = self._end, self._leave, self._arrive, self._pause
+        slots, in_turn, react = script.slots, script.in_turn, isinstance(pool, AutoscaledPool) and pool.react
         while True:
             now = times[arrived]
             if events and events[0][0] < now:
@@ -129,12 +131,17 @@ class _Run:
             while times[arrived] <= now:
                 job = arrivals[arrived]
                 arrived += 1
+                may_skip_queue = not (queue or self.pauses or script.owners) and (in_turn or times[arrived] > now)
+                if may_skip_queue and slots[job] <= pool.free:
+                    self._start(job, now)
+                    continue
                 self._arrive(job, now)
                 if only_new is not None:
                     only_new.append(job)
             if queue and pool.free > 0 and not self.pauses:
                 self._serve(now, only_new)
-            pool.react(now, self.queued_slots)
+            if react:
+                react(now, self.queued_slots)
 
     def _serve(self, now: float, only_new: list[int] | None) -> None:
         script, pool, queue, slots = self.script, self.pool, self.queue, self.script.slots
@@ -145,6 +152,8 @@ class _Run:
             if script.owners and self._held_back(job):
                 only_new = None
             elif slots[job] <= pool.free:
+                del queue[0]
+                self.queued_slots -= slots[job]
                 self._start(job, now)
             else:
                 break
@@ -164,6 +173,8 @@ class _Run:
                 if script.owners and self._held_back(job):
                     continue
                 left_over -= 0 if is_short else slots[job]
+                self._remove(queue, job)
+                self.queued_slots -= slots[job]
                 self._start(job, now)
                 if pool.free <= 0:
                     return
@@ -192,8 +203,11 @@ class _Run:
 
     def _arrive(self, job: int, now: float) -> None:
         usage = self.usage.of(self.script.sharers[job], now) if self.usage else 0.0
-        self.turns[job] = usage, self.ready[job] + self.script.handicaps_s[job], job
-        insort(self.queue, job, key=self.turn)
+        self.turns[job] = turn = usage, self.ready[job] + self.script.handicaps_s[job], job
+        if self.queue and turn < self.turns[self.queue[-1]]:
+            insort(self.queue, job, key=self.turn)
+        else:
+            self.queue.append(job)
         self.queued_slots += self.script.slots[job]
         if (patience_s := self.script.patience_s[job]) < math.inf:
             heappush(self.events, (max(self.ready[job] + patience_s, now + 1e-6), _LEAVE, job))
@@ -203,8 +217,6 @@ class _Run:
 
     def _start(self, job: int, now: float) -> None:
         script = self.script
-        self._remove(self.queue, job)
-        self.queued_slots -= script.slots[job]
         self.pool.take(job, script.slots[job])
         self.start[job] = now
         if self.usage:
@@ -271,7 +283,7 @@ class _Run:
                 self.queued_slots += script.slots[job]
 
     def _remove(self, jobs: list[int], job: int) -> bool:
-        place = 0 if jobs and jobs[0] == job else bisect_left(jobs, self.turns[job], key=self.turn)
+        place = bisect_left(jobs, self.turns[job], key=self.turn)
         if found := place < len(jobs) and jobs[place] == job:
             del jobs[place]
         return found

@@ -37,9 +37,6 @@ class FixedPool:
     def release(self, job: int, slots: float, now: float) -> None:
         self.free += slots
 
-    def react(self, now: float, queued: float) -> None:
-        """Called once the jobs that can start have done so. `queued` is the slots that the rest want."""
-
 
 @dataclass(frozen=True)
 class Boots:
@@ -109,9 +106,9 @@ class AutoscaledPool(FixedPool):
         self._running = 0
         self._scan_due_s, self._scanned_s = math.inf, -math.inf
         self._boot_place = self._boots_taken = 0
-        most = int(self._cap.size // scaler.slots_each)
+        self._most = int(self._cap.size // scaler.slots_each)
         missing = math.ceil(max(scaler.warm, scaler.spare)) - len(ready_times)
-        for ready_s in sorted([*ready_times, *[now] * missing])[:most]:
+        for ready_s in sorted([*ready_times, *[now] * missing])[: self._most]:
             self._add(now, ready_s, True)
 
     def paid(self) -> Steps:
@@ -121,6 +118,7 @@ class AutoscaledPool(FixedPool):
     def advance(self, now: float) -> None:
         if self._cap.next_s <= now:
             self._cap.advance(now)
+            self._most = int(self._cap.size // self._scaler.slots_each)
         while self._stopping and self._stopping[0] <= now:
             heappop(self._stopping)
         while self._booting and self._booting[0][0] <= now:
@@ -140,7 +138,8 @@ class AutoscaledPool(FixedPool):
                 worker = self._partly_free.popitem()[0]
             else:
                 worker = self._idle_since.popitem(last=self._scaler.reuses_newest)[0]
-            part = min(slots, each - self._in_use[worker])
+            if (part := each - self._in_use[worker]) > slots:
+                part = slots
             self._in_use[worker] += part
             self._jobs_left[worker] -= 1
             if self._jobs_left[worker] <= 0:
@@ -166,40 +165,36 @@ class AutoscaledPool(FixedPool):
                 self._idle_since[worker] = now
 
     def react(self, now: float, queued: float) -> None:
-        scaler = self._scaler
+        """Called once the jobs that can start have done so. `queued` is the slots that the rest want."""
+        scaler, booting, stopping = self._scaler, self._booting, self._stopping
         spare = scaler.spare
         if scaler.headroom:
             spare += scaler.headroom * (self._running + (queued - self.free) / scaler.slots_each)
-        timeout_s = self._stop_idle(now, spare) if self._idle_since and not queued else math.inf
-        if (wanted := self._wanted(queued, spare)) > 0:
+        next_s = self._stop_idle(now, spare) if self._idle_since and not queued else math.inf
+        room = self._most - self._running - len(booting) - len(stopping) * scaler.stopping_holds_room
+        if room > 0 and (wanted := self._wanted(queued, spare)) > 1e-9:
             if self._scan_due_s == math.inf:
                 self._scan_due_s = scaler.next_scan(max(now, self._scanned_s + scaler.scan_s / 2))
             if self._scan_due_s <= now:
-                self._request(now, wanted)
+                self._request(now, int(min(math.ceil(wanted - 1e-9), room, scaler.most_at_once)))
                 self._scanned_s = now
                 self._scan_due_s = scaler.next_scan(now + scaler.scan_s / 2) if scaler.scan_s else math.inf
+            if self._scan_due_s < next_s:
+                next_s = self._scan_due_s
         else:
             self._scan_due_s = math.inf
-        self.next_s = min(
-            timeout_s,
-            self._scan_due_s,
-            self._cap.next_s,
-            self._booting[0][0] if self._booting else math.inf,
-            self._stopping[0] if self._stopping else math.inf,
-        )
+        # This runs at every event, where comparing is much quicker than calling min.
+        if booting and booting[0][0] < next_s:
+            next_s = booting[0][0]
+        if stopping and stopping[0] < next_s:
+            next_s = stopping[0]
+        self.next_s = next_s if next_s < self._cap.next_s else self._cap.next_s
 
-    def _wanted(self, queued: float, spare: float) -> int:
+    def _wanted(self, queued: float, spare: float) -> float:
         scaler, booting = self._scaler, len(self._booting)
         lacking = (queued - self.free) / scaler.slots_each
-        wanted = max(
-            (lacking * scaler.ratio if lacking > 0 else lacking) + spare - booting * scaler.discount,
-            scaler.warm - self._running - booting,
-        )
-        if wanted <= 0:
-            return 0
-        room = self._cap.size // scaler.slots_each - self._running - booting
-        room -= len(self._stopping) * scaler.stopping_holds_room
-        return int(min(math.ceil(wanted - 1e-9), room, scaler.most_at_once))
+        wanted = (lacking * scaler.ratio if lacking > 0 else lacking) + spare - booting * scaler.discount
+        return max(wanted, scaler.warm - self._running - booting) if scaler.warm else wanted
 
     def _stop_idle(self, now: float, spare: float) -> float:
         """Returns when the next worker will have been idle for too long."""
