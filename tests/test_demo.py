@@ -19,6 +19,7 @@ from lifecycle._demo.home import own_home
 from lifecycle._demo.incidents import INCIDENTS
 from lifecycle._demo.shell import Shell
 from lifecycle.testing import capture
+from tests.conftest import ROOT
 from tests.incident_pages import END, PAGES, refreshed
 
 pytestmark = pytest.mark.slow
@@ -189,6 +190,11 @@ def test_the_pages_show_what_the_commands_print(default_day):
     for page in PAGES:
         text = page.read_text(encoding="utf-8")
         assert refreshed(page, default_day.home) == text, "run: python -m tests.incident_pages"
+
+
+def test_the_readme_quotes_the_last_page():
+    (quoted,) = re.findall(r"```console\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)
+    assert quoted in PAGES[-1].read_text(encoding="utf-8")
 
 
 def test_the_demo_keeps_to_its_own_home_and_its_commands_can_be_pasted(home, tmp_path):
