@@ -10,7 +10,7 @@
 WITH
     indexOf({by:Array(String)}, 'host') AS host_place,
     passes AS (
-        SELECT work, max((assumeNotNull(end_time), attempt)) AS last_pass
+        SELECT work, max((assumeNotNull(end_time), attempt)) AS last_ended, max(start_time) AS last_began
         FROM _selected(
             kinds = ['job'], waiting = false, since = {since:String}, until = {passes_until:String}, at = {at:String},
             system = {system:String}, pool = '', name = '', group_id = '', attr_keys = [], attr_values = []
@@ -41,13 +41,16 @@ WITH
         WHERE end_time IS NOT NULL AND outcome NOT IN ('cancellation', 'skip') AND start_time >= {since:String} AND start_time < {until:String}
     ),
     cells AS (
-        WITH NOT no_outcome AS counts, (assumeNotNull(end_time), attempt) AS ended
+        WITH
+            NOT no_outcome AS counts,
+            -- A job of the same name that ran beside the failed one may be another entry of a matrix.
+            retry.last_ended > (assumeNotNull(end_time), attempt) OR rerun.last_began >= assumeNotNull(end_time) AS passed_later
         SELECT
             system, by, likeness, countIf(counts) AS ran, countIf(has_failed) AS bad,
             countIf(counts AND attempt = 1) AS first_ran, countIf(has_failed AND attempt = 1) AS first_bad,
             sumIf(slot_us, has_failed) AS lost_us, countIf(no_outcome) AS undecided, countIf(has_failed AND end_unknown) AS untimed,
             countIf(has_failed AND is_carried) AS carried,
-            groupArrayIf(if(on_commit = 0, as_job, on_commit), retry.last_pass > ended OR rerun.last_pass > ended) AS flaky_work
+            groupArrayIf(if(on_commit = 0, as_job, on_commit), passed_later) AS flaky_work
         FROM tries
         LEFT JOIN passes AS retry ON retry.work = as_job
         LEFT JOIN passes AS rerun ON rerun.work = on_commit

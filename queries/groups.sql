@@ -38,7 +38,8 @@ WITH
             groupArrayIf(job, NOT ended_plainly) AS unusual, groupUniqArrayArray(arrayMap(need -> cityHash64(group_key, need), needs)) AS needed,
             min(start_us) AS began_us, countIf(has_failed) AS failed,
             if(max(attrs['workflow']) = '', min((start_us, name)).2, max(attrs['workflow'])) AS title,
-            countIf(may_be_rerun) - uniqExactIf(cityHash64(name, attrs['commit']), may_be_rerun) AS reruns,
+            groupArrayIf(cityHash64(name, attrs['commit']), may_be_rerun) AS works, groupArrayIf(start_us, may_be_rerun) AS work_starts_us,
+            groupArrayIf(ifNull(end_us, 9000000000000000), may_be_rerun) AS work_ends_us,
             sum(held_us * toFloat64(slots)) / 3.6e9 AS slot_hours
         FROM members
         GROUP BY group_key
@@ -66,7 +67,14 @@ WITH
     wanted AS (
         WITH
             arraySort(marks) AS sorted, arrayShiftLeft(sorted, 1) AS following,
-            arrayReverseFill((next, mark) -> next != mark, following, sorted) AS higher
+            arrayReverseFill((next, mark) -> next != mark, following, sorted) AS higher,
+            -- A rerun began after the first try of its work had ended. Jobs of one name that run side by side are a matrix.
+            arraySort(arrayZip(works, work_ends_us, work_starts_us)) AS tries,
+            arrayEnumerateUniq(tries.1) AS turns,
+            arrayCount(
+                (turn, start_us, first_end_us) -> turn > 1 AND start_us >= first_end_us,
+                turns, tries.3, arrayFill((end_us, turn) -> turn = 1, tries.2, turns)
+            ) AS reruns
         SELECT
             arrayJoin(arrayDistinct(arrayConcat(
                 unusual, needed, arrayFilter((job, end_us) -> end_us = last_end_us, all_jobs, ends_us),

@@ -38,6 +38,8 @@ def test_what_counts_and_what_is_flaky(store):
             *tries("stopped", "cancellation", "skip", "success", None),
             *job("once", 0, 0, HOUR, "failure", name="commit stated once", attrs={"commit": "a"}),
             *job("once", HOUR, HOUR, 2 * HOUR, attempt=2),
+            *job("n150", 0, 0, 1800, "failure", name="matrix", attrs={"commit": "a"}),
+            *job("n300", 0, 0, HOUR, name="matrix", attrs={"commit": "a"}),
             *life("open", (0, "running"), name="open"),
         ]
     )
@@ -49,6 +51,7 @@ def test_what_counts_and_what_is_flaky(store):
         ("broke later", 2, 1, 0.5, 0, 1),
         ("commit stated once", 2, 1, 0.5, 1, 1),
         ("mended", 2, 1, 0.5, 0, 1),
+        ("matrix", 2, 1, 0.5, 0, 0.5),
         ("stopped", 1, 0, 0, 0, 0),
     ]
     assert "1 attempt that ended with no outcome" in caveats(table)

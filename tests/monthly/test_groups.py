@@ -50,7 +50,7 @@ def test_without_needs_the_path_is_inferred_and_a_rerun_is_a_retry(embedded):
         [
             *run("1", "build", 0, 20, 300),
             *run("2", "lint", 0, 5, 50),
-            *run("3", "docs", 0, 5, 400),
+            *run("3", "lint", 0, 5, 400),
             *run("4", "test", 302, 330, 900, "failure"),
             *run("5", "test", 1000, 1010, 1500),
         ]
