@@ -18,6 +18,7 @@ from .explain import SQL, listing
 from .model import Report, Request, seconds
 
 if TYPE_CHECKING:
+    from .shifts import Floats
     from .slowdowns import Key, Series, Slowdown
 
 _SQL = named_queries("lifecycle.queries", "internal/regressions.sql")
@@ -98,23 +99,23 @@ def _time(time_s: float) -> datetime:
     return datetime.fromtimestamp(time_s, UTC)
 
 
-def _per_day(request: Request, one: Slowdown, runs: slice, amounts: Any) -> tuple[float, bool]:
-    """The amounts of these runs for each day of covered time, and True. With under a day of that, for each day."""
+def _per_day(request: Request, one: Slowdown, runs: slice, amounts: Floats | None = None) -> tuple[float, bool]:
+    """These runs, or their amounts, a day of covered time, and True. With under a day of that: a day of all time."""
     key, times_s = one.key, one.series.runs.times_s
     start, end = _time(times_s[runs.start]), _time(times_s[min(runs.stop, len(times_s) - 1)])
     gaps = request.records[key.system].gaps(key.pool or request.filters.pool, start, end)
     is_covered = not gaps or end - start - timedelta(seconds=seconds_in(gaps)) >= _DAY
     gaps = gaps if is_covered else []
-    counted = amounts[runs].copy()
+    counted = [1.0] * (runs.stop - runs.start) if amounts is None else amounts[runs].tolist()
     for gap in gaps:
         first, last = times_s[runs].searchsorted([time.timestamp() for time in gap])
-        counted[first:last] = 0
+        counted[first:last] = [0] * (last - first)
     days = (end - start - timedelta(seconds=seconds_in(gaps))) / _DAY
-    return float(counted.sum()) / one.series.share / max(days, 1), is_covered
+    return sum(counted) / one.series.share / max(days, 1), is_covered
 
 
 def _hours_per_day(request: Request, one: Slowdown) -> tuple[float, bool]:
-    runs, is_covered = _per_day(request, one, one.after, one.series.lengths_s >= 0)
+    runs, is_covered = _per_day(request, one, one.after)
     return runs * one.added_s / _HOUR_S, is_covered
 
 
@@ -195,9 +196,8 @@ def _search_notes(candidates: list[dict[str, Any]], series: list[Series], usable
         notes.append(f"A first look chose the {len(usable):,} that moved most, and only those were tested.")
     if total > searched:
         notes.append(f"{total - searched:,} more had too little history to tell. {_NEEDS}")
-    if blind := {row["system"] for row in of_systems} - {
-        one.key.system for one in usable if one.key.stage == "running"
-    }:
+    timed = {one.key.system for one in usable if one.key.stage == "running"}
+    if blind := {row["system"] for row in of_systems} - timed:
         notes.append(
             Caveat(f"No run times of {listing(sorted(blind))} were compared: no named job has enough history.")
         )

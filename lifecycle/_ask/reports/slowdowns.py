@@ -213,9 +213,8 @@ def _slowdowns(series: Series, view: Runs, cuts: list[int], bar: Bar) -> Iterato
     for place, (start, cut, end) in enumerate(steps):
         # Beside peers that got faster, a job only seems slower.
         own_size = shifts.fit(series.runs[start:end], cut - start).size
-        if own_size < least / 3 or min(itertools.accumulate(sizes[place:])) < (
-            least if own_size < least else least / 2
-        ):
+        needed = least if own_size < least else least / 2
+        if own_size < least / 3 or min(itertools.accumulate(sizes[place:])) < needed:
             continue
         # Back to where it was, after a lull.
         is_short = bar in (WAIT, GROUP) or view[start:cut].days < _WEEK_DAYS
