@@ -96,6 +96,17 @@ def test_no_figure_and_the_reason(embedded):
     assert eta(embedded, pool="gap", second=LATER).refused is None
 
 
+def test_the_figures_count_from_now_or_from_the_end_of_the_records(embedded):
+    polled = event(0, "*", kind="pool", note="covered", attrs={"until": at(LATER + 10).isoformat()})
+    mine = job("mine", LATER + 1, pool="q", attrs={"waits_in": "q,p"})
+    embedded.ingest([polled, *cap(0, 1), *busy_history()[:300], *job("running", LATER, LATER), *mine])
+    watched, ended = (ask_eta(embedded, "mine", Filters(), {}, at(LATER + second)) for second in (40, 9000))
+    assert (watched.pool, watched.at, watched.p50) == ("p", at(LATER + 40), pytest.approx(60, abs=1))
+    assert watched.caveats == ["It also waits for q, where it may start sooner."]
+    assert (ended.at, ended.p50) == (at(LATER + 10), pytest.approx(90, abs=1))
+    assert "The records of ci end at" in ended.caveats[0]
+
+
 def test_waits_that_have_not_ended_count_as_at_least_so_long():
     seconds = np.arange(1.0, 20.0)
     assert _kaplan_meier(seconds, seconds > 0)[:2] == (10, 18)
