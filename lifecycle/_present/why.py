@@ -83,7 +83,7 @@ def cause_table(wait: Wait) -> Table:
 
 
 def facts(wait: Wait) -> list[str]:
-    """Further sentences: the pool's slots, the scheduler's reason, dependencies, the forecast, and what to try."""
+    """Further sentences: the pool's slots, reasons, dependencies, the forecast, what to try, and the news's age."""
     lines = []
     if wait.mean_slots:
         slots = {name: for_people(round(mean, 1)) for name, mean in wait.mean_slots.items()}
@@ -94,14 +94,15 @@ def facts(wait: Wait) -> list[str]:
         lines.append(f"Slots {when}, on average: {slots['wanted']} wanted; {states}.{own}")
     if isinstance(wait, JobWait):
         lines += _job_facts(wait)
-    if wait.waiting and not wait.records_end and wait.until and wait.as_of and wait.until - wait.as_of > _QUIET:
-        lines.append(
-            f"The newest event of {wait.system} is from {clock(wait.as_of)}. "
-            f"The {duration((wait.until - wait.as_of).total_seconds())} after it count as if nothing had changed."
-        )
     if isinstance(wait, JobWait) and wait.eta:
         lines += [eta.sentence(wait.eta), " ".join([*eta.facts(wait.eta), *map(with_flags, wait.eta.caveats)])]
-    return [*(printable(line) for line in lines if line), *wait.what_if]
+    lines = [*(printable(line) for line in lines if line), *wait.what_if]
+    if wait.waiting and not wait.records_end and wait.until and wait.as_of and wait.until - wait.as_of > _QUIET:
+        lines.append(
+            f"The newest event of {printable(wait.system)} is from {clock(wait.as_of)}. "
+            f"The {duration((wait.until - wait.as_of).total_seconds())} after it count as if nothing had changed."
+        )
+    return lines
 
 
 def sections(wait: Wait) -> list[tuple[str, Table]]:
