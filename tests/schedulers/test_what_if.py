@@ -10,7 +10,7 @@ from .cluster import CPUS_PER_NODE, until
 
 pytestmark = [
     pytest.mark.schedulers,
-    pytest.mark.skipif(not os.environ.get("LIFECYCLE_TEST_LONG"), reason="takes 12 minutes: set LIFECYCLE_TEST_LONG=1"),
+    pytest.mark.skipif(not os.environ.get("LIFECYCLE_TEST_LONG"), reason="takes 13 minutes: set LIFECYCLE_TEST_LONG=1"),
 ]
 
 BURSTS, JOBS_A_BURST, EVERY_S = 4, 12, 85

@@ -126,6 +126,21 @@ def test_boot_time_and_warm_workers(store):
     assert column(what_if(store, POOL, boot_time_s=[10], target=Target("mean", 30)), "max_slots")[-1] == 1
 
 
+@pytest.mark.parametrize("slowed_s", [0, 200])
+def test_boots_that_slow_down_in_a_larger_pool_are_named(embedded, slowed_s):
+    events = [note(0, "max_slots", value=5)]
+    for push in range(20):
+        now, many = push * 1000, push % 2
+        for number in range(4 if many else 1):
+            ready, host = now + 100 + slowed_s * many, f"vm-{push}-{number}"
+            events += job(f"j{push}-{number}", now, ready, ready + 300, host=host)
+            for time, state in ((now, "requested"), (ready, "running"), (ready + 400, "stopped")):
+                events.append(event(time, host, state, kind="worker", pool="p"))
+    embedded.ingest(events)
+    answer = what_if(embedded, POOL, max_slots=[7])
+    assert answer.sentence.endswith("more workers boot more slowly.") == bool(slowed_s)
+
+
 def test_a_target_gives_the_smallest_size(embedded):
     embedded.ingest(bursts())
     for target, size in ((Target("p90", 600), 4), (Target("p90", 599), 8), (Target("mean", 200), 6)):

@@ -173,7 +173,11 @@ def _about(wait: Estimate) -> str:
 
 
 def _doubt(forecaster: Forecaster) -> str:
-    return ", but the replay fits this pool badly" if notes.fits_badly(forecaster) else ""
+    if notes.fits_badly(forecaster):
+        return ", but the replay fits this pool badly"
+    if notes.boots_slow_with_size(forecaster.record):
+        return ", but the replay leaves out that more workers boot more slowly"
+    return ""
 
 
 def _notes(

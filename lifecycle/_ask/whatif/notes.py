@@ -29,6 +29,7 @@ _BAD_MISFIT, _BAD_RATIO = 0.5, 1.5
 # A difference in the mean wait that changes no decision.
 _TRIFLE_S = 1
 _MUCH = 0.2
+_LEAST_BOOTS, _SLOWER_BOOTS = 40, 2
 # Errors have been measured from this share of the recorded size to that.
 _MEASURED_SIZES = (0.8, 1.5)
 
@@ -36,6 +37,17 @@ _MEASURED_SIZES = (0.8, 1.5)
 def fits_badly(forecaster: Forecaster) -> bool:
     low, high = sorted((forecaster.recorded.mean, forecaster.replayed.mean))
     return high > _TRIFLE_S and (forecaster.misfit > _BAD_MISFIT or high > _BAD_RATIO * low)
+
+
+def boots_slow_with_size(record: Record) -> bool:
+    """Whether workers took far longer to boot when there were many."""
+    workers = record.workers
+    booted = workers.requested & (workers.ready < np.inf)
+    if not record.is_autoscaled or booted.sum() < _LEAST_BOOTS:
+        return False
+    boots_s = (workers.ready - workers.came)[booted][np.argsort(record.live.at(workers.came[booted]), kind="stable")]
+    among_few, *_, among_many = (np.median(part) for part in np.array_split(boots_s, 4))
+    return bool(among_many > _SLOWER_BOOTS * among_few + _TRIFLE_S)
 
 
 def of_model(forecaster: Forecaster, why: Question) -> Iterator[Message]:
@@ -97,6 +109,11 @@ def of_record(record: Record) -> Iterator[Message]:
         yield Message(
             f"The pool's size varied from {sizes.min():,.0f} to {sizes.max():,.0f}. `replayed` follows that, "
             "and a new size holds throughout."
+        )
+    if boots_slow_with_size(record):
+        yield Caveat(
+            "Workers booted far more slowly when there were many of them. The replay keeps the recorded boot times, so "
+            "a larger pool may do worse than its range, and a smaller one better."
         )
     if record.scales_unseen:
         yield Caveat(
