@@ -93,7 +93,7 @@ class Questions:
             return store.read_only().query(query.encode(errors="replace").decode(), params)
 
     def eta(self, id: str | None, texts: Texts) -> Eta | Table:
-        from lifecycle._ask.eta import ETA, ask_eta
+        from lifecycle._ask.eta_question import ETA, ask_eta
 
         filters, options = read_filters_and_options(ETA.name, ETA.options, texts)
         with self._events() as store:

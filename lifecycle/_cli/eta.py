@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from lifecycle._ask.eta import ETA
+from lifecycle._ask.eta_question import ETA
 from lifecycle._base.table import Table
 from lifecycle._base.values import as_texts
 from lifecycle._present.eta import as_json, as_table, facts, sentence

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from lifecycle._ask.coverage import Moment, microseconds, systems
-from lifecycle._ask.eta import ask_eta
 from lifecycle._ask.eta.forecast import Forecaster
 from lifecycle._ask.eta.past import SECOND_US, load_past
+from lifecycle._ask.eta_question import ask_eta
 from lifecycle._base.filters import Filters
 from lifecycle._base.settings import load_settings
 from lifecycle._present.output import render

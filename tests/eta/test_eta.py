@@ -7,8 +7,9 @@ import shlex
 import numpy as np
 import pytest
 
-from lifecycle._ask.eta import ask_eta, past
+from lifecycle._ask.eta import past
 from lifecycle._ask.eta.neighbours import _kaplan_meier
+from lifecycle._ask.eta_question import ask_eta
 from lifecycle._base.filters import Filters
 from tests.eta.pools import simulate
 from tests.support import at, event

@@ -1,6 +1,5 @@
 """When a job will start. docs/forecasts.md gives the method and its errors."""
 
-from .answer import Eta, eta_of_attempt
-from .asking import ETA, ask_eta
+from .answer import Eta, eta_of_attempt, eta_of_job, eta_of_new_job
 
-__all__ = ["ETA", "Eta", "ask_eta", "eta_of_attempt"]
+__all__ = ["Eta", "eta_of_attempt", "eta_of_job", "eta_of_new_job"]

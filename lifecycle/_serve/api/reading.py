@@ -7,7 +7,7 @@ from fastapi.responses import Response
 from pydantic import BaseModel, Field
 
 from lifecycle._ask.coverage import Moment, systems
-from lifecycle._ask.eta import ETA
+from lifecycle._ask.eta_question import ETA
 from lifecycle._ask.lookup import listed, quoted
 from lifecycle._ask.reports import REPORTS, Report, find_report
 from lifecycle._ask.summary import OPTIONS as SUMMARY_OPTIONS

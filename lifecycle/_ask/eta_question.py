@@ -18,8 +18,8 @@ from lifecycle._base.table import Table
 from lifecycle._base.text import in_zone
 from lifecycle._store import Store
 
-from .answer import Eta, eta_of_job, eta_of_new_job
-from .backtest import backtest
+from .eta import Eta, eta_of_job, eta_of_new_job
+from .eta.backtest import backtest
 
 _OPTIONS = (
     Option("slots", "The size of a job that is not yet submitted; by default 1", "N", parse=positive_int),
