@@ -59,6 +59,16 @@ FROM _attempts_by_day
 WHERE there_until >= {since:DateTime64(6, 'UTC')} AND day <= toDate({until:DateTime64(6, 'UTC')}) + 1
     AND ({system:String} = '' OR system = {system:String});
 
+-- name: any_user
+-- Whether a job of the period names its user. Any version of a row counts.
+SELECT count() FROM (
+    SELECT 1 FROM _attempts_by_day
+    WHERE kind = 'job' AND there_until >= {since:DateTime64(6, 'UTC')} AND day <= toDate({until:DateTime64(6, 'UTC')})
+        AND ({system:String} = '' OR system = {system:String}) AND ({pool:String} = '' OR pool = {pool:String})
+        AND attrs['user'] != ''
+    LIMIT 1
+);
+
 -- name: trends
 -- The report pending over time, with one row for each pool. figures lacks the buckets before the queue's first figure.
 SELECT

@@ -89,7 +89,8 @@ def timeline(lanes: Sequence[Lane], span: tuple[datetime, datetime] | None = Non
     for place, lane in enumerate(lanes):
         for stage in lane.stages:
             bars[stage.stage].append((place, lane, stage))
-    data = [_stage_bars(name, found, _span_s(lanes)) for name, found in bars.items() if found]
+    first, last = _extent(lanes)
+    data = [_stage_bars(name, found, (last - first).total_seconds()) for name, found in bars.items() if found]
     if ends := [(place, lane) for place, lane in enumerate(lanes) if not lane.stages]:
         data.append(
             _points(
@@ -105,7 +106,8 @@ def timeline(lanes: Sequence[Lane], span: tuple[datetime, datetime] | None = Non
         "zeroline": False,
     }
     height = 130 + len(lanes) * (36 if len(lanes) <= 12 else 20)
-    x_axis = time_axis(*span) if span and span[0] < span[1] else time_axis()
+    span = span or (first, last)
+    x_axis = time_axis(*span) if span[0] < span[1] else time_axis()
     figure = new_figure(data, height, xaxis=x_axis, yaxis=y_axis, barmode="overlay", hovermode="closest")
     # On a phone each name stands above its bar, which so gets the whole width.
     above = {"tickvals": [place - 0.45 for place in range(len(lanes))], "range": [len(lanes) - 0.6, -0.8]}
@@ -113,9 +115,11 @@ def timeline(lanes: Sequence[Lane], span: tuple[datetime, datetime] | None = Non
     return figure | {"narrow": {"layout": {"height": 160 + len(lanes) * 34, "yaxis": y_axis}, "bars": {"width": 0.4}}}
 
 
-def _span_s(lanes: Sequence[Lane]) -> float:
-    first = min(stage.start_time for lane in lanes for stage in lane.stages)
-    return (max(lane.limit.time for lane in lanes) - first).total_seconds()
+def _extent(lanes: Sequence[Lane]) -> tuple[datetime, datetime]:
+    """From a little before the first stage to a little after the last."""
+    first = min(lane.stages[0].start_time if lane.stages else lane.limit.time for lane in lanes)
+    last = max(lane.limit.time for lane in lanes)
+    return first - (last - first) / 100, last + (last - first) / 100
 
 
 def _stage_bars(name: str, found: list[tuple[int, Lane, Stage]], span_s: float) -> dict[str, Any]:

@@ -27,6 +27,8 @@ _COLOURS = [
 _BAD, _FLAKY, _PLAIN = (STAGE_COLOURS[stage] for stage in ("killing", "queued", "blocked"))
 _NAME_CHARS = 28
 _MOST_LABELLED = 4
+# Fewer medians show no trend.
+_LEAST_DAYS = 4
 _HEAT_TICKS_S = (0, 10, 60, 600, 3600, 6 * 3600, 86400, 7 * 86400)
 
 
@@ -117,7 +119,7 @@ def group_times(groups: Rows, marks: Sequence[tuple[datetime, str]], axis: Axis)
         "mode": "markers",
         "x": [instant(row["start_time"]) for row in dots],
         "y": [row["seconds"] for row in dots],
-        "marker": {"color": _COLOURS[0], "size": 6, "opacity": 0.7},
+        "marker": {"color": STAGE_COLOURS["provisioning"], "size": 6, "opacity": 0.7},
         "customdata": [row["href"] for row in dots],
         "hoverinfo": "text",
         "hovertext": [f"{label(row['group_id'], 80)}<br>{duration(row['seconds'])}" for row in dots],
@@ -144,7 +146,7 @@ def group_times(groups: Rows, marks: Sequence[tuple[datetime, str]], axis: Axis)
     # Groups that came only lately would otherwise be a thin stripe.
     x_axis = time_axis(max(axis.since, groups[0]["start_time"] - timedelta(hours=1)), axis.until)
     layout = {"shapes": not_covered(axis) + lines, "annotations": texts, "hovermode": "closest", "showlegend": False}
-    return new_figure([each, daily], 300, xaxis=x_axis, yaxis=y_axis, **layout)
+    return new_figure([each, daily] if len(days) >= _LEAST_DAYS else [each], 300, xaxis=x_axis, yaxis=y_axis, **layout)
 
 
 def failures(rows: Mapping[str, dict[str, Any]]) -> Figure:

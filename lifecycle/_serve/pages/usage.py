@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 from collections import Counter, defaultdict
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
 
@@ -15,6 +14,7 @@ from lifecycle._base.errors import UsageError
 from lifecycle._base.message import Param
 from lifecycle._base.table import Table
 
+from ..asking import SQL
 from ..backend import TheBackend
 from ..parameters import only
 from . import topic_charts
@@ -34,12 +34,13 @@ class Usage(Topic):
 @router.get("/usage")
 def usage_page(request: Request, backend: TheBackend, given: Annotated[Usage, only(Usage)]) -> Response:
     view, price = topic_view(backend, given), options_of("usage", filled(given, "price"))
-    by, totals = _totals(view, given.by.strip(), price)
-    bucket = bucket_of(view)
+    by, bucket = _key(view, given.by.strip()), bucket_of(view)
     found = side_by_side(
-        pools=lambda: view.over("usage", **price),
+        totals=lambda: view.over("usage", by=[by], merge_pools=True, **price),
+        pools=lambda: Table([], []) if by == "pool" else view.over("usage", **price),
         over_time=lambda: view.over("usage", by=[by], merge_pools=True, every_s=bucket.seconds),
     )
+    totals = found["totals"]
     column = by if by in totals.columns else by.removeprefix("attrs.")
     series = _series(found["over_time"], column)
     axis = view.wide_axis({row["system"] for row in totals.rows})
@@ -49,24 +50,16 @@ def usage_page(request: Request, backend: TheBackend, given: Annotated[Usage, on
     return topic_page(request, "usage.html", view, given=given, **values)
 
 
-def _totals(view: View, by: str, price: dict[str, Any]) -> tuple[str, Table]:
-    """The key, which by default is the user where jobs name one, and each of its values' figures."""
-
-    def split(key: str) -> tuple[str, Table]:
-        return key, view.over("usage", by=[key], merge_pools=True, **price)
-
-    if by in CALENDAR_KEYS:
+def _key(view: View, given: str) -> str:
+    if given in CALENDAR_KEYS:
         raise UsageError(
             Param("by"), ": the chart is over time already. Give a key such as user, account, name or pool"
         )
-    if by:
-        return split(by)
-    # The report refuses a key that no job has.
-    with contextlib.suppress(UsageError):
-        key, table = split("user")
-        if any(row["user"] for row in table.rows):
-            return key, table
-    return split("name" if view.pool else "pool")
+    if given:
+        return given
+    if view.store.value(SQL["any_user"], view.filters.params() | {"until": view.until}):
+        return "user"
+    return "name" if view.pool else "pool"
 
 
 def _series(over_time: Table, column: str) -> dict[str, Counter[datetime]]:
