@@ -41,6 +41,7 @@ def questions(job, group, since, until):
             "/pool?system=ci&pool=pool-1",
             f"/job?{urlencode({'id': job})}",
             f"/group?{urlencode({'group_id': group})}",
+            *(f"{path}?{urlencode({'since': since, 'until': until})}" for path in ("/usage", "/waits", "/failures")),
             f"/search?{urlencode({'q': job})}",
         ],
     }
