@@ -6,12 +6,14 @@ Answers come from ClickHouse as JSON, in which 300.0 is 300, a day is text, and 
 from __future__ import annotations
 
 import io
+import json
 import re
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, tzinfo
 from typing import TYPE_CHECKING, Any
 
 from lifecycle._base.table import Table
+from lifecycle._base.text import rfc3339
 
 if TYPE_CHECKING:
     import pyarrow
@@ -98,8 +100,6 @@ def arrow_array(values: list[Any], kind: Kind, zone: tzinfo) -> pyarrow.Array:
     """Values that Arrow has no one type for, such as tuples of text and numbers, become JSON."""
     import pyarrow as pa
 
-    from .output import to_json
-
     scalars = {
         int: pa.int64(),
         float: pa.float64(),
@@ -122,4 +122,4 @@ def arrow_array(values: list[Any], kind: Kind, zone: tzinfo) -> pyarrow.Array:
                 return pa.array(values, arrow_type(kind))
             except OverflowError:
                 continue
-    return pa.array([None if value is None else to_json(value, indent=None) for value in values], pa.string())
+    return pa.array([None if value is None else json.dumps(value, default=rfc3339) for value in values], pa.string())

@@ -96,9 +96,13 @@ def _commands(command, label):
 
 
 def _columns(home):
+    def printed(*arguments):
+        return CliRunner().invoke(main, [*arguments, "--home", str(home)], catch_exceptions=False).stdout
+
     def keys(*arguments):
-        done = CliRunner().invoke(main, [*arguments, "--home", str(home), "--format", "json"], catch_exceptions=False)
-        answer = json.loads(done.stdout)
+        if arguments[:2] == ("report", "regressions"):  # the sample is too short for a finding
+            return printed(*arguments, "--format", "csv").split()[0].split(",")
+        answer = json.loads(printed(*arguments, "--format", "json"))
         return answer[0] if isinstance(answer, list) else answer
 
     with open_store(_settings.Settings(home)) as store:
@@ -108,7 +112,8 @@ def _columns(home):
     for name, report in REPORTS.items():
         instant = ["--at", NOW.isoformat()] if any(option.name == "at" for option in report.options) else []
         yield from (f"json report {name}: {key}" for key in keys("report", name, *instant, *NEEDED.get(name, ())))
-    for command in ("status", "show 17", "why 17", "why --pool linux", "check", "close-lost --older-than 1h"):
+    commands = ("status", "show 17", "why 17", "why --pool linux", "check", "close-lost --older-than 1h", "summary")
+    for command in (*commands, "eta --pool linux", "what-if --pool linux"):
         yield from (f"json {command}: {key}" for key in keys(*command.split()))
 
 
