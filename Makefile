@@ -7,7 +7,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist lo
 .NOTPARALLEL:
 
 help:
-	@echo "make demo             simulate a day of a fleet and show the answers"
+	@echo "make demo             simulate a fleet and show the answers"
 	@echo "make quick            lint, and the fast tests, which need no server"
 	@echo "make test             lint and all tests, against real Kafka, ClickHouse and Jaeger"
 	@echo "make install          only set up .venv"

@@ -3,7 +3,6 @@
 import html
 import json
 import re
-import shlex
 
 import pytest
 
@@ -60,20 +59,18 @@ def test_a_long_timeline_keeps_both_ends_and_says_whose_they_are(embedded, quick
 
 
 @pytest.mark.slow
-def test_a_page_says_how_to_get_the_rest_and_that_works(embedded, quick_cli, home):
+def test_a_page_says_how_to_get_the_rest_and_that_works(embedded, home):
     embedded.ingest(steps("-it's", 2100))
     embedded.ingest(event(0, f"j{number}", "queued", group_id="a 'b'\\") for number in range(600))
 
-    def rows_of_commands(page):
-        commands = [html.unescape(text) for text in re.findall(r"For all, run <code>lifecycle (.*?)</code>", page.text)]
-        return [len(quick_cli(*shlex.split(command)).stdout.splitlines()) - 1 for command in commands]
+    def rows_of_downloads(page):
+        addresses = re.findall(r'href="([^"]*format=csv[^"]*)"', page.text)
+        return [len(server.get(html.unescape(address)).text.splitlines()) - 1 for address in addresses]
 
     with ServeHere(home, settings=load_settings()) as server:
         job = server.get("/job", params={"id": "-it's"})
-        assert rows_of_commands(job) == [2101, 2102]
+        assert rows_of_downloads(job) == [2101, 2102]
         assert ("it shows whole stages" in job.text, "s2099" in job.text) == (True, False)
-        assert rows_of_commands(server.get("/group", params={"group_id": "a 'b'\\"})) == [600]
-        report = server.get("/reports/stuck").text
-        assert "The first 500 of 600 rows." in report
-        address = re.search(r'href="([^"]+)"[^>]*>Download all rows as CSV', report)[1]
-        assert len(server.get(html.unescape(address)).text.splitlines()) == 601
+        assert rows_of_downloads(server.get("/group", params={"group_id": "a 'b'\\"})) == [600]
+        report = server.get("/reports/stuck")
+        assert ("Rows 1 to 500 of 600." in report.text, rows_of_downloads(report)) == (True, [600])

@@ -24,7 +24,7 @@ from .progress import progress as show_progress
 
 # Section, then command: its module in this package and its line in `lifecycle --help`.
 _COMMANDS = {
-    "Start": {"demo": ("demo", "Simulate a day of a fleet, and show the answers")},
+    "Start": {"demo": ("demo", "Simulate a fleet, and show the answers")},
     "Record": {
         "emit": ("emit", "Emit one event from a shell"),
         "run": ("emit", "Run a command as a job"),

@@ -1,4 +1,4 @@
-"""Where the buckets of `--every` begin and end, in a time zone."""
+"""Where the buckets of a report over time begin and end, in a time zone."""
 
 from __future__ import annotations
 
