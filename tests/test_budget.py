@@ -11,10 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from lifecycle import Tracer
+from lifecycle import Tracer, _questions
 from lifecycle._base.errors import UsageError
 from lifecycle._base.settings import load_settings
-from lifecycle._serve.api import reading
 from lifecycle._store import connect
 from lifecycle._store.budget import Abandoned, Budget, TooLarge, TooSlow
 from tests.serve.server import ServeHere, ago
@@ -171,7 +170,7 @@ def test_a_client_that_leaves_takes_its_work_with_it(store, home, mark, monkeypa
                 ends.append(type(error))
         return asking.query("SELECT 1")
 
-    monkeypatch.setattr(reading, "run_report", stubborn_report)
+    monkeypatch.setattr(_questions, "run_report", stubborn_report)
     with ServeHere(home, settings=load_settings(), query_timeout_s=3600) as server:
         with socket.create_connection((HOST, server.port)) as client:
             client.sendall(b"GET /v1/reports/latency HTTP/1.1\r\nHost: localhost\r\n\r\n")
@@ -187,7 +186,7 @@ def test_a_request_has_one_deadline(store, home, monkeypatch):
         for _ in range(30):
             asking.query("SELECT sleep(0.1)")
 
-    monkeypatch.setattr(reading, "run_report", slow_report)
+    monkeypatch.setattr(_questions, "run_report", slow_report)
     with ServeHere(home, settings=load_settings(), query_timeout_s=1) as server:
         answer = server.get("/v1/reports/latency")
         assert (answer.status_code, "longer than 1 s, the limit for one request" in answer.text) == (503, True)
