@@ -134,7 +134,8 @@ class View:
             "since": self.since,
             "until": self.filters.until,
         }
-        table.notes = [_with_report(note, Question("report", report, place)) for note in table.notes]
+        if not self.is_poolless:  # no report's page shows those jobs alone
+            table.notes = [_with_report(note, Question("report", report, place)) for note in table.notes]
         return table
 
     def over_if_any(self, what: Literal["workers", "loops", "steps"], report: str, **options: Any) -> Table:
