@@ -60,23 +60,28 @@ def test_older_history_is_not_read(embedded, quick_cli, home):
     until = END - timedelta(hours=2)
     asked = questions(f"job-{150 * 2654435761 % 2**32:x}", "push-7", until - timedelta(hours=1), until)
 
-    def rows_read(server):
-        found = {}
-        for question in (each for group in asked.values() for each in group):
-            before = embedded.value("SELECT sum(value) FROM system.events WHERE event = 'SelectedRows'")
-            if isinstance(question, str):
-                assert server.get(question).status_code in (200, 303)
-            else:
-                quick_cli(*question)
-            found[str(question)] = (
-                embedded.value("SELECT sum(value) FROM system.events WHERE event = 'SelectedRows'") - before
-            )
-        return found
+    everything = [each for group in asked.values() for each in group]
+
+    def counted(ask, question):
+        count = "SELECT sum(value) FROM system.events WHERE event = 'SelectedRows'"
+        before = embedded.value(count)
+        ask(question)
+        return embedded.value(count) - before
+
+    def rows_read():
+        """The count is the whole engine's, so no server works in the background while the commands are asked."""
+        commands = [each for each in everything if not isinstance(each, str)]
+        found = {str(words): counted(lambda words: quick_cli(*words), words) for words in commands}
+        with ServeHere(home) as server:
+
+            def get(path):
+                assert server.get(path).status_code in (200, 303)
+
+            return found | {path: counted(get, path) for path in everything if isinstance(path, str)}
 
     add(embedded, history(0, 9))
-    with ServeHere(home) as server:
-        short = rows_read(server)
-        add(embedded, history(9, 36))
-        long = rows_read(server)
+    short = rows_read()
+    add(embedded, history(9, 36))
+    long = rows_read()
     assert min(short.values()) > 0
     assert {question: (short[question], rows) for question, rows in long.items() if rows > 1.5 * short[question]} == {}
