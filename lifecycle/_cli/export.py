@@ -27,7 +27,8 @@ def export_command(ids: tuple[str, ...], kind: str | None, all_: bool, filters: 
     With no id or filter, sends all that were not yet sent, of any period. With one, sends those that it selects,
     whether or not they were sent before.
     """
-    given = {name: value for name, value in {"ids": ids, "kind": kind, **vars(filters)}.items() if value}
+    asked = {"ids": ids, "kind": kind, **vars(filters)}
+    given = {name: value for name, value in asked.items() if value and name != "tz"}
     selection = Selection(again=all_ or bool(given), **given)
     with open_store(current_settings(), to_write=True) as store:
         exporter = Exporter(store)
