@@ -13,7 +13,7 @@ from lifecycle._base.table import Table
 from lifecycle._base.text import count
 from lifecycle._base.vocabulary import STAGES
 
-from . import chain, options, timing
+from . import chain, options, samples, timing
 from .model import Report, Request, seconds
 
 _COLUMNS = ("system", "group_id", "name", "start_time", "seconds", "jobs", "failed", "retries", "open", "slot_hours")
@@ -73,9 +73,7 @@ def _notes(request: Request, rows: list[dict[str, Any]]) -> list[str]:
         notes.append(f"In {inferred} no job states its needs, so {chain.INFERRED}")
     if unfinished := groups("open"):
         notes.append(Caveat(f"Not over: {unfinished}, whose figures are those so far."))
-    if never_ran := sum(row["_never_ran"] for row in rows):
-        text = f"{count(never_ran, 'job')} never ran before expiring or before the records end, and lengthen no group."
-        notes.append(Caveat(text))
+    notes += samples.never_ran_notes(sum(row["_never_ran"] for row in rows))
     if untimed := groups("_end_unknown"):
         notes.append(Caveat(f"In {untimed} a job ended at an unknown time, so the group may have taken longer."))
     timing.note_horizon(request, (row["system"] for row in rows if row["open"]))

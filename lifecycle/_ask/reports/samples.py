@@ -46,7 +46,9 @@ def group_notes(request: Request, never_ran: int) -> list[str]:
     notes: list[str] = []
     if are_groups(request) and (request.filters.pool or request.narrowed):
         notes.append("The filters choose the groups that have such a job. The times are of whole groups.")
-    if never_ran:
-        text = f"{count(never_ran, 'job')} never ran before expiring or before the records end, and lengthen no group."
-        notes.append(Caveat(text))
-    return notes
+    return notes + never_ran_notes(never_ran)
+
+
+def never_ran_notes(jobs: int) -> list[str]:
+    text = f"{count(jobs, 'job')} never ran before expiring or before the records end, and lengthen no group."
+    return [Caveat(text)] if jobs else []
