@@ -14,10 +14,10 @@ from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple, NoReturn
 
+from lifecycle._base.forks import Fork
 from lifecycle._wire.rejects import Reject
 
 from .context import Context
-from .forks import Fork
 from .records import Record, Refused
 from .source import Source
 from .trouble import Trouble

@@ -13,7 +13,8 @@ import pytest
 
 from lifecycle._base.errors import Unavailable
 from lifecycle._base.settings import load_settings
-from lifecycle._collect import forks, importing, parallel
+from lifecycle._base import forks
+from lifecycle._collect import importing, parallel
 from lifecycle._facts import _Fact
 from lifecycle._wire.rejects import to_line
 from lifecycle.collectors import Collector, Context, Refused, _csv, _events, _slurm, _swf
@@ -174,7 +175,7 @@ def test_closing_ends_a_copy_that_is_still_at_work():
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_a_copy_ends_by_itself_after_kill_9():
     code = (
-        "import time; from lifecycle._collect.forks import Fork; forks = [Fork(lambda: bytes(10**7)) for _ in 'ab'];"
+        "import time; from lifecycle._base.forks import Fork; forks = [Fork(lambda: bytes(10**7)) for _ in 'ab'];"
         "print(*(fork._pid for fork in forks), flush=True); time.sleep(60)"
     )
 

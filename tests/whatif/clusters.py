@@ -27,6 +27,8 @@ class Rules:
     """Each week ends with this long in which no job may start."""
     wide_at_night: bool = False
     """Jobs of over 16 slots start only from 18:00 to 06:00."""
+    kept_for_small: int = 0
+    """Slots that jobs of over 4 slots must leave free."""
 
 
 class Cluster(Simulation):
@@ -59,6 +61,15 @@ class Cluster(Simulation):
 
     def expansion(self, job):
         return -(self.env.now - self.queued_at[job]) / (job.limit or job.run)
+
+    def fewest_running(self, job):
+        return sum(other.slots for other in self.running if other.user == job.user)
+
+    def aged_priority(self, job):
+        return self.queued_at[job] - 2 * HOUR_S * job.priority
+
+    def least_work(self, job):
+        return job.slots * (job.limit or job.run)
 
     def multifactor(self, job):
         age = min((self.env.now - self.queued_at[job]) / DAY_S, 1)
@@ -117,6 +128,9 @@ class Cluster(Simulation):
         if now % (7 * DAY_S) > 7 * DAY_S - rules.maintenance_s:
             return False
         if rules.wide_at_night and job.slots > 16 and 6 * HOUR_S <= now % DAY_S < 18 * HOUR_S:
+            return False
+        held_by_large = sum(other.slots for other in self.running if other.slots > 4)
+        if rules.kept_for_small and job.slots > 4 and held_by_large and held_by_large + job.slots > self.size - rules.kept_for_small:
             return False
         own = [other.slots for other in self.running if other.user == job.user]
         return not own or (len(own) < rules.user_jobs and sum(own) + job.slots <= rules.user_slots)

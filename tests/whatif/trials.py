@@ -19,7 +19,7 @@ from .workloads import HOUR_S
 
 SIZES = (0.8, 0.9, 1.1, 1.25, 1.5)
 
-# The replay's constants were chosen on these.
+# The replay's rules and constants were chosen on these.
 TUNING = {
     "first come, first served": Rules(strict=True),
     "backfill on a tick": Rules(tick_s=60),
@@ -34,9 +34,6 @@ TUNING = {
     "one job a worker": Scaling(jobs_each=1, boot_s=90, scan_s=30, linger_s=120),
     "cautious scaling": Scaling(ratio=0.3, stops_at_scan=True, by_priority=True),
     "large workers": Scaling(slots_each=4, scan_s=120, scan_spread=0.3, names_hosts=False),
-}
-# These were first run once the constants were fixed.
-HELD_OUT = {
     "conservative backfill": Rules(reservations=20, tick_s=120),
     "multifactor priority": Rules("multifactor", reservations=5, tick_s=60),
     "shortest first": Rules("shortest", reservations=0, tick_s=15),
@@ -50,6 +47,18 @@ HELD_OUT = {
     "forgets what is booting": Scaling(counts_booting=False, ratio=0.5, poll_s=10, linger_s=120),
     "spares, failing boots": Scaling(spare=4, failing=0.15, boot_spread=0.6, jobs_each=5),
     "slow uneven scan": Scaling(scan_s=300, scan_spread=0.5, stop_s=240, slots_each=2, poll_s=30),
+}
+# These were first run once the method was fixed.
+HELD_OUT = {
+    "fewest running first": Rules("fewest_running", tick_s=30),
+    "priorities that age": Rules("aged_priority", reservations=3, tick_s=60),
+    "strict priorities": Rules("priority", strict=True, tick_s=30),
+    "least work first": Rules("least_work", tick_s=60),
+    "fair share, per-user slots": Rules("fair_share", user_slots=40, reservations=5, tick_s=120),
+    "slots kept for small jobs": Rules(kept_for_small=8, tick_s=60),
+    "warm floor, steps of ten": Scaling(warm=6, most_a_scan=10, poll_s=15, boot_s=150, linger_s=420),
+    "spares, one job a worker": Scaling(spare=3, jobs_each=1, boot_s=240, scan_s=20, failing=0.05),
+    "utilisation, large workers": Scaling(utilisation=0.8, slots_each=2, scan_s=90, stop_s=120, by_priority=True),
 }
 
 
@@ -77,9 +86,9 @@ class Trial:
 
 
 def trials(held_out, data=None):
-    """Those on the KTH log need its folder, `data`. No seed or part of the log is in both sets."""
+    """Those on the KTH log need its folder, `data`. No seed is in both sets, and they cut the log differently."""
     for number, (scheduler, rules) in enumerate((HELD_OUT if held_out else TUNING).items()):
-        trial, seed = partial(Trial, scheduler, rules), number + 100 * held_out
+        trial, seed = partial(Trial, scheduler, rules), number + 200 * held_out
         if isinstance(rules, Scaling):
             yield trial("CI bursts", partial(workloads.pushes, seed), 60)
             yield trial("CI with needs", partial(workloads.pushes, seed + 50, builds_first=True), 100)
@@ -87,7 +96,7 @@ def trials(held_out, data=None):
         if not rules.wide_at_night:
             yield trial("CI bursts", partial(workloads.pushes, seed, builds_first=number % 2), 45)
         yield trial("batch", partial(workloads.batch, seed), 64)
-        for part in ((1, 3), (3, 5), (5, 1))[number % 3] if held_out else ((0, 2), (4, 6))[number % 2]:
+        for part in ((0.5, 3.5), (1.5, 4.5), (2.5, 5.5))[number % 3] if held_out else (number % 7, (number + 2) % 7):
             if data:
                 yield trial(f"KTH part {part}", partial(workloads.kth, data, part), 100)
 

@@ -24,7 +24,7 @@ class Job:
 def kth(folder, part, jobs=4000):
     """A stretch of the KTH log, whose machine has 100 slots. No job takes over 80, so that a fifth less holds all."""
     lines = (folder / "swf" / "KTH-SP2-1996-2.1-cln.swf").read_text().splitlines()
-    rows = [line.split() for line in lines if line.strip() and not line.startswith(";")][part * jobs :][:jobs]
+    rows = [line.split() for line in lines if line.strip() and not line.startswith(";")][round(part * jobs) :][:jobs]
     return [
         Job(
             id=row[0],

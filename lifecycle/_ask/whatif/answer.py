@@ -82,6 +82,7 @@ def what_if(
         else:
             if scenarios == [Scenario()]:
                 scenarios = [Scenario(size) for size in sensible_sizes(forecaster)]
+            forecaster.replay(one for one in scenarios if not refusals.before_replay(forecaster, one))
             results = [(scenario, forecast_or_refusal(forecaster, scenario)) for scenario in scenarios]
             sentence = _compare(forecaster, filters.pool, results, table.notes)
         table.rows = [_recorded_row(record), _figures_row("replayed", record.last_size, forecaster.replayed)]

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from .learn import learn
+from lifecycle._base.forks import on_several_cores
+
+from .learn import apart, learn
 from .load import with_load
 from .model import Model, Outcome
 from .record import Record
-from .replay import Script
 from .scenario import Scenario
 
 # Up to three models are played, as long as together they have no more jobs than this.
 _JOBS_FOR_ALL_MODELS = 150_000
+# A shorter replay is not worth a copy of the process.
+_JOBS_FOR_CORES = 20_000
 # The range reaches beyond the models' answers by these shares of the change: always, and for each unit of misfit.
 _MARGIN, _MARGIN_PER_MISFIT = 0.08, 0.35
 # And by this share of the answer, since one job that starts a little earlier can change the order of many.
@@ -51,19 +55,50 @@ class Forecast(NamedTuple):
     """How much longer than with nothing changed the queue lasts past the period's end."""
 
 
+class _Replay(NamedTuple):
+    figures: Figures
+    overrun_s: float
+    misfit: float
+
+
 class Forecaster:
     def __init__(self, record: Record) -> None:
         self.record = record
         self.models = learn(record, most=min(max(_JOBS_FOR_ALL_MODELS // len(record.jobs), 1), 3))
-        self.loaded = functools.lru_cache(1)(self._loaded)
-        self._script = functools.lru_cache(len(self.models))(self._new_script)
-        self.forecast = functools.cache(self._forecast)
-        self._same = [self._play(model, Scenario()) for model in self.models]
         self.recorded = recorded_figures(record)
-        self.replayed = Figures.of(record, self._same[0])
-        waits, replayed = record.jobs.wait[record.jobs.counted], self._same[0].wait[record.jobs.counted]
-        self.misfit = float(np.abs(waits - replayed).sum() / max((waits + replayed).sum(), 1e-9))
+        self.loaded = functools.lru_cache(1)(self._loaded)
+        self._replays: dict[tuple[Model, Scenario], _Replay] = {}
+
+    @property
+    def replayed(self) -> Figures:
+        return self._replays_of(Scenario())[0].figures
+
+    @property
+    def misfit(self) -> float:
         """From 0, where the replay gives each job its recorded wait, to 1."""
+        return self._replays_of(Scenario())[0].misfit
+
+    def replay(self, scenarios: Iterable[Scenario]) -> None:
+        """Asking for several at once is quicker than one forecast after another. The pool must fit every job."""
+        wanted = dict.fromkeys((model, one) for one in (Scenario(), *scenarios) for model in self.models)
+        missing = [key for key in wanted if key not in self._replays]
+        works = [functools.partial(self._play, *key) for key in missing]
+        found = on_several_cores(works) if len(self.record.jobs) >= _JOBS_FOR_CORES else (work() for work in works)
+        self._replays.update(zip(missing, found, strict=True))
+
+    def forecast(self, scenario: Scenario) -> Forecast:
+        new, same = self._replays_of(scenario), self._replays_of(Scenario())
+        mean, p90, hours = (
+            estimate(
+                self.recorded[place],
+                [(before.figures[place], after.figures[place]) for before, after in zip(same, new, strict=True)],
+                self.misfit,
+                margins,
+            )
+            for place, margins in enumerate((1, _P90_MARGINS, 0))
+        )
+        slot_hours = hours.value if self.record.is_autoscaled else new[0].figures.slot_hours
+        return Forecast(mean, p90, slot_hours, new[0].overrun_s - same[0].overrun_s)
 
     def least_mean(self, ample_size: int) -> float:
         """The mean wait in a pool that is never full. It has no long backlogs, so parts of a long record will do."""
@@ -73,30 +108,21 @@ class Forecaster:
             return self.forecast(Scenario(ample_size)).mean.value
         firsts = np.linspace(0, len(ready) - _JOBS_A_PART - 1, _PARTS).astype(int)
         parts = record.within(ready[firsts], ready[firsts + _JOBS_A_PART] + 1)
-        new = Figures.of(parts, model.play(parts, Script(parts.jobs, model.policy), Scenario(ample_size)))
+        new = Figures.of(parts, model.play(parts, Scenario(ample_size)))
         return estimate(self.recorded.mean, [(self.replayed.mean, new.mean)], self.misfit, 0).value
 
     def _loaded(self, load: float | None) -> Record:
         return self.record if load is None else with_load(self.record, load)
 
-    def _new_script(self, model: Model, load: float | None) -> Script:
-        return Script(self.loaded(load).jobs, model.policy)
+    def _replays_of(self, scenario: Scenario) -> list[_Replay]:
+        self.replay([scenario])
+        return [self._replays[model, scenario] for model in self.models]
 
-    def _play(self, model: Model, scenario: Scenario) -> Outcome:
-        return model.play(self.loaded(scenario.load), self._script(model, scenario.load), scenario)
-
-    def _forecast(self, scenario: Scenario) -> Forecast:
-        outcomes = [self._play(model, scenario) for model in self.models]
-        same = [Figures.of(self.record, outcome) for outcome in self._same]
-        new = [Figures.of(self.loaded(scenario.load), outcome) for outcome in outcomes]
-        mean, p90, hours = (
-            estimate(recorded, list(zip(before, after, strict=True)), self.misfit, margins)
-            for recorded, before, after, margins in zip(
-                self.recorded, zip(*same, strict=True), zip(*new, strict=True), (1, _P90_MARGINS, 0), strict=True
-            )
-        )
-        slot_hours = hours.value if self.record.is_autoscaled else new[0].slot_hours
-        return Forecast(mean, p90, slot_hours, outcomes[0].overrun_s - self._same[0].overrun_s)
+    def _play(self, model: Model, scenario: Scenario) -> _Replay:
+        record = self.loaded(scenario.load)
+        outcome = model.play(record, scenario)
+        waits, replayed = record.jobs.wait[record.jobs.counted], outcome.wait[record.jobs.counted]
+        return _Replay(Figures.of(record, outcome), outcome.overrun_s, apart(waits, replayed))
 
 
 def recorded_figures(record: Record) -> Figures:

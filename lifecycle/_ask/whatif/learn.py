@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from .learn_queue import delays_s, handovers_s, limits, pauses, unusable
+from .learn_queue import curfews, delays_s, handovers_s, limits, pauses, unusable
 from .learn_scaler import Choices, scaler_choices
 from .model import Model, Outcome
 from .policy import ORDERS, FairShare, Policy
 from .record import Jobs, Record
-from .replay import Script
 from .scenario import Scenario
 
 _SAMPLE_JOBS = 4000
@@ -36,12 +35,16 @@ def learn(record: Record, most: int) -> list[Model]:
     policy = Policy(delay_s=delays[0], handover_s=handovers[0])
     scaler, scaler_settings = scaler_choices(record) if record.is_autoscaled else (None, [])
     search.consider([Model(policy, scaler)], least_gain=0)
+    orders, fills = _orders(search.record.jobs), _fills(record)
     policy_settings: Choices = [
         [{"limit": limit} for limit in (None, *limits(record))] + [{"unusable": slots} for slots in unusable(record)],
         [{"pauses": one} for one in ((), pauses(record, delays[0]))],
         [{"delay_s": delay_s, "handover_s": handover_s} for delay_s in delays for handover_s in {*handovers, delay_s}],
-        _orders(search.record.jobs),
-        [{"fill": fill} for fill in _fills(record)],
+        [{"curfew": curfew} for curfew in (None, *curfews(record))],
+        [{"fill": fill} for fill in fills],
+        orders,
+        # The right order can look wrong while the wrong jobs may pass, so the two are also tried together.
+        [order | {"fill": fill} for order in orders for fill in fills[:2]],
     ]
     for _ in range(2):
         for choices in scaler_settings:
@@ -58,11 +61,11 @@ def error(record: Record, outcome: Outcome) -> float:
     """From 0 up: how far a replay is from the record, job by job, in the mean, and in what is paid for."""
     timed = record.jobs.timed
     recorded, replayed = record.jobs.wait[timed], outcome.wait[timed]
-    found = _apart(np.sqrt(recorded), np.sqrt(replayed)) + _apart(recorded.sum(), replayed.sum()) * _MEAN_WEIGHT
-    return found + (_apart(record.live.total(record.covered), outcome.paid_s) if record.is_autoscaled else 0)
+    found = apart(np.sqrt(recorded), np.sqrt(replayed)) + apart(recorded.sum(), replayed.sum()) * _MEAN_WEIGHT
+    return found + (apart(record.live.total(record.covered), outcome.paid_s) if record.is_autoscaled else 0)
 
 
-def _apart(one: Any, other: Any) -> float:
+def apart(one: Any, other: Any) -> float:
     return float(np.abs(one - other).sum() / max((one + other).sum() if np.ndim(one) else one + other, 1e-9))
 
 
@@ -82,8 +85,7 @@ class _Search:
     def consider(self, models: list[Model], least_gain: float) -> None:
         for model in models:
             if model not in self._errors:
-                outcome = model.play(self.record, Script(self.record.jobs, model.policy), Scenario())
-                self._errors[model] = error(self.record, outcome)
+                self._errors[model] = error(self.record, model.play(self.record, Scenario()))
         best = min(models, key=self._errors.__getitem__, default=None)
         if best and self._errors[best] < self._best_error * (1 - least_gain):
             self.best, self._best_error = best, self._errors[best]

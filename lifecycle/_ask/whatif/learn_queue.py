@@ -1,10 +1,12 @@
-"""What the record suggests about the scheduler: its delays and pauses, and limits on what one owner may run."""
+"""What the record suggests about the scheduler: its delays, pauses and curfews, and limits on what one owner may run."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from .policy import Limit
+from .policy import DAY_S, Curfew, Limit
 from .record import Record
 from .steps import Floats, Mask
 
@@ -15,6 +17,7 @@ _ROUNDING_S = 1e-5
 _LEAST_EXPLAINED = 0.03
 _LEAST_JOBS_AT_OWN_LIMIT = 20
 _SHORTEST_PAUSE_S = 300
+_SHORTEST_CURFEW_S, _LEAST_JOBS_IN_CURFEW, _LEAST_CURFEWS = 3 * 3600, 15, 5
 
 
 def delays_s(record: Record) -> list[float]:
@@ -55,6 +58,26 @@ def pauses(record: Record, delay_s: float) -> tuple[tuple[float, float], ...]:
     is_unprompted = (starts - freed[np.searchsorted(freed, starts + _ROUNDING_S) - 1] > prompt_s) & (waits > prompt_s)
     is_pause = is_unprompted & (starts - since > max(_SHORTEST_PAUSE_S, 3 * prompt_s))
     return tuple(zip(since[is_pause].tolist(), (starts[is_pause] - delay_s).tolist(), strict=True))
+
+
+def curfews(record: Record) -> Iterator[Curfew]:
+    """For size and for time limit: the hours in which, day after day, jobs above some value came but never started."""
+    jobs = record.jobs.take(np.flatnonzero(record.jobs.started & record.jobs.timed))
+    by_time_of_day = np.argsort(jobs.start % DAY_S)
+    starts, ready = jobs.start[by_time_of_day] % DAY_S, jobs.ready[by_time_of_day]
+    for measure in ("slots", "time_limit"):
+        values, found = getattr(jobs, measure)[by_time_of_day], {}
+        for least in np.unique(np.quantile(np.unique(values), np.linspace(0, 1, 64), method="lower"))[1:].tolist():
+            own = starts[values >= least]
+            gaps_s = np.diff(own, append=own[0] + DAY_S)
+            from_s, length_s = float(own[gaps_s.argmax()]), float(gaps_s.max())
+            days, into_s = np.divmod(ready[values >= least] - from_s, DAY_S)
+            days = days[into_s < length_s]
+            is_usual = len(days) >= _LEAST_JOBS_IN_CURFEW and len(np.unique(days)) >= _LEAST_CURFEWS
+            if length_s >= _SHORTEST_CURFEW_S and is_usual:
+                found[Curfew(measure, least, from_s + _ROUNDING_S, length_s)] = len(days)
+        if found:
+            yield max(found, key=found.__getitem__)
 
 
 def unusable(record: Record) -> list[float]:

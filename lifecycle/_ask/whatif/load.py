@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from .policy import DAY_S
 from .record import Jobs, Record
 from .steps import Indices
 
-_DAY_S = 86400
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -25,7 +25,7 @@ def with_load(record: Record, load: float) -> Record:
     length_s = record.until - record.since
     for copy in range(1, math.ceil(load)):
         shift_s = copy * _GOLDEN % 1 * length_s
-        unit_s = next((unit_s for unit_s in (7 * _DAY_S, _DAY_S) if length_s >= 4 * load * unit_s), 1e-3)
+        unit_s = next((unit_s for unit_s in (7 * DAY_S, DAY_S) if length_s >= 4 * load * unit_s), 1e-3)
         shift_s = max(round(shift_s / unit_s), 1) * unit_s
         # What would land past the end goes round to the beginning.
         moves_s = np.where(firsts[groups] + shift_s < record.until, shift_s, shift_s - length_s // unit_s * unit_s)

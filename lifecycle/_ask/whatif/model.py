@@ -29,10 +29,10 @@ class Model:
     policy: Policy
     scaler: Scaler | None = None
 
-    def play(self, record: Record, script: Script, scenario: Scenario) -> Outcome:
+    def play(self, record: Record, scenario: Scenario) -> Outcome:
         size = record.size if scenario.max_slots is None else Steps.constant(scenario.max_slots)
         pool = self._autoscaled(record, size, scenario, self.scaler) if self.scaler else self._fixed(record, size)
-        played = script.play(pool, record.until)
+        played = Script(record.jobs, self.policy).play(pool, record.until)
         paid = pool.paid() if isinstance(pool, AutoscaledPool) else size
         return Outcome(played.wait, paid.total(record.covered), max(played.last_start_s - record.until, 0))
 

@@ -12,7 +12,7 @@ from lifecycle._base.text import count, duration
 
 from .forecast import Forecaster
 from .model import typical_boot_s
-from .policy import Policy
+from .policy import Curfew, Policy
 from .record import Record
 from .scenario import Scenario
 from .sizes import ample_size
@@ -86,6 +86,7 @@ def what_remains(forecaster: Forecaster) -> str:
     model, recorded = forecaster.models[0], forecaster.recorded.mean
     causes = [
         model.policy.limit and _limit_in_words(model.policy),
+        model.policy.curfew and _curfew_in_words(model.policy.curfew),
         model.policy.pauses and _pauses_in_words(model.policy),
         model.scaler and "jobs wait for workers to be requested and to boot",
         model.policy.delay_s >= 0.05 * recorded and f"a start takes {duration(model.policy.delay_s)} even with room",
@@ -138,6 +139,7 @@ def _policy_in_words(record: Record, policy: Policy) -> str:
     parts = [
         f"jobs are served by {order}{ageing}" + (f", {_FILLS[policy.fill]}" if np.ptp(record.jobs.slots) else ""),
         policy.limit and _limit_in_words(policy),
+        policy.curfew and _curfew_in_words(policy.curfew),
         policy.pauses and _pauses_in_words(policy),
         policy.unusable and f"{count(int(policy.unusable), 'slot')} never take a job",
         policy.delay_s >= 0.1 and f"a start takes {duration(policy.delay_s)}",
@@ -151,6 +153,11 @@ def _limit_in_words(policy: Policy) -> str:
     if only:
         return f"{count(len(only), owner)} may run only so many {unit} at once"
     return f"{'the' if owner == 'pool' else 'each'} {owner} may run {count(int(most), unit[:-1])} at once"
+
+
+def _curfew_in_words(curfew: Curfew) -> str:
+    least = count(int(curfew.least), "slot") if curfew.measure == "slots" else duration(curfew.least)
+    return f"jobs that ask for {least} or more do not start for {duration(curfew.length_s)} of each day"
 
 
 def _pauses_in_words(policy: Policy) -> str:

@@ -10,12 +10,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from .record import Jobs
-from .steps import Floats
+from .steps import Floats, Mask
 
 Fill = Literal["none", "any", "backfill", "backfill_exact"]
 """Which jobs may pass one that does not fit: none, any that fits, or those that will not delay it. That is judged by
 their time limits, or in `backfill_exact` by their true run times."""
 
+DAY_S = 86400
 _FOR_EVER_S = 1e8
 
 
@@ -37,6 +38,22 @@ class Limit(NamedTuple):
         return owners, jobs.slots if self.unit == "slots" else np.ones(len(jobs)), most
 
 
+class Curfew(NamedTuple):
+    """Hours of each day in which the largest or the longest jobs do not start."""
+
+    measure: Literal["slots", "time_limit"]
+    least: float
+    from_s: float
+    length_s: float
+
+    def binds(self, jobs: Jobs) -> Mask:
+        return np.asarray(jobs.started & jobs.timed & (getattr(jobs, self.measure) >= self.least))
+
+    def left_s(self, now: float) -> float:
+        """How long it still lasts. Not above 0 outside its hours."""
+        return self.length_s - (now - self.from_s) % DAY_S
+
+
 class FairShare(NamedTuple):
     owner: Literal["user", "account"]
     half_life_s: float
@@ -52,6 +69,7 @@ class Policy:
     """It comes before that order."""
     fill: Fill = "backfill"
     limit: Limit | None = None
+    curfew: Curfew | None = None
     unusable: float = 0
     """Slots that never take a job."""
     pauses: tuple[tuple[float, float], ...] = ()

@@ -13,7 +13,7 @@ from .fair_share import Usage
 from .policy import Policy
 from .record import Jobs
 from .steps import Floats
-from .supply import AutoscaledPool, FixedPool
+from .supply import INSTANT_S, AutoscaledPool, FixedPool
 
 # Like a real scheduler, it looks only so far down the queue. That keeps the cost in step with the number of jobs.
 _DEPTH = 400
@@ -52,6 +52,9 @@ class Script:
         self.owners: list[float] = []
         if policy.limit:
             self.owners, self.counts, self.most = (column.tolist() for column in policy.limit.columns(jobs))
+        self.curfew = policy.curfew
+        self.under_curfew: list[bool] = policy.curfew.binds(jobs).tolist() if policy.curfew else []
+        self.holds_back = bool(policy.limit or policy.curfew)
         self._link(jobs)
         free = np.flatnonzero(np.array(self.unmet) == 0)
         times = jobs.ready[free] + self.unseen_s * jobs.timed[free]
@@ -131,7 +134,7 @@ class _Run:
             while times[arrived] <= now:
                 job = arrivals[arrived]
                 arrived += 1
-                may_skip_queue = not (queue or self.pauses or script.owners) and (in_turn or times[arrived] > now)
+                may_skip_queue = not (queue or self.pauses or script.holds_back) and (in_turn or times[arrived] > now)
                 if may_skip_queue and slots[job] <= pool.free:
                     self._start(job, now)
                     continue
@@ -149,7 +152,7 @@ class _Run:
             only_new = None
         while queue:
             job = queue[0]
-            if script.owners and self._held_back(job):
+            if script.holds_back and self._held_back(job, now):
                 only_new = None
             elif slots[job] <= pool.free:
                 del queue[0]
@@ -170,7 +173,7 @@ class _Run:
         for job in fitting:
             is_short = expected_s[job] <= window_s
             if (is_short or slots[job] <= left_over) and slots[job] <= pool.free:
-                if script.owners and self._held_back(job):
+                if script.holds_back and self._held_back(job, now):
                     continue
                 left_over -= 0 if is_short else slots[job]
                 self._remove(queue, job)
@@ -260,15 +263,17 @@ class _Run:
                 self.ready[other] = max(now + script.lag_s[other], script.earliest[other])
                 heappush(self.events, (self.ready[other] + script.unseen_s, _ARRIVE, other))
 
-    def _held_back(self, job: int) -> bool:
-        """Takes the job out of the queue, if its owner is at the limit."""
+    def _held_back(self, job: int, now: float) -> bool:
+        """Takes the job out of the queue, if it is under a curfew or its owner is at the limit."""
         script = self.script
-        used = self.used[script.owners[job]]
-        if not used or used + script.counts[job] <= script.most[job]:
+        if script.curfew and script.under_curfew[job] and (left_s := script.curfew.left_s(now)) > INSTANT_S:
+            heappush(self.events, (now + left_s, _ARRIVE, job))
+        elif script.owners and (used := self.used[script.owners[job]]) and used + script.counts[job] > script.most[job]:
+            insort(self.over_limit[script.owners[job]], job, key=self.turn)
+        else:
             return False
         self._remove(self.queue, job)
         self.queued_slots -= script.slots[job]
-        insort(self.over_limit[script.owners[job]], job, key=self.turn)
         return True
 
     def _readmit(self, owner: float) -> None:

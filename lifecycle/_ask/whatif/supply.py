@@ -12,7 +12,7 @@ import numpy as np
 
 from .steps import Steps
 
-_INSTANT_S = 1e-4
+INSTANT_S = 1e-4
 
 
 class FixedPool:
@@ -85,7 +85,7 @@ class Scaler:
         last, step_s = scans[max(place - 1, 0)], self.scan_s
         if 0 < place < len(scans):
             step_s = (scans[place] - last) / max(round((scans[place] - last) / step_s), 1)
-        return max(last + math.ceil((now - last - _INSTANT_S) / step_s) * step_s, now)
+        return max(last + math.ceil((now - last - INSTANT_S) / step_s) * step_s, now)
 
 
 class AutoscaledPool(FixedPool):
@@ -210,13 +210,13 @@ class AutoscaledPool(FixedPool):
 
     def _request(self, now: float, count: int) -> None:
         boots = self._scaler.boots
-        place = bisect_left(boots.times, now - _INSTANT_S)
+        place = bisect_left(boots.times, now - INSTANT_S)
         if place != self._boot_place:
             self._boot_place, self._boots_taken = place, 0
         for _ in range(count):
             like = (place + self._boots_taken) % len(boots.times)
             self._boots_taken += 1
-            boot_s = max(boots.seconds[like] * self._scaler.boot_factor, _INSTANT_S)
+            boot_s = max(boots.seconds[like] * self._scaler.boot_factor, INSTANT_S)
             self._add(now, now + boot_s, boots.succeeded[like])
 
     def _add(self, now: float, ready_s: float, succeeds: bool) -> None:

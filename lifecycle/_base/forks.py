@@ -7,14 +7,15 @@ import os
 import pickle
 import signal
 import warnings
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
 from typing import Generic, NoReturn, TypeVar
 
 T = TypeVar("T")
 
 _PATIENCE_S = 20
 _MAX_FILES = 4096
+_AT_ONCE = min(os.cpu_count() or 1, 4)
 
 
 class Fork(Generic[T]):
@@ -54,6 +55,17 @@ class Fork(Generic[T]):
             with suppress(ProcessLookupError, ChildProcessError):  # where SIGCHLD is ignored, it may be gone
                 os.kill(pid, signal.SIGKILL)
                 os.waitpid(pid, 0)
+
+
+def on_several_cores(works: Sequence[Callable[[], T]]) -> Iterator[T]:
+    """The result of each, in order. None may be None."""
+    for first in range(0, len(works), _AT_ONCE):
+        own, *others = works[first : first + _AT_ONCE]
+        with ExitStack() as stack:
+            forks = [stack.enter_context(closing(Fork(work))) for work in others]
+            yield own()
+            for work, fork in zip(others, forks, strict=True):
+                yield work() if (result := fork.result()) is None else result
 
 
 def _serve(work: Callable[[], object], pipe: int) -> NoReturn:
