@@ -10,22 +10,25 @@
 WITH
     indexOf({by:Array(String)}, 'host') AS host_place,
     passes AS (
-        SELECT work, max((assumeNotNull(end_time), attempt)) AS last_ended, max(start_time) AS last_began
-        FROM _selected(
+        SELECT * FROM _selected(
             kinds = ['job'], waiting = false, since = {since:String}, until = {passes_until:String}, at = {at:String},
             system = {system:String}, pool = '', name = '', group_id = '', attr_keys = [], attr_values = []
         )
-        ARRAY JOIN [
-            if(attempt > 1, cityHash64(system, id), 0), if(attrs['commit'] = '' OR name = '', 0, cityHash64(system, name, attrs['commit']))
-        ] AS work
-        WHERE outcome = 'success' AND (attempt > 1 OR attrs['commit'] != '') AND work != 0
+        WHERE outcome = 'success'
+    ),
+    retries AS (
+        SELECT cityHash64(system, id) AS work, max((assumeNotNull(end_time), attempt)) AS last_ended FROM passes WHERE attempt > 1 GROUP BY work
+    ),
+    reruns AS (
+        SELECT cityHash64(system, name, attrs['commit']) AS work, max(start_time) AS last_began FROM passes
+        WHERE attrs['commit'] != '' AND name != ''
         GROUP BY work
     ),
     tries AS (
         WITH attrs['commit'] AS commit
         SELECT
-            system, by, has_failed, attempt, end_time, end_unknown, held_us * toFloat64(slots) AS slot_us, outcome = '' AS no_outcome,
-            runs_as.id != '' AS is_carried,
+            system, by, has_failed, attempt, end_time, end_unknown, outcome = '' AS no_outcome,
+            if(has_failed, held_us * toFloat64(slots), 0) AS slot_us, runs_as.id != '' AS is_carried,
             if(has_failed, cityHash64(system, id), 0) AS as_job,
             if(has_failed AND commit != '' AND name != '', cityHash64(system, name, commit), 0) AS on_commit,
             if(host_place = 0, 0, cityHash64(
@@ -48,12 +51,12 @@ WITH
         SELECT
             system, by, likeness, countIf(counts) AS ran, countIf(has_failed) AS bad,
             countIf(counts AND attempt = 1) AS first_ran, countIf(has_failed AND attempt = 1) AS first_bad,
-            sumIf(slot_us, has_failed) AS lost_us, countIf(no_outcome) AS undecided, countIf(has_failed AND end_unknown) AS untimed,
+            sum(slot_us) AS lost_us, countIf(no_outcome) AS undecided, countIf(has_failed AND end_unknown) AS untimed,
             countIf(has_failed AND is_carried) AS carried,
             groupArrayIf(if(on_commit = 0, as_job, on_commit), passed_later) AS flaky_work
         FROM tries
-        LEFT JOIN passes AS retry ON retry.work = as_job
-        LEFT JOIN passes AS rerun ON rerun.work = on_commit
+        LEFT JOIN retries AS retry ON retry.work = as_job
+        LEFT JOIN reruns AS rerun ON rerun.work = on_commit
         GROUP BY system, by, likeness
     ),
     compared AS (

@@ -14,23 +14,25 @@ WITH
         -- The table holds the sums by stage. Those by step are made here, at the first visit to each. No lambda may name
         -- an array of steps, and none may be left for after the ARRAY JOIN: it would be copied for each step.
         WITH
-            arrayEnumerateDense(stage_names, stage_steps) AS visits,
+            -- So that they are not even read unless they are asked for.
+            if(by_step, stage_names, []) AS visit_stages, if(by_step, stage_steps, []) AS visit_steps, if(by_step, stage_us, []) AS visit_us,
+            arrayEnumerateDense(visit_stages, visit_steps) AS visits,
             arrayMap(nth -> nth = 1, arrayEnumerateUniq(visits)) AS is_first,
             arrayFilter((place, first) -> first, arrayEnumerate(visits), is_first) AS firsts
         SELECT
             key_names, key_values,
             if(by_step, arrayPushBack(
-                CAST(arrayFilter((stage, first) -> first, stage_names, is_first), toTypeName(sum_stages)), sum_stages[-1]
+                CAST(arrayFilter((stage, first) -> first, visit_stages, is_first), toTypeName(sum_stages)), sum_stages[-1]
             ), sum_stages) AS stages,
             if(by_step, arrayPushBack(arrayMap(part -> arraySum(part), arraySplit(
-                (us, nth) -> nth = 1, arraySort((us, visit) -> visit, stage_us, visits), arrayEnumerateUniq(arraySort(visits))
+                (us, nth) -> nth = 1, arraySort((us, visit) -> visit, visit_us, visits), arrayEnumerateUniq(arraySort(visits))
             )), sum_us[-1]), sum_us) AS sums_us,
             if(by_step, arrayPushBack(arrayMap(
                 (visit, last) -> if(visit = last.1, last.2, 0),
                 arrayEnumerate(firsts), arrayWithConstant(length(firsts), (visits[-1], sum_fates[-1]))
             ), sum_fates[-1]), sum_fates) AS fates,
             if(by_step, arrayPushBack(firsts, 0), []) AS places,
-            if(by_step, arrayPushBack(arrayFilter((step, first) -> first, stage_steps, is_first), ''), []) AS steps,
+            if(by_step, arrayPushBack(arrayFilter((step, first) -> first, visit_steps, is_first), ''), []) AS steps,
             if(open_since_us = 0, 0, greatest(least(
                 horizons.2[indexOf(horizons.1, system)],
                 ifNull(if(state IN ('blocked', 'queued'), toUnixTimestamp64Micro(deadline), NULL), 9000000000000000)

@@ -6,8 +6,9 @@
 --
 -- edges_us cuts time into pieces, in none of which coverage changes, and spans numbers each piece's row.
 -- attempt_keys: the keys of by that are not of the calendar. merge_pools: add each system's pools up.
--- price: of one slot for one hour, or NULL.
+-- price: of one slot for one hour, or NULL. with_pools: also give the rows that no keys would, which are not _is_asked.
 WITH
+    if({with_pools:Bool}, [true, false], [true]) AS tables,
     {edges_us:Array(Int64)} AS edges_us,
     {spans:Array(UInt32)} AS spans,
     (us -> transform(roundDown(us, edges_us), edges_us, arrayEnumerate(edges_us), 0)) AS piece_at,
@@ -31,7 +32,7 @@ WITH
         )
     ) AS up,
     carriers AS (
-        SELECT system, id FROM _keyed(
+        SELECT cityHash64(system, id) FROM _keyed(
             kinds = ['job'], waiting = false, since = {since:String}, until = {until:String},
             system = {system:String}, pool = {pool:String}, name = {name:String}, group_id = {group_id:String},
             attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)}, at = {at:String},
@@ -53,8 +54,8 @@ WITH
         SELECT
             system, pool, by, slots, cityHash64(id) AS job, outcome, has_failed OR outcome IN ('cancellation', 'skip') AS is_wasted,
             end_time IS NULL AS is_open, end_unknown, holds[-1] AND end_unknown AS lacks_hours,
-            toFloat64OrZero(attrs['gpus']) AS gpus, wait_us, if(wait_seen, taken_us[1], 0) AS started_us,
-            runs_as.id != '' AND (runs_as.system, runs_as.id) IN carriers AS is_carried,
+            if(attrs['gpus'] = '', 0, toFloat64OrZero(attrs['gpus'])) AS gpus, wait_us, if(wait_seen, taken_us[1], 0) AS started_us,
+            runs_as.id != '' AND cityHash64(runs_as.system, runs_as.id) IN carriers AS is_carried,
             periods.2[place] AS period_from_us, periods.3[place] AS period_to_us, taken_us AS all_taken_us, freed_us AS all_freed_us
         FROM _spent(
             waiting = false, since = {since:String}, until = {until:String},
@@ -74,39 +75,44 @@ WITH
         WHERE (spell_to_us > period_from_us OR spell_from_us >= period_from_us) AND spell_from_us <= period_to_us
             AND spell_from_us < toUnixTimestamp64Micro(toDateTime64({until:String}, 6, 'UTC'))
     ),
+    -- A piece counts in a row of each table.
     parts AS (
-        WITH (piece_to_us - piece_from_us) / 3.6e9 * NOT is_carried AS hours
+        WITH (piece_to_us - piece_from_us) / 3.6e9 * NOT is_carried AS hours, {merge_pools:Bool} AND is_asked AS merges
         SELECT
-            toString(system) AS system, if({merge_pools:Bool}, '', toString(pool)) AS in_pool, spans[piece] AS span, by,
+            is_asked, toString(any(system)) AS in_system, if(merges, '', toString(any(pool))) AS in_pool, spans[any(piece)] AS span,
+            if(is_asked, any(by), []) AS key_values,
             uniqExactIf(job, NOT is_carried) AS jobs, sum(hours * slots) AS used, sumIf(hours * gpus, gpus BETWEEN 0 AND 1e9) AS gpu_used,
             if(max(outcome != '') OR min(is_open), sumIf(hours * slots, is_wasted), NULL) AS wasted,
             sumIf(greatest(piece_to_us - greatest(piece_from_us, up_from_us), 0) * toFloat64(slots), is_up) AS used_of_up_us, 0. AS up_us,
             quantilesExactInclusiveIf(0.5, 0.9)(wait_us, started_us = piece_from_us AND NOT is_carried) AS waits_us,
             max(is_carried) AS any_carried, max(lacks_hours) AS any_unknown_end, max(outcome = '' AND NOT is_open) AS any_no_outcome,
-            max(is_open) AS any_open, groupUniqArray(toString(pool)) AS job_pools, emptyArrayString() AS up_pools,
+            max(is_open) AS any_open, if(merges, groupUniqArrayIf(toString(pool), merges), [in_pool]) AS job_pools, emptyArrayString() AS up_pools,
             emptyArrayString() AS assumed_pools, emptyArrayString() AS shared_pools
         FROM pieces
         LEFT JOIN (
             SELECT cityHash64(one.1, one.2, toUInt64(one.3)) AS pool_piece, one.4 AS up_from_us, NOT one.7 AS is_up
             FROM system.one ARRAY JOIN up AS one
         ) AS known USING (pool_piece)
-        GROUP BY system, in_pool, span, by
+        ARRAY JOIN tables AS is_asked
+        GROUP BY is_asked, if(
+            is_asked, cityHash64(system, if({merge_pools:Bool}, '', pool), spans[piece], by), cityHash64(system, pool, spans[piece])
+        )
         UNION ALL
         -- With no keys, a pool that nobody used has a row too.
         SELECT
-            one.1 AS system, if({merge_pools:Bool}, '', one.2) AS in_pool, spans[one.3] AS span, [], 0, 0, 0, NULL,
+            is_asked, one.1 AS in_system, if({merge_pools:Bool} AND is_asked, '', one.2) AS in_pool, spans[one.3] AS span, [], 0, 0, 0, NULL,
             0, sumIf(one.5, NOT one.7), [], 0, 0, 0, 0, [], groupUniqArrayIf(one.2, NOT one.7), groupUniqArrayIf(one.2, one.6 AND NOT one.7),
             groupUniqArrayIf(one.2, one.7)
-        FROM system.one ARRAY JOIN up AS one
-        GROUP BY system, in_pool, span
+        FROM system.one ARRAY JOIN up AS one ARRAY JOIN tables AS is_asked
+        GROUP BY is_asked, in_system, in_pool, span
     )
 SELECT
-    span AS _span, system, in_pool AS pool, by,
+    is_asked AS _is_asked, span AS _span, in_system AS system, in_pool AS pool, key_values AS by,
     sum(parts.jobs) AS jobs,
     round(sum(used), 6) AS slot_hours,
     round(sum(gpu_used), 6) AS gpu_hours,
-    sum(used) / nullIf(sum(sum(used)) OVER (PARTITION BY span, system), 0) AS share,
-    sum(used_of_up_us) / nullIf(sum(sum(up_us)) OVER (PARTITION BY span, system, in_pool), 0) AS utilisation,
+    sum(used) / nullIf(sum(sum(used)) OVER (PARTITION BY is_asked, span, system), 0) AS share,
+    sum(used_of_up_us) / nullIf(sum(sum(up_us)) OVER (PARTITION BY is_asked, span, system, in_pool), 0) AS utilisation,
     if(jobs = 0, 0, round(sum(wasted), 6)) AS wasted_hours,
     round(maxIfOrNull(waits_us[1], parts.jobs > 0 AND isFinite(waits_us[1]))) / 1e6 AS wait_p50,
     round(maxIfOrNull(waits_us[2], parts.jobs > 0 AND isFinite(waits_us[2]))) / 1e6 AS wait_p90,
@@ -115,5 +121,5 @@ SELECT
     arraySort(groupUniqArrayArray(job_pools)) AS _used, arraySort(groupUniqArrayArray(up_pools)) AS _up,
     arraySort(groupUniqArrayArray(assumed_pools)) AS _assumed, arraySort(groupUniqArrayArray(shared_pools)) AS _shares_hosts
 FROM parts
-GROUP BY span, system, in_pool, by
+GROUP BY is_asked, span, system, in_pool, by
 ORDER BY span, system, slot_hours DESC, pool, by

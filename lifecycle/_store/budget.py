@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import re
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, InvalidStateError, wait
 from typing import Any
 
 from lifecycle._base.errors import LifecycleError, Unavailable
@@ -46,14 +47,23 @@ class Budget:
             # Past these, groups and sorted rows wait on disk, so that a long period is slow rather than refused.
             "max_bytes_before_external_group_by": max(memory_bytes // 4, _LEAST_SPILL_BYTES),
             "max_bytes_before_external_sort": max(memory_bytes // 4, _LEAST_SPILL_BYTES),
+            # ClickHouse's own 1 MB holds few of our wide rows, and a report then takes a quarter longer.
+            "preferred_block_size_bytes": min(max(memory_bytes // 200, 10**6), 10**7),
         }
         self._started = time.monotonic()
         self._abandoned: Future[None] = Future()
 
     def abandon(self) -> None:
         """Cancel the queries that run, and start no more. It does not block."""
-        if not self._abandoned.done():
+        with contextlib.suppress(InvalidStateError):
             self._abandoned.set_result(None)
+
+    def part(self) -> Budget:
+        """With the same limits. It is abandoned with this one, or alone."""
+        other = copy.copy(self)
+        other._abandoned = Future()
+        self._abandoned.add_done_callback(lambda _: other.abandon())
+        return other
 
     def run(self, connection: Connection, settings: dict[str, Any], work: Callable[[Lease], bytes]) -> bytes:
         """One query. It runs in another thread, since this one must notice the deadline, and Ctrl-C, meanwhile."""

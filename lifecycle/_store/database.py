@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import UTC, datetime
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from lifecycle._base.errors import Unavailable
 from lifecycle._base.sql import named_queries
@@ -18,6 +20,8 @@ from .asked import Asked
 from .budget import Budget
 from .connection import Connection, Lease, QueryError
 from .disk import DiskFull, has_room
+
+T = TypeVar("T")
 
 SQL = named_queries("lifecycle.queries", "internal/store.sql")
 
@@ -72,6 +76,18 @@ class Database:
         other = limited._with(budget.settings | ({} if self.folder else _ENDS_WITH_ITS_CLIENT), budget.timeout_s)
         other._budget = budget
         return other
+
+    @contextlib.contextmanager
+    def meanwhile(self, ask: Callable[[Self], T]) -> Iterator[Future[T]]:
+        """Asks in another thread. Within a budget, leaving the block cancels what is left of its queries."""
+        other = copy.copy(self)
+        other._budget = self._budget and self._budget.part()
+        with ThreadPoolExecutor(1) as executor:
+            try:
+                yield executor.submit(ask, other)
+            finally:
+                if other._budget:
+                    other._budget.abandon()
 
     def _with(self, settings: dict[str, Any], timeout_s: float | None) -> Self:
         other = copy.copy(self)

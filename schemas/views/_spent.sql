@@ -8,20 +8,18 @@ CREATE OR REPLACE VIEW _spent AS
 SELECT
     *,
     arraySum((us, held) -> us * held, stage_us, holds) - stage_us[-1] * (holds[-1] AND end_unknown) AS held_us,
-    arrayMap((stage, held) -> stage = 'queued' AND held = 0, stage_names, arrayCumSum(holds)) AS waits,
+    arrayMap((mark, held) -> mark = 2 AND held = 0, marks, arrayCumSum(holds)) AS waits,
     arraySum((us, waited) -> us * waited, stage_us, waits) AS wait_us,
     indexOf(holds, 1) AS first_held
 FROM (
     SELECT
         *, sum_fates[-1] = 2 AS end_unknown, outcome IN ('failure', 'error', 'timeout') AS has_failed,
-        stage_names[1] IN ('blocked', 'queued') AS wait_seen,
-        arrayMap(
-            (unheld, waiting) -> toUInt8(NOT (unheld OR waiting)),
-            arrayMap(stage -> stage = 'suspended', stage_names),
-            arrayFill(
-                (waiting, stage) -> stage != 'killing', arrayMap(stage -> stage IN ('blocked', 'queued'), stage_names), stage_names
-            )
-        ) AS holds
+        sum_stages[1] IN ('blocked', 'queued') AS wait_seen,
+        arrayMap((mark, waiting) -> toUInt8(NOT (mark = 3 OR waiting)), marks, arrayFill(
+            (waiting, mark) -> mark != 4, arrayMap(mark -> mark = 1 OR mark = 2, marks), marks
+        )) AS holds,
+        -- Numbers are far quicker to compare than names.
+        arrayMap(stage -> transform(stage, ['blocked', 'queued', 'suspended', 'killing'], [1, 2, 3, 4], 0), stage_names) AS marks
     FROM _keyed(
         kinds = ['job'], waiting = {waiting:Bool}, since = {since:String}, until = {until:String},
         system = {system:String}, pool = {pool:String}, name = {name:String}, group_id = {group_id:String},

@@ -4,15 +4,23 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import Counter
+from dataclasses import replace
 from datetime import datetime
+from typing import TYPE_CHECKING
 
+from lifecycle._ask.coverage import Moment
 from lifecycle._base.errors import UsageError
+from lifecycle._base.filters import Filters
 from lifecycle._base.message import Caveat, Message, Param, Question
 from lifecycle._base.table import Table
 
 from . import buckets, grouping, options, timing
 from .explain import listing
 from .model import Report, Request, seconds
+from .run import answer, new_request, query_text
+
+if TYPE_CHECKING:
+    from lifecycle._store import Database
 
 _HOUR_S, _DAY_S = 3600, 86400
 # At which times the value of each key of the calendar changes.
@@ -45,6 +53,7 @@ def _prepare(request: Request) -> None:
     params["labels"] = [(bucket, dict(zip(calendar, texts, strict=True))) for bucket, texts in in_order]
     params["attempt_keys"] = [key for key in params["by"] if key not in (*calendar, "system", "pool")]
     params["merge_pools"] &= "pool" not in params["by"]
+    params["with_pools"] = False
 
 
 def _calendar_edges(request: Request, keys: list[str]) -> set[datetime]:
@@ -72,10 +81,24 @@ def _coverage_edges(request: Request) -> set[datetime]:
     }
 
 
-def _fetch(request: Request, sql: str) -> Table:
+def by_pool_and_by_key(
+    store: Database, filters: Filters, moment: Moment, key: str, price: float | None
+) -> tuple[Table, Table]:
+    """The report as it is, and by a key that is not of the calendar with the pools merged. It reads the jobs once."""
+    asked = {"price": price}, {"price": price, "by": [key], "merge_pools": True}
+    pools, keyed = (new_request(store, REPORT, filters, moment, one) for one in asked)
+    both = keyed.query(query_text(keyed.file), with_pools=True)
+
+    def fetch(request: Request, _: str) -> Table:
+        return _labelled(request, replace(both, rows=[row for row in both.rows if row["_is_asked"] == (request is keyed)]))
+
+    return answer(replace(REPORT, fetch=fetch), pools), answer(replace(REPORT, fetch=fetch), keyed)
+
+
+def _labelled(request: Request, table: Table) -> Table:
     """Gives each row its bucket, and the values of all keys."""
-    table, params = request.query(sql), request.params
-    table.columns.insert(0, "time")
+    params = request.params
+    table.columns = ["time", *table.columns]
     for row in table.rows:
         row["time"], calendar = params["labels"][row["_span"]]
         texts = row | calendar | dict(zip(params["attempt_keys"], row["by"], strict=False))
@@ -150,6 +173,6 @@ REPORT = Report(
     seconds("wait_p50", "wait_p90") | {"share": "share", "utilisation": "share"},
     by_columns=options.ATTEMPT_COLUMNS,
     prepare=_prepare,
-    fetch=_fetch,
+    fetch=lambda request, sql: _labelled(request, request.query(sql)),
     finish=_finish,
 )

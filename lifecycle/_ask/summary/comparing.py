@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from lifecycle._ask.coverage import Moment, Records
 from lifecycle._ask.reports import run_report
+from lifecycle._ask.reports.usage import by_pool_and_by_key
 from lifecycle._base.filters import Filters
 from lifecycle._base.message import Caveat
 from lifecycle._base.table import Table, Unit
@@ -54,14 +55,26 @@ class Comparing:
     _said: set[str] = field(default_factory=set)
 
     def ask(self, report: str, span: Span, **options: Any) -> Table:
-        filters = replace(self.filters, since=span.since, until=span.until)
-        return run_report(self.store, report, filters, moment=self.moment, **options)
+        return run_report(self.store, report, self._filters(span), moment=self.moment, **options)
 
     def ask_both(self, report: str, **options: Any) -> Pair:
-        """For a report whose first columns are the system and one key. It has the notes that no earlier one had."""
-        now = self.ask(report, self.period, **options)
-        is_seen = any(map(self.before.is_seen, self.systems.values()))
-        before = self.ask(report, self.before, **options) if is_seen else Table([], [])
+        """For a report whose first columns are the system and one key."""
+        return self.paired(*(self.ask(report, span, **options) for span in self._seen()))
+
+    def ask_usage(self, key: str, price: float | None) -> tuple[list[Table], list[Table]]:
+        """By pool, and by the key. Each is for `paired`."""
+        found = [by_pool_and_by_key(self.store, self._filters(span), self.moment, key, price) for span in self._seen()]
+        return [pools for pools, _ in found], [keyed for _, keyed in found]
+
+    def _seen(self) -> list[Span]:
+        return [self.period, self.before] if any(map(self.before.is_seen, self.systems.values())) else [self.period]
+
+    def _filters(self, span: Span) -> Filters:
+        return replace(self.filters, since=span.since, until=span.until)
+
+    def paired(self, now: Table, before: Table | None = None) -> Pair:
+        """It has the notes that no earlier pair had."""
+        before = before or Table([], [])
         notes = self.new_notes(now)
         notes += [Caveat(f"{self.before.label}: ", note) for note in self.new_notes(before) if isinstance(note, Caveat)]
         return Pair(now.rows, before.rows, now.columns[1], notes)

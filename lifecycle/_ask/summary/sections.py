@@ -65,14 +65,17 @@ def summarise(
     over_time: bool = True,
 ) -> Summary:
     """Without `over_time` it spares the section that only charts and programs read."""
-    with in_zone(filters.tz):
+    with in_zone(filters.tz), contextlib.ExitStack() as stack:
         known = {name: one for name, one in systems(store, moment).items() if filters.system in ("", name)}
         period = period_of(filters, moment, known.values())
         both = Comparing(store, filters, moment, known, period, period.before())
-        pools = both.ask_both("usage", price=price)
+        searched = period._replace(since=period.since - _HISTORY)
+        # It takes longest, and leaves ClickHouse idle for a good part of that time.
+        slowdowns = stack.enter_context(store.meanwhile(lambda own: replace(both, store=own).ask("regressions", searched)))
+        by_pool, by_user = _usage_tables(both, by, price)
+        pools, users = both.paired(*by_pool), both.paired(*by_user)
         if not (pools.now or pools.before):
-            return Summary(filters, period, both.before, {}, both.ask("usage", period).notes)
-        users = _users(both, by, price)
+            return Summary(filters, period, both.before, {}, by_pool[0].notes)
         failures = _failures(both, users.key)
         backlogs = both.ask("backlogs", period._replace(since=both.before.since), longer_than_s=longer_than_s)
         totals = _totals(both, pools, users, failures)
@@ -83,7 +86,7 @@ def summarise(
             "waits": _first_pools(_waits(both, pools, within_s), "wait_p90", limit),
             "usage": _usage(both, users, limit),
             "failures": _failure_list(both, failures, limit),
-            "regressions": _regressions(both, limit),
+            "regressions": _regressions(both, slowdowns.result(), searched, limit),
             "incidents": _first_pools(_incidents(both, backlogs, longer_than_s), "backlog_hours", limit),
             "backlogs": _longest_backlogs(both, backlogs, limit),
             "errors": _errors(both, limit),
@@ -92,19 +95,15 @@ def summarise(
         return Summary(filters, period, both.before, sections, coverage_notes(period, both.before, shown, filters.pool))
 
 
-def _users(both: Comparing, by: str | None, price: float | None) -> Pair:
-    """By user, unless most jobs name none."""
-
-    def ask(key: str) -> Pair:
-        return both.ask_both("usage", by=[key], merge_pools=True, price=price)
-
+def _usage_tables(both: Comparing, by: str | None, price: float | None) -> tuple[list[Table], list[Table]]:
+    """By pool, and by user unless most jobs name none."""
     if by:
-        return ask(by)
+        return both.ask_usage(by, price)
     with contextlib.suppress(UsageError):  # No job of any system names a user.
-        users = ask("user")
-        if sum(row["jobs"] if row["user"] else -row["jobs"] for row in users.now) >= 0:
-            return users
-    return ask("name")
+        pools, users = both.ask_usage("user", price)
+        if sum(row["jobs"] if row["user"] else -row["jobs"] for row in users[0].rows) >= 0:
+            return pools, users
+    return both.ask_usage("name", price)
 
 
 def _failures(both: Comparing, whose: str) -> Pair:
@@ -205,10 +204,8 @@ def _failure_list(both: Comparing, failures: Pair, limit: int) -> Section:
     return Section("Failures", meaning, both.side_by_side(listed, _present(failures, _FAILURES)))
 
 
-def _regressions(both: Comparing, limit: int) -> Section:
+def _regressions(both: Comparing, table: Table, searched: Span, limit: int) -> Section:
     period = both.period
-    searched = period._replace(since=period.since - _HISTORY)
-    table = both.ask("regressions", searched)
     rows = sorted(table.rows, key=lambda row: row["since"] < period.since)
     rows = [row | {"began": "in this period" if row["since"] >= period.since else "earlier"} for row in rows]
     columns = ["system", "name", "pool", "stage", "step", "began", "since", "p50_before", "p50_after", "hours_per_day"]
