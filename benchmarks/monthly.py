@@ -19,7 +19,7 @@ _LIMITS = {
     "report regressions": 10,
     "summary": 10,
 }
-_KNOWN_MISSES = {"summary": 20}
+_KNOWN_MISSES = {"summary": 14}
 
 
 def measure(lab):

@@ -16,7 +16,6 @@ _POOLS = {
     "A cluster with backfill": (Cluster, Rules(tick_s=60), 64, lambda: workloads.batch(0, days=800)),
     "An autoscaled pool": (Cloud, Scaling(), 60, lambda: workloads.pushes(0, days=32)),
 }
-_KNOWN_MISSES = {Cluster: 13, Cloud: 23}
 
 
 def measure(lab):
@@ -34,7 +33,7 @@ def measure(lab):
         if any(row["refused"] for cost in (few, many) for row in json.loads(cost.output)):
             raise RuntimeError(f"a scenario was refused, and so not replayed:\n{few.output}{many.output}")
         five = f"{what}: five scenarios on {jobs:,} jobs, against `report latency`"
-        yield at_most(five, many.seconds, latency.seconds, 10, "{:.1f} s", _KNOWN_MISSES[simulation])
+        yield at_most(five, many.seconds, latency.seconds, 10, "{:.1f} s")
         yield at_most("The same, against a quarter of the jobs", many.seconds, few.seconds, 5, "{:.1f} s")
 
 

@@ -118,6 +118,20 @@ def test_an_abandoned_question_stops_and_others_go_on(store, mark):
     assert store.within(Budget(GIB)).value("SELECT 1") == 1
 
 
+def test_a_question_asked_meanwhile_ends_with_its_block_or_its_budget(store, mark):
+    budget = Budget(GIB)
+    asked = store.within(budget)
+    with asked.meanwhile(lambda own: own.query(*endless(mark))) as answer:
+        eventually(lambda: running(store, mark))
+    assert isinstance(answer.exception(), Abandoned)
+    assert asked.value("SELECT 1") == 1
+    with asked.meanwhile(lambda own: own.query(*endless(mark[::-1]))) as answer:
+        eventually(lambda: running(store, mark[::-1]))
+        budget.abandon()
+        assert isinstance(answer.exception(), Abandoned)
+    eventually(lambda: not running(store, mark) and not running(store, mark[::-1]))
+
+
 def test_a_user_who_may_change_no_setting_has_the_deadline_too(clickhouse, use_clickhouse, mark):
     store = connect(load_settings())
     reader = connect(load_settings(clickhouse=clickhouse.url(use_clickhouse.rpartition("/")[2], "reader")))

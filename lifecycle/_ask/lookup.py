@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, get_args
 
 from lifecycle._base.errors import NotFound, UsageError
@@ -17,7 +18,7 @@ from . import coverage
 from .coverage import EPOCH, Moment, bind
 
 if TYPE_CHECKING:
-    from lifecycle._store import Entity, Store
+    from lifecycle._store import Database, Entity, Store
 
 KINDS: tuple[str, ...] = get_args(Kind)
 
@@ -34,6 +35,12 @@ class Ambiguous(UsageError):
     def __init__(self, message: str, candidates: list[Entity]) -> None:
         super().__init__(message)
         self.candidates = candidates
+
+
+def is_attr_key(store: Database, key: str, since: datetime | None) -> bool:
+    """Whether anything has it. It looks from `since` on first, since a long history before that may lack it."""
+    starts = dict.fromkeys((since or EPOCH, EPOCH))
+    return any(store.value(_SQL["has_attr_key"], {"key": key, "since": start}) for start in starts)
 
 
 def find_entity(

@@ -18,7 +18,7 @@ from lifecycle._present.output import print_notes, print_table
 from lifecycle._present.wording import command_line
 from lifecycle._store import open_to_ask
 
-from .options import DURATION_S, TIME, F, current_settings, format_option, say, settings_options
+from .options import DURATION_S, TIME, F, current_settings, format_option, say, settings_options, tz_option
 
 _DEFAULTS = Thresholds()
 
@@ -65,6 +65,7 @@ def _duration_option(flag: str, text: str) -> Callable[[F], F]:
 @click.option("--system", metavar="NAME", help="Only this system")
 @click.option("--pool", metavar="NAME", help="Only this pool")
 @click.option("--at", type=TIME, help="What would have tripped at this time; by default now")
+@tz_option
 @format_option
 @settings_options
 def check_command(

@@ -15,12 +15,12 @@ from lifecycle._present.wording import flag
 from lifecycle._questions import Questions
 
 from .filters import filter_flags
-from .options import all_rows_option, current_settings, format_option, settings_options
+from .options import all_rows_option, current_settings, settings_options, table_format_option
 
 
 @click.argument("id_", metavar="[ID]", required=False)
 @filter_flags
-@format_option
+@table_format_option
 @all_rows_option
 @settings_options
 def _eta(id_: str | None, format_: str, all_rows: bool, **given: object) -> None:
@@ -35,7 +35,7 @@ def _eta(id_: str | None, format_: str, all_rows: bool, **given: object) -> None
     In a backtest the filters choose the jobs that are scored.
     """
     answer = Questions(current_settings()).eta(id_, as_texts(given))
-    if isinstance(answer, Table) or format_ == "csv":
+    if isinstance(answer, Table) or format_ in ("csv", "parquet"):
         print_table(answer if isinstance(answer, Table) else as_table(answer), format_, all_rows=all_rows)
         return
     lines = [sentence(answer), *facts(answer)]

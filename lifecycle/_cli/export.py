@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import click
 
 from lifecycle._ask.reports import Filters
@@ -13,6 +15,8 @@ from lifecycle._store import open_store
 from .filters import filter_options
 from .options import current_settings, say, settings_options
 from .progress import progress
+
+_FILTERS = ("system", "pool", "name", "group_id", "attrs", "since", "until")
 
 
 @click.command("export")
@@ -27,8 +31,8 @@ def export_command(ids: tuple[str, ...], kind: str | None, all_: bool, filters: 
     With no id or filter, sends all that were not yet sent, of any period. With one, sends those that it selects,
     whether or not they were sent before.
     """
-    asked = {"ids": ids, "kind": kind, **vars(filters)}
-    given = {name: value for name, value in asked.items() if value and name != "tz"}
+    asked: dict[str, Any] = {"ids": ids, "kind": kind} | {name: getattr(filters, name) for name in _FILTERS}
+    given = {name: value for name, value in asked.items() if value}
     selection = Selection(again=all_ or bool(given), **given)
     with open_store(current_settings(), to_write=True) as store:
         exporter = Exporter(store)

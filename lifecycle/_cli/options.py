@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import click
 
 from lifecycle._base.settings import DEFAULT_TOPIC, Settings, load_settings
-from lifecycle._base.text import clock, parse_duration_s, parse_time, printable
+from lifecycle._base.text import clock, in_zone, parse_duration_s, parse_time, parse_zone, printable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -95,7 +95,7 @@ def _format_option(*formats: str) -> Callable[[F], F]:
 
 
 format_option = _format_option()
-# For a command whose answer is always one table.
+# For a command whose answer can be one table.
 table_format_option = _format_option("parquet")
 all_rows_option = click.option("--all-rows", is_flag=True, help="Print all of a long table, which is otherwise cut")
 prune_option = click.option(
@@ -106,6 +106,16 @@ prune_option = click.option(
     help="Keep removing older history, as `prune --yes` does: 400d, say [LIFECYCLE_PRUNE_OLDER_THAN]",
 )
 at_option = click.option("--at", type=TIME, help="Answer as it was then: a time, or 2h for two hours ago")
+# For a command that takes no filters. It comes first, since times are read in it.
+tz_option = click.option(
+    "--tz",
+    type=_Parsed("zone", parse_zone),
+    default="UTC",
+    is_eager=True,
+    expose_value=False,
+    callback=lambda ctx, _, zone: ctx.with_resource(in_zone(zone)),
+    help="The zone of times typed and shown, such as Europe/Oslo; by default UTC",
+)
 
 
 def say(message: str) -> None:

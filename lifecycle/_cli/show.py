@@ -10,7 +10,7 @@ from lifecycle._present.output import print_notes, print_table, to_json
 from lifecycle._present.timeline import print_timeline
 from lifecycle._questions import Questions
 
-from .options import all_rows_option, at_option, current_settings, format_option, settings_options
+from .options import all_rows_option, at_option, current_settings, format_option, settings_options, tz_option
 
 
 @click.command("show")
@@ -19,13 +19,14 @@ from .options import all_rows_option, at_option, current_settings, format_option
 @click.option("--kind", type=click.Choice(KINDS), help="By default a job, else whatever has the id")
 @click.option("--events", is_flag=True, help="List the stored events instead")
 @at_option
+@tz_option
 @format_option
 @all_rows_option
 @settings_options
 def show_command(id_: str, format_: str, all_rows: bool, **given: object) -> None:
     """Show the timeline of one job, worker, resource, loop pass or pool.
 
-    All its attempts share one time axis, in UTC, with the jobs that they run as. JSON has an object per attempt; CSV
+    All its attempts share one time axis with the jobs that they run as. JSON has an object per attempt; CSV
     and Markdown have a row per stage.
     """
     timeline, events = Questions(current_settings()).show(id_, as_texts(given)), given["events"]

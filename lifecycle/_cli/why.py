@@ -10,7 +10,7 @@ from lifecycle._present.output import print_notes, render, to_json
 from lifecycle._present.why import as_json, as_text, cause_table, sentence
 from lifecycle._questions import Questions
 
-from .options import TIME, at_option, current_settings, format_option, say, settings_options
+from .options import TIME, at_option, current_settings, format_option, say, settings_options, tz_option
 
 
 @click.command("why")
@@ -26,6 +26,7 @@ from .options import TIME, at_option, current_settings, format_option, say, sett
     help=f"Say who held the slots by {', '.join(HOLDER_COLUMNS)} or a key of attrs; by default group_id, else user",
 )
 @at_option
+@tz_option
 @format_option
 @settings_options
 def why_command(id_: str | None, format_: str, **given: object) -> None:

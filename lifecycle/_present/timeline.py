@@ -15,7 +15,7 @@ from rich.text import Text
 
 from lifecycle._ask.lookup import describe, listed
 from lifecycle._ask.timeline import Timeline
-from lifecycle._base.text import clock, count, duration, printable
+from lifecycle._base.text import clock, count, current_zone, duration, printable
 from lifecycle._base.vocabulary import END_UNKNOWN_FLAGS, FLAGS, TIME_UNKNOWN_NOTE
 from lifecycle.events import Event
 from lifecycle.fold import Attempt
@@ -81,7 +81,9 @@ def _lines(timeline: Timeline, parts: list[Text | _Row]) -> Iterator[Text]:
     if not rows:
         return
     first, last = timeline.axis
-    time_format = "%H:%M:%S" if first.date() == max(row.start_time for row in rows).date() else "%Y-%m-%d %H:%M:%S"
+    zone = current_zone()
+    days = {time.astimezone(zone).date() for time in (first, *(row.start_time for row in rows))}
+    time_format = "%H:%M:%S" if len(days) == 1 else "%Y-%m-%d %H:%M:%S"
     label_cells = min(max(_LABEL_CELLS[0], *(cell_len(row.label) for row in rows)), _LABEL_CELLS[1])
     length_cells = max(len(row.length) for row in rows)
     left_cells = label_cells + len(first.strftime(time_format)) + length_cells + 6
@@ -95,7 +97,8 @@ def _lines(timeline: Timeline, parts: list[Text | _Row]) -> Iterator[Text]:
         if cell_len(label) > label_cells:
             yield Text(label)
             label = ""
-        left = f"{set_cell_size(label, label_cells)}  {part.start_time:{time_format}}  {part.length:>{length_cells}}  "
+        start = part.start_time.astimezone(zone)
+        left = f"{set_cell_size(label, label_cells)}  {start:{time_format}}  {part.length:>{length_cells}}  "
         yield Text(left) + _bar(part, first, last, cells)
     length = duration((last - first).total_seconds())
     yield Text(f"from {clock(first)}".ljust(left_cells) + "|0" + f"{length}|".rjust(cells - 2, "."), "dim")

@@ -84,3 +84,10 @@ SELECT system, pool, min(first) AS first_event FROM (
 WHERE {system:String} = '' OR system = {system:String}
 GROUP BY system, pool
 ORDER BY system, pool;
+
+-- name: has_attr_key
+SELECT count() FROM (
+    (SELECT 1 FROM _attempts_by_day WHERE there_until >= {since:String} AND mapContains(attrs, {key:String}) LIMIT 1)
+    UNION ALL
+    (SELECT 1 FROM _notes WHERE time >= {since:String} AND JSONHas(line, 'attrs', {key:String}) LIMIT 1)
+);

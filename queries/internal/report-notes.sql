@@ -122,13 +122,6 @@ SELECT count() FROM (
     LIMIT 1
 );
 
--- name: has_attr_key
-SELECT count() FROM (
-    (SELECT 1 FROM _attempts_by_day WHERE mapContains(attrs, {key:String}) LIMIT 1)
-    UNION ALL
-    (SELECT 1 FROM _notes WHERE JSONHas(line, 'attrs', {key:String}) LIMIT 1)
-);
-
 -- name: attr_keys
 SELECT DISTINCT key AS value
 FROM (

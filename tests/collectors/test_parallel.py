@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
+from lifecycle._base import forks
 from lifecycle._base.errors import Unavailable
 from lifecycle._base.settings import load_settings
-from lifecycle._base import forks
 from lifecycle._collect import importing, parallel
 from lifecycle._facts import _Fact
 from lifecycle._wire.rejects import to_line

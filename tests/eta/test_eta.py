@@ -5,6 +5,7 @@ import random
 import shlex
 
 import numpy as np
+import pyarrow.parquet
 import pytest
 
 from lifecycle._ask.eta import past
@@ -200,6 +201,8 @@ def test_the_command(embedded, quick_cli):
     assert "job new-2 starts in the pool p within 2m 30s" in answer["summary"]
     [row] = csv.DictReader(io.StringIO(quick_cli("eta", "new-2", *then, "--format", "csv").stdout))
     assert float(row["p90"]) == answer["p90"]
+    file = quick_cli("eta", "new-2", *then, "--format", "parquet").stdout_bytes
+    assert pyarrow.parquet.read_table(io.BytesIO(file))["p90"].to_pylist() == [answer["p90"]]
     assert json.loads(quick_cli("why", "new-2", *then, "--format", "json").stdout)["eta"] == answer
     for command in ("eta", "why"):
         assert answer["summary"] in quick_cli(command, "new-2", *then).stdout

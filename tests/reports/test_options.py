@@ -6,7 +6,7 @@ import json
 import pyarrow.parquet
 import pytest
 
-from lifecycle._ask.reports import REPORTS
+from lifecycle._ask.reports import REPORTS, Filters
 from tests.reports.helpers import ask, life, note, pick
 from tests.serve.server import ServeHere
 from tests.support import at
@@ -96,3 +96,12 @@ def test_parquet_and_json_are_alike_on_the_command_line_and_over_http(fleet, qui
     assert {row["month"] for row in rows} == {"2026-02-28T15:00:00Z"}
     assert table.to_pylist() == [row | {"month": at(-33 * 3600)} for row in rows]
     assert [str(table.schema.field(name).type) for name in ("name", "count", "max")] == ["string", "int64", "double"]
+
+
+def test_a_key_that_only_another_period_has_is_known(embedded):
+    embedded.ingest([
+        *life("old", (0, "queued"), (1, "completed"), attrs={"user": "ann"}),
+        *life("new", (900, "queued"), (901, "completed")),
+    ])  # fmt: skip
+    answer = ask(embedded, "latency", Filters(since=at(800)), by=["user"], stage=["total"])
+    assert pick(answer, "user", "count") == [("", 1)]

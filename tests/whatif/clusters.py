@@ -130,7 +130,12 @@ class Cluster(Simulation):
         if rules.wide_at_night and job.slots > 16 and 6 * HOUR_S <= now % DAY_S < 18 * HOUR_S:
             return False
         held_by_large = sum(other.slots for other in self.running if other.slots > 4)
-        if rules.kept_for_small and job.slots > 4 and held_by_large and held_by_large + job.slots > self.size - rules.kept_for_small:
+        if (
+            rules.kept_for_small
+            and job.slots > 4
+            and held_by_large
+            and held_by_large + job.slots > self.size - rules.kept_for_small
+        ):
             return False
         own = [other.slots for other in self.running if other.user == job.user]
         return not own or (len(own) < rules.user_jobs and sum(own) + job.slots <= rules.user_slots)

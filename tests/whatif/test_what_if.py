@@ -5,7 +5,8 @@ import random
 
 import pytest
 
-from lifecycle._ask.whatif import Target, what_if
+from lifecycle._ask.whatif import Target, forecast, what_if
+from lifecycle._base import forks
 from lifecycle._base.filters import Filters
 from lifecycle._base.message import Caveat
 from lifecycle.query import connect
@@ -97,6 +98,30 @@ def test_a_limit_on_each_user_is_not_cured_by_slots(embedded):
     unmet = what_if(embedded, POOL, target=Target("p90", 60))
     assert unmet.sentence.startswith("No size of p meets a p90 wait of 1m")
     assert "each user may run 2 slots" in unmet.sentence
+
+
+def test_a_curfew_for_large_jobs_is_not_cured_by_slots(embedded):
+    """Jobs of a minute come every two hours. The large ones that come from 08:00 to 18:00 start at 20:00."""
+    events = [note(0, "max_slots", value=32), note(10 * 86400, "tick")]
+    for hour in range(0, 240, 2):
+        now = hour * 3600
+        start = now + (20 - hour % 24) * 3600 if 8 <= hour % 24 < 20 else now
+        events += job(f"large{hour}", now, start, start + 60, slots=4) + job(f"small{hour}", now, now, now + 60)
+    embedded.ingest(events)
+    answer = what_if(embedded, POOL, max_slots=[64])
+    assert column(answer, "mean") == [pytest.approx(42 * 3600 / 24, abs=0.01)] * 3
+    assert "jobs that ask for 4 slots or more do not start for 14h of each day" in warnings(answer)
+
+
+def test_several_cores_give_the_answer_of_one(embedded, monkeypatch):
+    embedded.ingest(bursts())
+    asked = {"max_slots": [3, 4, 8], "load": [0.5, 1.5]}
+    alone = what_if(embedded, POOL, **asked)
+    monkeypatch.setattr(forecast, "_JOBS_FOR_CORES", 0)
+    monkeypatch.setattr(forks, "_AT_ONCE", 4)
+    assert what_if(embedded, POOL, **asked) == alone
+    monkeypatch.setattr(forks.Fork, "result", lambda _: None)
+    assert what_if(embedded, POOL, **asked) == alone
 
 
 @pytest.mark.parametrize(("held_s", "words"), [(200, "The replay fits badly"), (900, "nothing started")])

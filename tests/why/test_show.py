@@ -152,3 +152,20 @@ def test_every_stage_and_cause_has_a_colour_of_its_own():
         stages = {meaning.stage for meaning in states.values()} - {None}
         assert len({STAGE_COLOURS[stage] for stage in stages}) == len(stages)
     assert len({CAUSE_COLOURS[cause] for cause in CAUSES}) == len(CAUSES)
+
+
+def test_show_why_and_check_read_and_show_times_in_a_zone(embedded, quick_cli):
+    embedded.ingest([event(-60, "j", "queued", pool="p"), event(7200, "j", "running")])
+    # In Tokyo that is 01:00 UTC, and the job came at 08:59 of the same day.
+    then = "--at", "2026-03-02 10:00", "--tz", "Asia/Tokyo"
+    shown = quick_cli("show", "j", *then).stdout
+    assert "still queued after 1h 1m" in shown
+    assert ["queued", "08:59:00"] in [line.split()[:2] for line in shown.splitlines()]
+    assert "from 2026-03-02 08:59:00+09:00" in shown
+    assert "1h 1m" in quick_cli("why", "j", *then).stdout
+    assert "the oldest for 1h 1m" in quick_cli("check", "--only", "pending", "--pending", "0", *then, status=1).stdout
+    assert (
+        json.loads(quick_cli("show", "j", *then, "--format", "json").stdout)[0]["start_time"] == "2026-03-01T23:59:00Z"
+    )
+    assert "not a time zone" in quick_cli("why", "j", "--tz", "Tokyo", status=2).stderr
+    assert "from 2026-03-01 23:59:00Z" in quick_cli("show", "j").stdout

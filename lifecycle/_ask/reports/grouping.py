@@ -11,12 +11,13 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
 
 from lifecycle._ask.coverage import systems
+from lifecycle._ask.lookup import is_attr_key
 from lifecycle._base.errors import UsageError
 from lifecycle._base.message import Param
 from lifecycle._base.table import Table
 from lifecycle._base.text import parse_time
 
-from .explain import SQL, listing, pool_hint, values
+from .explain import listing, pool_hint, values
 from .model import Request
 
 _PREFIX = "attrs."
@@ -30,12 +31,12 @@ _FEW_VALUES: dict[str, Sequence[int]] = {
 
 def resolve(request: Request, columns: Sequence[str]) -> list[str]:
     """The keys as the queries take them: a column's name, or `attrs.KEY`."""
-    keys = []
+    keys, store = [], request.store
     for given in request.params["by"]:
         key = given.removeprefix(_PREFIX)
         if given in columns:
             keys.append(given)
-        elif request.store.value(SQL["has_attr_key"], {"key": key}) or not systems(request.store, request.moment):
+        elif is_attr_key(store, key, request.filters.since) or not systems(store, request.moment):
             keys.append(_PREFIX + key)
         else:
             raise UsageError(

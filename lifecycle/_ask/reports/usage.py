@@ -90,7 +90,9 @@ def by_pool_and_by_key(
     both = keyed.query(query_text(keyed.file), with_pools=True)
 
     def fetch(request: Request, _: str) -> Table:
-        return _labelled(request, replace(both, rows=[row for row in both.rows if row["_is_asked"] == (request is keyed)]))
+        return _labelled(
+            request, replace(both, rows=[row for row in both.rows if row["_is_asked"] == (request is keyed)])
+        )
 
     return answer(replace(REPORT, fetch=fetch), pools), answer(replace(REPORT, fetch=fetch), keyed)
 

@@ -71,7 +71,9 @@ def summarise(
         both = Comparing(store, filters, moment, known, period, period.before())
         searched = period._replace(since=period.since - _HISTORY)
         # It takes longest, and leaves ClickHouse idle for a good part of that time.
-        slowdowns = stack.enter_context(store.meanwhile(lambda own: replace(both, store=own).ask("regressions", searched)))
+        slowdowns = stack.enter_context(
+            store.meanwhile(lambda own: replace(both, store=own).ask("regressions", searched))
+        )
         by_pool, by_user = _usage_tables(both, by, price)
         pools, users = both.paired(*by_pool), both.paired(*by_user)
         if not (pools.now or pools.before):

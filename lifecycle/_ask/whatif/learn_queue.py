@@ -1,4 +1,4 @@
-"""What the record suggests about the scheduler: its delays, pauses and curfews, and limits on what one owner may run."""
+"""What the record suggests about the scheduler: its delays, pauses and curfews, and what one owner may run."""
 
 from __future__ import annotations
 

@@ -46,7 +46,8 @@ def explain_job(
     """Why the job's last attempt, or the given one, waited. Raises NotFound or Ambiguous."""
     moment = Moment.of(at, now)
     history = history_of(store, find_entity(store, id, system, "job", moment=moment), moment)
-    job, key = history.attempt(attempt), holder_key(store, by)
+    job = history.attempt(attempt)
+    key = holder_key(store, by, job.start_time)
     records = systems(store, moment)[job.system]
     limit = limit_of(job, records)
     queued, blocked = _periods(job, "queued", limit.time), _periods(job, "blocked", limit.time)
@@ -133,7 +134,7 @@ def explain_pool(
             "the period is empty: ", Param("since"), " must lie before ", Param("until"), ", and in the past"
         )
     system = find_pool(store, pool, system, moment=moment)
-    records, key = systems(store, moment).get(system), holder_key(store, by)
+    records, key = systems(store, moment).get(system), holder_key(store, by, since)
     if records is None:
         raise NotFound(f"the system {quoted(system)} has no event up to {clock(moment.now)}")
     start = since or records.first_event

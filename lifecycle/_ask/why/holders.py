@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from datetime import datetime
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lifecycle._ask.coverage import Moment, bind, from_microseconds
-from lifecycle._ask.lookup import listed, quoted
+from lifecycle._ask.lookup import is_attr_key, listed, quoted
 from lifecycle._base.errors import UsageError
 from lifecycle._base.message import Param
 from lifecycle._base.sql import named_queries
@@ -23,12 +24,12 @@ _PREFIX = "attrs."
 _FIGURES = ("jobs", "slot_seconds", "mean_slots", "share")
 
 
-def holder_key(store: Database, by: str | None) -> str:
+def holder_key(store: Database, by: str | None, since: datetime | None) -> str:
     """The key as the query takes it: a column's name, `attrs.KEY`, or empty for the default. Raises UsageError."""
     if not by or by in COLUMNS:
         return by or ""
     key = by.removeprefix(_PREFIX)
-    if not store.value(_NOTES["has_attr_key"], {"key": key}):
+    if not is_attr_key(store, key, since):
         known = listed([row["value"] for row in store.query(_NOTES["attr_keys"]).rows], 20)
         raise UsageError(
             Param("by"),
