@@ -6,7 +6,7 @@ from statistics import median
 import pytest
 
 from . import workloads
-from .trials import TUNING, Trial, cases
+from .trials import HELD_OUT, TUNING, Trial, cases
 
 BATCH, PUSHES = partial(workloads.batch, 7, days=8), partial(workloads.pushes, 7, builds_first=True)
 
@@ -29,3 +29,12 @@ def test_forecasts_are_near_what_the_schedulers_then_do(embedded):
     assert max(case.error("slot_hours") for case in found) <= 0.1
     # Repeating the record would not pass.
     assert median(abs(case.recorded["mean"] / case.truth["mean"] - 1) for case in found) > 0.2
+
+
+@pytest.mark.slow
+def test_a_limit_just_below_the_pools_size_holds_in_a_larger_pool(embedded):
+    name = "fair share, per-user slots"
+    [case] = cases(
+        embedded, Trial(name, HELD_OUT[name], "", partial(workloads.pushes, 204), 45), "ci", [{"max_slots": 68}]
+    )
+    assert case.error() <= 0.15

@@ -48,7 +48,8 @@ TUNING = {
     "spares, failing boots": Scaling(spare=4, failing=0.15, boot_spread=0.6, jobs_each=5),
     "slow uneven scan": Scaling(scan_s=300, scan_spread=0.5, stop_s=240, slots_each=2, poll_s=30),
 }
-# These were first run once the method was fixed.
+# A first run of these led to the order by least work, and to believing a limit that was often reached. Their present
+# workloads were first run after that.
 HELD_OUT = {
     "fewest running first": Rules("fewest_running", tick_s=30),
     "priorities that age": Rules("aged_priority", reservations=3, tick_s=60),
@@ -88,7 +89,7 @@ class Trial:
 def trials(held_out, data=None):
     """Those on the KTH log need its folder, `data`. No seed is in both sets, and they cut the log differently."""
     for number, (scheduler, rules) in enumerate((HELD_OUT if held_out else TUNING).items()):
-        trial, seed = partial(Trial, scheduler, rules), number + 200 * held_out
+        trial, seed = partial(Trial, scheduler, rules), number + 300 * held_out
         if isinstance(rules, Scaling):
             yield trial("CI bursts", partial(workloads.pushes, seed), 60)
             yield trial("CI with needs", partial(workloads.pushes, seed + 50, builds_first=True), 100)
@@ -96,7 +97,7 @@ def trials(held_out, data=None):
         if not rules.wide_at_night:
             yield trial("CI bursts", partial(workloads.pushes, seed, builds_first=number % 2), 45)
         yield trial("batch", partial(workloads.batch, seed), 64)
-        for part in ((0.5, 3.5), (1.5, 4.5), (2.5, 5.5))[number % 3] if held_out else (number % 7, (number + 2) % 7):
+        for part in ((0.7, 3.7), (1.7, 4.7), (2.7, 5.7))[number % 3] if held_out else (number % 7, (number + 2) % 7):
             if data:
                 yield trial(f"KTH part {part}", partial(workloads.kth, data, part), 100)
 

@@ -31,13 +31,13 @@ _MEAN_WEIGHT = 0.1
 def learn(record: Record, most: int) -> list[Model]:
     """The model that fits best, then the rivals that fit about as well."""
     search = _Search(_busiest(record))
-    delays, handovers = delays_s(record), handovers_s(record)
-    policy = Policy(delay_s=delays[0], handover_s=handovers[0])
+    delays, handovers, quotas = delays_s(record), handovers_s(record), limits(record)
+    policy = Policy(limit=quotas[0], delay_s=delays[0], handover_s=handovers[0])
     scaler, scaler_settings = scaler_choices(record) if record.is_autoscaled else (None, [])
     search.consider([Model(policy, scaler)], least_gain=0)
     orders, fills = _orders(search.record.jobs), _fills(record)
     policy_settings: Choices = [
-        [{"limit": limit} for limit in (None, *limits(record))] + [{"unusable": slots} for slots in unusable(record)],
+        [{"limit": limit} for limit in quotas] + [{"unusable": slots} for slots in unusable(record)],
         [{"pauses": one} for one in ((), pauses(record, delays[0]))],
         [{"delay_s": delay_s, "handover_s": handover_s} for delay_s in delays for handover_s in {*handovers, delay_s}],
         [{"curfew": curfew} for curfew in (None, *curfews(record))],
@@ -91,12 +91,14 @@ class _Search:
             self.best, self._best_error = best, self._errors[best]
 
     def finalists(self) -> Iterator[Model]:
-        seen = set()
+        seen: set[object] = set()
         for model in [self.best, *sorted(self._errors, key=self._errors.__getitem__)]:
             # Most settings that make no difference to the record make none to a forecast. A limit does.
             mark = self._errors[model], model.policy.limit
-            if mark not in seen and self._errors[model] <= _RIVAL * self._best_error:
-                seen.add(mark)
+            # One that differs only in its delays would say the same again.
+            rules = replace(model, policy=replace(model.policy, delay_s=0, handover_s=0))
+            if seen.isdisjoint((mark, rules)) and self._errors[model] <= _RIVAL * self._best_error:
+                seen.update((mark, rules))
                 yield model
 
 

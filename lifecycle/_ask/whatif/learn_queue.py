@@ -15,7 +15,7 @@ _LEAST_CASES = 3
 _ROUNDING_S = 1e-5
 # A limit is worth a replay if it would explain this share of the waiting.
 _LEAST_EXPLAINED = 0.03
-_LEAST_JOBS_AT_OWN_LIMIT = 20
+_LEAST_JOBS_AT_LIMIT = 20
 _SHORTEST_PAUSE_S = 300
 _SHORTEST_CURFEW_S, _LEAST_JOBS_IN_CURFEW, _LEAST_CURFEWS = 3 * 3600, 15, 5
 
@@ -86,36 +86,47 @@ def unusable(record: Record) -> list[float]:
     return [least] if least and not record.is_autoscaled else []
 
 
-def limits(record: Record) -> list[Limit]:
-    """The most that an owner ever ran at once, where jobs waited beside free slots while their owner was at that."""
+def limits(record: Record) -> list[Limit | None]:
+    """The most that an owner ever ran at once, where jobs waited beside free slots while their owner was at that.
+
+    The likeliest comes first, and None is among them unless a limit is beyond doubt.
+    """
     jobs = record.jobs
     midway = jobs.ready + jobs.wait / 2
     # An autoscaler does not start workers for jobs that a limit holds back.
     room = record.size.at(midway) - record.held.at(midway) if record.is_autoscaled else record.free.at(midway)
     could_start = (jobs.wait > 0) & (room >= jobs.slots)
     least_s = max(_LEAST_EXPLAINED * jobs.wait.sum(), 1e-9)
-    found: list[Limit] = []
-    if jobs.wait[could_start].sum() < least_s:
-        return found
-    for owner in ("user", "account", "group", "name", "pool"):
+    found: list[Limit | None] = [None]
+    # The widest comes first, since its limit also holds for the narrower ones.
+    for owner in ("account", "user", "group", "name", "pool") if could_start.any() else ():
+        sure: list[Limit | None] = []
+        possible: list[Limit] = []
         for unit in ("slots", "jobs") if np.ptp(jobs.slots) else ("slots",):
             limit = Limit(owner, unit, np.inf)
             owners, counts, _ = limit.columns(jobs)
             if not owners.any() or (owner != "pool" and not np.ptp(owners)):
                 continue
-            peaks, wanted = _peaks_and_wanted(record, owners, counts, midway)
+            peaks, reached, wanted = _levels(record, owners, counts, midway)
             is_stopped = could_start & (owners != 0) & (wanted > counts)
             most = float(peaks[owners != 0].max())
-            if jobs.wait[is_stopped & (wanted > most)].sum() >= least_s:
-                found.append(limit._replace(most=most))
+            at_most = is_stopped & (wanted > most)
+            # One just below the pool's size explains little of the record, and much of what a larger pool would do.
+            if owner != "pool" and min(at_most.sum(), (reached[owners != 0] == most).sum()) >= _LEAST_JOBS_AT_LIMIT:
+                sure.append(limit._replace(most=most))
+            elif jobs.wait[at_most].sum() >= least_s:
+                possible.append(limit._replace(most=most))
             only, at_own = _own_limits(owners, peaks, is_stopped, is_stopped & (wanted > peaks))
             if any(own < most for _, own in only) and jobs.wait[at_own].sum() >= least_s:
-                found.append(limit._replace(only=only))
+                possible.append(limit._replace(only=only))
+        if sure:
+            return [*sure, *filter(None, found), *possible]
+        found += possible
     return found
 
 
-def _peaks_and_wanted(record: Record, owners: Floats, counts: Floats, times: Floats) -> tuple[Floats, Floats]:
-    """For each job: the most that its owner ran at once, and what it would have run had the job started at its time."""
+def _levels(record: Record, owners: Floats, counts: Floats, times: Floats) -> tuple[Floats, Floats, Floats]:
+    """For each job, what its owner ran: at most, once the job had started, and had the job started at its time."""
     jobs = record.jobs
     places = np.unique(owners, return_inverse=True)[1]
     running = counts * jobs.started
@@ -126,8 +137,9 @@ def _peaks_and_wanted(record: Record, owners: Floats, counts: Floats, times: Flo
     _, at_start, at_time = levels.reshape(3, -1)
     peaks = np.ones(places.max() + 1)
     # A job that is larger than the limit may have been let through alone.
-    np.maximum.at(peaks, places, np.where(jobs.started & (at_start > counts), at_start, 0))
-    return peaks[places], at_time + counts
+    reached = np.where(jobs.started & (at_start > counts), at_start, 0)
+    np.maximum.at(peaks, places, reached)
+    return peaks[places], reached, at_time + counts
 
 
 def _own_limits(
@@ -136,5 +148,5 @@ def _own_limits(
     """The owners whose jobs, when they waited beside free slots, nearly always did so at the owner's own peak."""
     names, firsts, places = np.unique(owners, return_index=True, return_inverse=True)
     cases = np.bincount(places, at_peak)
-    has_own = (cases >= _LEAST_JOBS_AT_OWN_LIMIT) & (cases >= 0.7 * np.bincount(places, is_stopped))
+    has_own = (cases >= _LEAST_JOBS_AT_LIMIT) & (cases >= 0.7 * np.bincount(places, is_stopped))
     return tuple(zip(names[has_own].tolist(), peaks[firsts][has_own].tolist(), strict=True)), has_own[places] & at_peak

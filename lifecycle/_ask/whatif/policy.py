@@ -107,6 +107,7 @@ ORDERS: dict[str, Callable[[Jobs], Floats]] = {
     "smallest size": lambda jobs: jobs.slots,
     "shortest time": _expected_run,
     "longest time": lambda jobs: -_expected_run(jobs),
+    "least work": lambda jobs: jobs.slots * _expected_run(jobs) * (np.ptp(jobs.slots) > 0),
     "latest arrival": lambda jobs: -jobs.ready,
     "rank of users": lambda jobs: _usual_wait(jobs, jobs.user),
     "rank of accounts": lambda jobs: _usual_wait(jobs, jobs.account),
