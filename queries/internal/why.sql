@@ -137,7 +137,7 @@ ARRAY JOIN turns AS turn
 WHERE system = {system:String};
 
 -- name: size_and_boot
--- The pool's last max_slots, and of the workers that were there in the period the median boot time and the most slots.
+-- The pool's last max_slots, and of the workers that were there in the period the median boot time and the most at once.
 SELECT
     (
         SELECT argMax(max_slots, time_us) FROM _pool_sizes(
@@ -147,7 +147,7 @@ SELECT
         WHERE time_us < toUnixTimestamp64Micro(toDateTime64({until:String}, 6, 'UTC'))
     ) AS size,
     quantileExactIf(stage_us[1], stage_names[1] = 'booting' AND stage_names[2] = 'running') / 1e6 AS boot_s,
-    max(slots) AS worker_slots
+    maxIntersections(toUnixTimestamp64Micro(start_time), ifNull(toUnixTimestamp64Micro(end_time), 9000000000000000)) AS most_workers
 FROM _selected(
     kinds = ['worker'], system = {system:String}, pool = {pool:String}, waiting = false, name = '', group_id = '',
     attr_keys = [], attr_values = [], since = {since:String}, until = {until:String}, at = {at:String}

@@ -17,7 +17,7 @@ def test_every_promised_name_is_there_and_every_public_name_is_promised(tmp_path
     assert sorted(found - promised) == [], "make these private, or run: python -m tests.compatibility"
 
 
-@pytest.fixture(params=["format-1", "format-1-tables-2"])
+@pytest.fixture(params=["format-1", "format-1-tables-2", "format-1-tables-8"])
 def released(request, home):
     """Unpacks a home that a released version wrote, and gives what its tables held for each system."""
     folder = PROMISED.with_name(request.param)
@@ -48,7 +48,7 @@ def test_a_released_store_and_log_open_whole(released):
         assert_whole(store, "in-store", released)
 
 
-# The later home has the same lines, and would ship them to the same topic.
+# The later homes have the same lines, and would ship them to the same topic.
 @pytest.mark.parametrize("released", ["format-1"], indirect=True)
 def test_released_lines_pass_through_kafka_whole(released, kafka, cli):
     cli("ship", "--once", "--kafka", kafka.bootstrap)

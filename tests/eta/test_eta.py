@@ -224,6 +224,7 @@ def test_why_gives_a_what_if_that_runs(embedded, quick_cli):
         *cap(0, 1, pool), *one_at_a_time(range(0, 4000, 80), pool=pool),
         *cap(0, 9, "cold"), *job("cold", 100, 700, 800, pool="cold"),
         *worker("w", pool="cold", requested=400, running=700),
+        *(one for id in "abcde" for one in worker(id, pool="cold", running=900, stopped=950)),
         *cap(0, 9, "idle"), *job("idle", 100, 700, 800, pool="idle"),
     ])  # fmt: skip
 
@@ -234,5 +235,7 @@ def test_why_gives_a_what_if_that_runs(embedded, quick_cli):
     assert command in quick_cli("why", "old-49").stdout
     rows = json.loads(quick_cli(*shlex.split(command)[1:], "--format", "json").stdout)
     assert (rows[-1]["max_slots"], rows[-1]["mean"] < rows[0]["mean"]) == (2, True)
-    assert [command.split()[-2:] for command in commands("cold")] == [["--boot-time", "150s"], ["--warm", "4"]]
+    assert [command.split()[-2:] for command in commands("cold")] == [["--boot-time", "150s"], ["--warm", "1"]]
+    whole = json.loads(quick_cli("why", "--pool", "cold", "--format", "json").stdout)["what_if"]
+    assert whole[-1].split()[-2:] == ["--warm", "3"]
     assert commands("idle") == []

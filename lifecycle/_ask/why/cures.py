@@ -48,7 +48,7 @@ def cures(
         # With no size, what-if chooses some itself.
         "size": ("a larger pool", {"max_slots": ",".join(map(str, sizes))}),
         "boot": ("workers that boot in half the time", {"boot_time": timedelta(seconds=max(round(boot_s / 2), 1))}),
-        "warm": ("keeping workers warm", {"warm": max(size // (2 * (now["worker_slots"] or 1)), 1)}),
+        "warm": ("keeping workers warm", {"warm": max(math.ceil(now["most_workers"] / 2), 1)}),
     }
     large = [
         "warm" if cure == "boot" and not boot_s else cure for cure in sorted(large, key=lambda cure: -curable[cure])

@@ -18,6 +18,8 @@ from .wording import wall_clock
 MOST_ROWS = 500
 
 _COLOURS = {"stage": STAGE_COLOURS, "cause": CAUSE_COLOURS, "main_cause": CAUSE_COLOURS}
+# Longer text may wrap.
+_LONGEST_WORD = 28
 _BLANK: tuple[Any, ...] = (None, "", {})
 _HEADERS = {"seconds": "duration", "group_id": "group", "start_time": "start", "end_time": "end"}
 
@@ -93,7 +95,7 @@ def _style(values: list[Any]) -> str:
         return "time"
     if all(value is None or type(value) in (int, float) for value in values):
         return "number"
-    return "prose" if any(len(for_people(value)) > 40 for value in values) else "word"
+    return "prose" if any(len(for_people(value)) > _LONGEST_WORD for value in values) else "word"
 
 
 def _href(
