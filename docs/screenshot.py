@@ -24,6 +24,7 @@ def photograph(chromium: str, url: str) -> None:
         page.set_viewport_size({"width": WIDTH_PX, "height": 1200})
         page.goto(url)
         page.locator(".chart:not([data-drawn])").first.wait_for(state="detached")
+        page.get_by_text("Working it out").wait_for(state="detached")
         height_px = page.locator(".pool").first.evaluate("card => card.getBoundingClientRect().bottom") + 12
         clip = {"x": 0, "y": 0, "width": WIDTH_PX, "height": height_px}
         page.screenshot(path=Path(__file__).with_suffix(".png"), clip=clip)

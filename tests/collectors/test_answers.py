@@ -45,7 +45,7 @@ def gitlab(id, queued, start, code):
 def github(id, queued, start, code):
     times = {"created_at": iso(queued), "started_at": iso(start), "completed_at": iso(start + RUN_S)}
     job = {"id": id, "run_id": queued + 1, "name": "test", "labels": ["p"], "runner_name": f"runner-{id % 2}"}
-    job |= {"workflow_name": "CI", "run_attempt": 1, "head_sha": f"{queued:040x}"}
+    job |= {"run_url": f"https://api.github.com/repos/team/app/actions/runs/{queued + 1}"}
     return json.dumps(job | {"status": "completed", "conclusion": "failure" if code else "success"} | times)
 
 

@@ -237,5 +237,5 @@ def test_why_gives_a_what_if_that_runs(embedded, quick_cli):
     assert (rows[-1]["max_slots"], rows[-1]["mean"] < rows[0]["mean"]) == (2, True)
     assert [command.split()[-2:] for command in commands("cold")] == [["--boot-time", "150s"], ["--warm", "1"]]
     whole = json.loads(quick_cli("why", "--pool", "cold", "--format", "json").stdout)["what_if"]
-    assert whole[-1].split()[-2:] == ["--warm", "3"]
+    assert whole[-1].split()[-2:] == ["--warm", "3,6"]
     assert commands("idle") == []

@@ -44,11 +44,12 @@ def cures(
     [now] = store.query(*bind(store, moment, SQL["size_and_boot"], period)).rows
     size, boot_s = int(now["size"] or 0), now["boot_s"] or 0
     sizes = dict.fromkeys(math.ceil(size * (100 + percent) / 100) for percent in _LARGER_BY_PERCENT if size)
+    warm = dict.fromkeys(max(math.ceil(now["most_workers"] * share), 1) for share in (0.5, 1))
     changes: dict[str, tuple[str, dict[str, Value]]] = {
         # With no size, what-if chooses some itself.
         "size": ("a larger pool", {"max_slots": ",".join(map(str, sizes))}),
         "boot": ("workers that boot in half the time", {"boot_time": timedelta(seconds=max(round(boot_s / 2), 1))}),
-        "warm": ("keeping workers warm", {"warm": max(math.ceil(now["most_workers"] / 2), 1)}),
+        "warm": ("keeping workers warm", {"warm": ",".join(map(str, warm))}),
     }
     large = [
         "warm" if cure == "boot" and not boot_s else cure for cure in sorted(large, key=lambda cure: -curable[cure])
