@@ -21,7 +21,7 @@ def photograph(chromium: str, url: str) -> None:
     """Down to the end of the first row of pools."""
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium, args=[*FLAGS, "--disable-lcd-text"]).new_page()
-        page.set_viewport_size({"width": WIDTH_PX, "height": 1200})
+        page.set_viewport_size({"width": WIDTH_PX, "height": 1800})
         page.goto(url)
         page.locator(".chart:not([data-drawn])").first.wait_for(state="detached")
         page.get_by_text("Working it out").wait_for(state="detached")
