@@ -71,7 +71,7 @@ def table(verdicts):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.regressions.rates", description=__doc__)
-    parser.add_argument("--fleets", type=int, default=100)
+    parser.add_argument("--fleets", type=int, default=150)
     parser.add_argument("--first-seed", type=int, default=10_000)
     parser.add_argument("--slowdown", type=float, default=0.3)
     given = parser.parse_args()
