@@ -12,7 +12,8 @@ from lifecycle._store import copying, open_store
 from tests.compatibility.test_promises import assert_whole, released  # noqa: F401
 from tests.support import event
 
-pytestmark = pytest.mark.slow
+# Later homes need no copy.
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("released", ["format-1", "format-1-tables-2"], indirect=True)]
 
 
 def test_a_copy_that_is_cut_off_after_each_page_goes_on_and_shows_what_is_left(released, monkeypatch):  # noqa: F811
