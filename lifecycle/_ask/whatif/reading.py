@@ -14,6 +14,7 @@ from lifecycle._base.errors import UsageError
 from lifecycle._base.filters import Filters
 from lifecycle._base.message import Param
 from lifecycle._base.sql import named_queries
+from lifecycle._base.table import Table
 from lifecycle._store import Database
 
 from .record import Jobs, Record, Workers
@@ -40,24 +41,27 @@ def read_record(
     horizon = max(until, records.period_end)
     params |= {"horizon": horizon, "narrows": filters.narrows_pools, "most": MOST_JOBS + 1}
 
-    def read(query: str) -> Rows:
-        output = store.raw(*bind(store, moment, SQL[query], params), "RowBinary")
+    def read(query: str, source: Database = store) -> Rows:
+        output = source.raw(*bind(store, moment, SQL[query], params), "RowBinary")
         return np.frombuffer(output, [(column, "<f8") for column in _COLUMNS[query].split()])
 
-    rows = read("jobs")
-    if len(rows) > MOST_JOBS:
-        raise UsageError(f"a replay takes at most {MOST_JOBS:,} jobs: shorten the period with ", Param("since"))
-    jobs = _jobs(rows, read("needs").tolist() if rows["need_count"].any() else [])
-    workers = _workers(read("workers"))
-    sizes = store.query(*bind(store, moment, SQL["sizes"], params)).rows
+    def read_supply(source: Database) -> tuple[Workers, Table]:
+        return _workers(read("workers", source)), source.query(*bind(store, moment, SQL["sizes"], params))
+
+    with store.meanwhile(read_supply) as supply:
+        rows = read("jobs")
+        if len(rows) > MOST_JOBS:
+            raise UsageError(f"a replay takes at most {MOST_JOBS:,} jobs: shorten the period with ", Param("since"))
+        jobs = _jobs(rows, read("needs").tolist() if rows["need_count"].any() else [])
+        workers, sizes = supply.result()
     size = Steps(
-        np.array([-np.inf, *((row["time_us"] - microseconds(since)) / 1e6 for row in sizes)]),
-        np.floor([0.0, *(row["max_slots"] for row in sizes)]),
+        np.array([-np.inf, *((row["time_us"] - microseconds(since)) / 1e6 for row in sizes.rows)]),
+        np.floor([0.0, *(row["max_slots"] for row in sizes.rows)]),
     )
     edges = [since, *(edge for gap in records.gaps(filters.pool, since, until) for edge in gap), until]
     edges_s = np.array([(edge - since).total_seconds() for edge in edges])
     record = Record(jobs, workers, size, Steps.of(edges_s[::2], edges_s[1::2])).within()
-    if sizes and record.covered_s:
+    if sizes.rows and record.covered_s:
         # Before its size was first stated, a pool cannot be replayed.
         return record.within(since=size.times[1]) if size.times[1] < record.until else record
     if record.covered_s and len(workers.came) and not record.is_autoscaled:

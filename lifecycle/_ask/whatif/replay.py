@@ -113,14 +113,14 @@ class _Run:
 
     def to_the_end(self, until_s: float) -> None:
         script, pool, events, queue = self.script, self.pool, self.events, self.queue
-        arrivals, times, arrived = script.arrivals, script.arrival_times, 0
+        arrivals, times, arrived, never = script.arrivals, script.arrival_times, 0, math.inf
         handlers = self._end, self._leave, self._arrive, self._pause
         slots, in_turn, react = script.slots, script.in_turn, isinstance(pool, AutoscaledPool) and pool.react
         while True:
             now = times[arrived]
             if events and events[0][0] < now:
                 now = events[0][0]
-            if now == math.inf and (pool.next_s == math.inf or (pool.next_s > until_s and not queue)):
+            if now == never and (pool.next_s == never or (pool.next_s > until_s and not queue)):
                 return
             # Where only jobs have come, none of those that were passed over before can start.
             only_new: list[int] | None = []
@@ -141,7 +141,7 @@ class _Run:
                 self._arrive(job, now)
                 if only_new is not None:
                     only_new.append(job)
-            if queue and pool.free > 0 and not self.pauses:
+            if queue and pool.free > 0.0 and not self.pauses:
                 self._serve(now, only_new)
             if react:
                 react(now, self.queued_slots)

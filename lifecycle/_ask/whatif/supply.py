@@ -131,20 +131,20 @@ class AutoscaledPool(FixedPool):
                 self._gone[worker] = now
 
     def take(self, job: int, slots: float) -> None:
-        each, parts = self._scaler.slots_each, []
+        each, in_use, jobs_left, parts = self._scaler.slots_each, self._in_use, self._jobs_left, []
         self.free -= slots
         while slots:
             if self._partly_free:
                 worker = self._partly_free.popitem()[0]
             else:
-                worker = self._idle_since.popitem(last=self._scaler.reuses_newest)[0]
-            if (part := each - self._in_use[worker]) > slots:
+                worker = self._idle_since.popitem(self._scaler.reuses_newest)[0]
+            if (part := each - in_use[worker]) > slots:
                 part = slots
-            self._in_use[worker] += part
-            self._jobs_left[worker] -= 1
-            if self._jobs_left[worker] <= 0:
-                self.free -= each - self._in_use[worker]
-            elif self._in_use[worker] < each:
+            in_use[worker] = used = in_use[worker] + part
+            jobs_left[worker] = left = jobs_left[worker] - 1.0
+            if left <= 0.0:
+                self.free -= each - used
+            elif used < each:
                 self._partly_free[worker] = None
             parts.append((worker, part))
             slots -= part
@@ -152,13 +152,13 @@ class AutoscaledPool(FixedPool):
 
     def release(self, job: int, slots: float, now: float) -> None:
         for worker, part in self._placed.pop(job):
-            self._in_use[worker] -= part
-            if self._jobs_left[worker] <= 0:
-                if not self._in_use[worker]:
+            self._in_use[worker] = used = self._in_use[worker] - part
+            if self._jobs_left[worker] <= 0.0:
+                if not used:
                     self._stop(worker, now)
                 continue
             self.free += part
-            if self._in_use[worker]:
+            if used:
                 self._partly_free[worker] = None
             else:
                 self._partly_free.pop(worker, None)
@@ -171,7 +171,9 @@ class AutoscaledPool(FixedPool):
         if scaler.headroom:
             spare += scaler.headroom * (self._running + (queued - self.free) / scaler.slots_each)
         next_s = self._stop_idle(now, spare) if self._idle_since and not queued else math.inf
-        room = self._most - self._running - len(booting) - len(stopping) * scaler.stopping_holds_room
+        room = 0
+        if queued or spare or scaler.warm:
+            room = self._most - self._running - len(booting) - len(stopping) * scaler.stopping_holds_room
         if room > 0 and (wanted := self._wanted(queued, spare)) > 1e-9:
             if self._scan_due_s == math.inf:
                 self._scan_due_s = scaler.next_scan(max(now, self._scanned_s + scaler.scan_s / 2))
@@ -198,12 +200,12 @@ class AutoscaledPool(FixedPool):
 
     def _stop_idle(self, now: float, spare: float) -> float:
         """Returns when the next worker will have been idle for too long."""
-        scaler = self._scaler
-        while self._idle_since and self._running > scaler.warm and self.free / scaler.slots_each - 1 >= spare:
-            worker, since = next(iter(self._idle_since.items()))
-            if since + scaler.linger_s > now:
-                return since + scaler.linger_s
-            del self._idle_since[worker]
+        scaler, idle_since = self._scaler, self._idle_since
+        while idle_since and self._running > scaler.warm and self.free / scaler.slots_each - 1.0 >= spare:
+            worker = next(iter(idle_since))
+            if (due_s := idle_since[worker] + scaler.linger_s) > now:
+                return due_s
+            del idle_since[worker]
             self.free -= scaler.slots_each
             self._stop(worker, now)
         return math.inf
@@ -224,7 +226,7 @@ class AutoscaledPool(FixedPool):
         self._came.append(now)
         self._gone.append(math.inf)
         self._jobs_left.append(self._scaler.jobs_each)
-        self._in_use.append(0)
+        self._in_use.append(0.0)
 
     def _stop(self, worker: int, now: float) -> None:
         self._running -= 1
