@@ -55,7 +55,9 @@ def test_a_plain_install_and_then_the_extra(source, repository, wheel, tmp_path,
     url = wheel.as_uri() if source == "wheel" else f"git+file://localhost{repository}"
     run(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
     python, lifecycle = tmp_path / "venv/bin/python", tmp_path / "venv/bin/lifecycle"
-    install = (python, "-m", "pip", "install", "--no-compile", "--constraint", ROOT / "constraints.txt")
+    # Users have no constraints file, so one install takes the newest versions that pyproject.toml allows.
+    pins = ("--constraint", ROOT / "constraints.txt") if source == "wheel" else ()
+    install = (python, "-m", "pip", "install", "--no-compile", *pins)
 
     run(*install, f"lifecycle-tracer @ {url}", cwd=tmp_path)
     run(python, "-c", THREE_LINES, cwd=tmp_path)
