@@ -144,3 +144,12 @@ def test_jobs_of_one_name_are_told_apart_in_a_groups_chart(server):
         "test x7",
         "lint",
     ]
+
+
+def test_a_workers_timeline_says_when_it_leaves_jobs_out(filled):
+    filled.send(
+        ago(900, "crowded", "busy-vm", "running", kind="worker", pool="p"),
+        *(ago(800 - number, "crowded", str(number), "running", pool="p", host="busy-vm") for number in range(101)),
+    )
+    assert "It shows only the last 100 jobs." in filled.get("/worker?id=busy-vm").text
+    assert "It shows only" not in filled.get("/worker?id=vm&system=paged").text
