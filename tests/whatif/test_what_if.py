@@ -1,5 +1,6 @@
 """`what-if` on small records whose answers can be worked out by hand."""
 
+import itertools
 import json
 import random
 
@@ -111,6 +112,26 @@ def test_a_curfew_for_large_jobs_is_not_cured_by_slots(embedded):
     answer = what_if(embedded, POOL, max_slots=[64])
     assert column(answer, "mean") == [pytest.approx(42 * 3600 / 24, abs=0.01)] * 3
     assert "jobs that ask for 4 slots or more do not start for 14h of each day" in warnings(answer)
+
+
+def test_large_jobs_that_all_start_at_one_time_of_day(embedded):
+    events = [note(0, "max_slots", value=32), note(20 * 86400, "tick")]
+    for day in range(19):
+        for hour in (6, 12):
+            now, start = day * 86400 + hour * 3600, day * 86400 + 20 * 3600
+            events += job(f"large{now}", now, start, start + 60, slots=4) + job(f"small{now}", now, now, now + 60)
+    embedded.ingest(events)
+    assert column(what_if(embedded, POOL, max_slots=[64]), "mean") == [pytest.approx(22 * 3600 / 4, abs=0.01)] * 3
+
+
+def test_the_limits_of_an_accounts_users_are_not_taken_for_its_own(embedded):
+    """Two users of each account run two jobs each."""
+    events = [note(0, "max_slots", value=20), note(HOURS * 3600, "tick")]
+    for hour, user, number in itertools.product(range(HOURS), "abcd", range(8)):
+        start, attrs = hour * 3600 + number // 2 * 600, {"user": user, "account": str(user in "ab")}
+        events += job(f"{hour}.{user}.{number}", hour * 3600, start, start + 600, attrs=attrs)
+    embedded.ingest(events)
+    assert "each user may run 2 slots at once" in warnings(what_if(embedded, POOL, max_slots=[30]))
 
 
 def test_several_cores_give_the_answer_of_one(embedded, monkeypatch):

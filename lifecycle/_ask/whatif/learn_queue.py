@@ -17,6 +17,8 @@ _ROUNDING_S = 1e-5
 _LEAST_EXPLAINED = 0.03
 _LEAST_JOBS_AT_LIMIT = 20
 _SHORTEST_PAUSE_S = 300
+# A curfew keeps this far from the starts around it, which may all have one time of day.
+_MOMENT_S = 1e-3
 _SHORTEST_CURFEW_S, _LEAST_JOBS_IN_CURFEW, _LEAST_CURFEWS = 3 * 3600, 15, 5
 
 
@@ -75,7 +77,7 @@ def curfews(record: Record) -> Iterator[Curfew]:
             days = days[into_s < length_s]
             is_usual = len(days) >= _LEAST_JOBS_IN_CURFEW and len(np.unique(days)) >= _LEAST_CURFEWS
             if length_s >= _SHORTEST_CURFEW_S and is_usual:
-                found[Curfew(measure, least, from_s + _ROUNDING_S, length_s)] = len(days)
+                found[Curfew(measure, least, from_s + _MOMENT_S, length_s - 2 * _MOMENT_S)] = len(days)
         if found:
             yield max(found, key=found.__getitem__)
 
@@ -97,11 +99,10 @@ def limits(record: Record) -> list[Limit | None]:
     room = record.size.at(midway) - record.held.at(midway) if record.is_autoscaled else record.free.at(midway)
     could_start = (jobs.wait > 0) & (room >= jobs.slots)
     least_s = max(_LEAST_EXPLAINED * jobs.wait.sum(), 1e-9)
-    found: list[Limit | None] = [None]
-    # The widest comes first, since its limit also holds for the narrower ones.
+    sure: dict[tuple[str, float], Limit] = {}
+    possible: list[Limit] = []
+    # The widest comes first, since the narrower ones stop at its limit too.
     for owner in ("account", "user", "group", "name", "pool") if could_start.any() else ():
-        sure: list[Limit | None] = []
-        possible: list[Limit] = []
         for unit in ("slots", "jobs") if np.ptp(jobs.slots) else ("slots",):
             limit = Limit(owner, unit, np.inf)
             owners, counts, _ = limit.columns(jobs)
@@ -113,16 +114,14 @@ def limits(record: Record) -> list[Limit | None]:
             at_most = is_stopped & (wanted > most)
             # One just below the pool's size explains little of the record, and much of what a larger pool would do.
             if owner != "pool" and min(at_most.sum(), (reached[owners != 0] == most).sum()) >= _LEAST_JOBS_AT_LIMIT:
-                sure.append(limit._replace(most=most))
+                sure.setdefault((unit, most), limit._replace(most=most))
             elif jobs.wait[at_most].sum() >= least_s:
                 possible.append(limit._replace(most=most))
             only, at_own = _own_limits(owners, peaks, is_stopped, is_stopped & (wanted > peaks))
             if any(own < most for _, own in only) and jobs.wait[at_own].sum() >= least_s:
                 possible.append(limit._replace(only=only))
-        if sure:
-            return [*sure, *filter(None, found), *possible]
-        found += possible
-    return found
+    # An account also stops where all of its users are at their limits, so the lowest is the likeliest.
+    return [*(sorted(sure.values(), key=lambda limit: limit.most) or [None]), *possible]
 
 
 def _levels(record: Record, owners: Floats, counts: Floats, times: Floats) -> tuple[Floats, Floats, Floats]:

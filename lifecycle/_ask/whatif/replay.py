@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .fair_share import Usage
-from .policy import Policy
+from .policy import DAY_S, Policy
 from .record import Jobs
 from .steps import Floats
 from .supply import INSTANT_S, AutoscaledPool, FixedPool
@@ -54,6 +54,8 @@ class Script:
             self.owners, self.counts, self.most = (column.tolist() for column in policy.limit.columns(jobs))
         self.curfew = policy.curfew
         self.under_curfew: list[bool] = policy.curfew.binds(jobs).tolist() if policy.curfew else []
+        # So that a replay ends, even where workers boot for longer than the hours between two curfews.
+        self.last_curfew_s = float(jobs.ready.max()) + 7 * DAY_S
         self.holds_back = bool(policy.limit or policy.curfew)
         self._link(jobs)
         free = np.flatnonzero(np.array(self.unmet) == 0)
@@ -266,7 +268,8 @@ class _Run:
     def _held_back(self, job: int, now: float) -> bool:
         """Takes the job out of the queue, if it is under a curfew or its owner is at the limit."""
         script = self.script
-        if script.curfew and script.under_curfew[job] and (left_s := script.curfew.left_s(now)) > INSTANT_S:
+        curfew = script.curfew if now < script.last_curfew_s else None
+        if curfew and script.under_curfew[job] and (left_s := curfew.left_s(now)) > INSTANT_S:
             heappush(self.events, (now + left_s, _ARRIVE, job))
         elif script.owners and (used := self.used[script.owners[job]]) and used + script.counts[job] > script.most[job]:
             insort(self.over_limit[script.owners[job]], job, key=self.turn)
