@@ -121,7 +121,7 @@ def limits(record: Record) -> list[Limit | None]:
             if any(own < most for _, own in only) and jobs.wait[at_own].sum() >= least_s:
                 possible.append(limit._replace(only=only))
     # An account also stops where all of its users are at their limits, so the lowest is the likeliest.
-    return [*(sorted(sure.values(), key=lambda limit: limit.most) or [None]), *possible]
+    return [*sorted(sure.values(), key=lambda limit: limit.most), *possible] if sure else [None, *possible]
 
 
 def _levels(record: Record, owners: Floats, counts: Floats, times: Floats) -> tuple[Floats, Floats, Floats]:
