@@ -30,7 +30,10 @@ def delays_s(record: Record) -> list[float]:
     has_room = record.free.at(earlier) >= record.queued.at(earlier) + jobs.slots
     is_clear = jobs.timed & jobs.started & has_room
     groups = is_clear & is_first & (record.queued.at(earlier) == 0), is_clear
-    medians_s = (max(float(np.median(jobs.wait[one])), 0) for one in groups if one.sum() >= _LEAST_CASES)
+    medians_s = [max(float(np.median(jobs.wait[one])), 0) for one in groups if one.sum() >= _LEAST_CASES]
+    if record.is_autoscaled and len(medians_s) > 1:
+        # Where workers poll, the first job of a burst is taken at once, and the usual delay lies between the two.
+        medians_s.append(float(np.sqrt(medians_s[0] * medians_s[1])))
     return [*dict.fromkeys([*medians_s, 0.0])]
 
 
