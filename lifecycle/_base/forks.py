@@ -58,7 +58,7 @@ class Fork(Generic[T]):
 
 
 def on_several_cores(works: Sequence[Callable[[], T]]) -> Iterator[T]:
-    """The result of each, in order. None may be None."""
+    """The result of each, in order. Work whose copy fails, or gives None, is done again here."""
     for first in range(0, len(works), _AT_ONCE):
         own, *others = works[first : first + _AT_ONCE]
         with ExitStack() as stack:
