@@ -3,7 +3,7 @@
 import shutil
 import sys
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
@@ -243,11 +243,15 @@ def test_usage_agrees_with_sreport(slurm, cli, ask):
     until(lambda: slurm.run(*ends).count("T") == 6, "accounting has every end")
 
     # sreport reads sums by the hour, which Slurm would make only once this hour is over.
-    since, end = (time.strftime("%Y-%m-%dT%H:00:00", time.gmtime(time.time() + hours * 3600)) for hours in (-1, 1))
+    now_s = time.time()
+    since, this_hour, end = (time.strftime("%Y-%m-%dT%H:00:00", time.gmtime(now_s + n * 3600)) for n in (-1, 0, 1))
     slurm.run("sacctmgr", "--immediate", "rollup", since, end)
-    report = ("cluster", "UserUtilizationByAccount", f"start={since}", f"end={end}", "format=Login,Account,Used")
-    lines = [line.split("|") for line in slurm.run("sreport", "-nP", "-t", "seconds", *report).splitlines()]
-    theirs = {(user, account): int(used_s) for user, account, used_s in lines if user in accounts}
+    # It ends a longer period at the full hour nearest to now, which before half past leaves this hour out.
+    theirs = Counter()
+    for first, last in ((since, this_hour), (this_hour, end)):
+        report = ("cluster", "UserUtilizationByAccount", f"start={first}", f"end={last}", "format=Login,Account,Used")
+        lines = [line.split("|") for line in slurm.run("sreport", "-nP", "-t", "seconds", *report).splitlines()]
+        theirs.update({(user, account): int(used_s) for user, account, used_s in lines if user in accounts})
 
     slurm.run("bash", "-c", forms.COMMAND)
     cli("import", "slurm", slurm.folder / "jobs.txt")
