@@ -2,11 +2,13 @@
 -- tests run by run. A series is one stage or step of one name in one pool, where an empty name or pool stands for all.
 --
 -- score is the largest shift from the days before to the days after, in standard errors, with 3% allowed for a day's luck.
--- A series is_long with least_runs over least_days. all_series and long_series count those of its system.
+-- Days go in pairs, which is close enough to choose by. A series is_long with least_runs over least_days. all_series and
+-- long_series count those of its system.
 WITH
     by_day AS (
         SELECT
-            of_stage, of_pool, of_name, toDate(start_time) AS day, count() AS runs,
+            cityHash64(of_stage, of_pool, of_name) AS part, toUInt16(intDiv(toRelativeDayNum(start_time), 2) * 2) AS day, count() AS runs,
+            any(of_stage) AS stage_hash, any(of_pool) AS pool_hash, any(of_name) AS named_hash,
             any(system) AS in_system, any(kind) AS of_kind, any(name) AS named, any(pool) AS in_pool, any(stage) AS in_stage, any(step) AS in_step,
             sum(log(greatest(length_us / 1e6, 1)) AS size) AS sizes, sum(size * size) AS squares
         FROM _timed_parts(
@@ -14,17 +16,18 @@ WITH
             group_id = {group_id:String}, attr_keys = {attr_keys:Array(String)}, attr_values = {attr_values:Array(String)},
             at = {at:String}, hosts = {host:Array(String)}, outcomes = {outcome:Array(String)}
         )
-        GROUP BY of_stage, of_pool, of_name, day
+        GROUP BY part, day
     ),
     -- Each run is measured against the mean of its own name and pool, so that the mix of those moves no series.
     narrow AS (
         WITH sum(sizes) / sum(runs) AS mean
         SELECT
-            of_stage, of_pool, of_name, any((in_system, of_kind, named, in_pool, in_stage, in_step)) AS label, groupArray(day) AS days,
+            any(stage_hash) AS of_stage, any(pool_hash) AS of_pool, any(named_hash) AS of_name,
+            (any(in_system), any(of_kind), any(named), any(in_pool), any(in_stage), any(in_step)) AS label, groupArray(day) AS days,
             groupArray(runs) AS counts, arrayMap((total, count) -> total - count * mean, groupArray(sizes), counts) AS excesses,
             sum(squares) - sum(sizes) * mean AS scatter
         FROM by_day
-        GROUP BY of_stage, of_pool, of_name
+        GROUP BY part
     ),
     scored AS (
         WITH any(label) AS first, sumMap(days, counts, excesses) AS daily, greatest(sum(scatter), 0) / runs AS variance

@@ -60,7 +60,8 @@ FROM (
         SELECT
             system, max(attrs['workflow']) AS workflow, max(attrs['branch']) AS branch, max(attrs['commit']) AS commit,
             toUnixTimestamp64Micro(min(start_time)) AS first_us, toUnixTimestamp64Micro(assumeNotNull(max(end_time))) AS last_us,
-            sumDistinctIf(cityHash64(name), started) AS work, round(sum(slots * sum_us[indexOf(sum_stages, 'running')]) / 1e6) AS load_s
+            arraySum(arrayDistinct(groupArrayIf(cityHash64(name), started))) AS work,
+            round(sum(slots * sum_us[indexOf(sum_stages, 'running')]) / 1e6) AS load_s
         FROM _selected(
             kinds = ['job'], waiting = false, since = {since:String}, until = {until:String},
             system = {system:String}, pool = '', name = '', group_id = {group_id:String},
