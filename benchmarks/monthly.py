@@ -19,7 +19,6 @@ _LIMITS = {
     "report regressions": 10,
     "summary": 10,
 }
-_KNOWN_MISSES = {"summary": 14}
 
 
 def measure(lab):
@@ -29,4 +28,4 @@ def measure(lab):
     latency, *costs = in_turns(3, *(partial(run, command, **settings) for command in commands))
     for (words, limit), cost in zip(_LIMITS.items(), costs, strict=True):
         what = f"`{words}` over {length.total_seconds():,.0f} of {lab.large:,} jobs, against `report latency`"
-        yield at_most(what, cost.seconds, latency.seconds, limit, "{:.1f} s", _KNOWN_MISSES.get(words))
+        yield at_most(what, cost.seconds, latency.seconds, limit, "{:.1f} s")

@@ -69,7 +69,7 @@ def _character(dice):
     }
 
 
-def fleet(seed, slowdown=0.0, **fixed):
+def fleet(seed, slowdown=0.0, *, unlike=False, **fixed):
     """Pushes follow the working day and week, and wait for real slots. The mix of jobs, sizes and hosts changes."""
     dice = np.random.default_rng(seed)
     c = _character(dice) | fixed
@@ -109,6 +109,8 @@ def fleet(seed, slowdown=0.0, **fixed):
         + dice.normal(0, c["own_luck"], (c["days"], JOBS))[day, job]
         + c["slower_in_backlogs"] * in_backlog
     )
+    if unlike:
+        logs += _own_ways(np.random.default_rng([seed, 1]), c, job, day, daylight[push], is_weekend[push])
     fails = dice.random(runs) < c["failures"] * np.array([1.3, 0.7])[is_later[push]]
     lengths_s = medians_s[job] * np.exp(logs) * np.where(fails, dice.uniform(0.02, 0.6, runs), 1)
     pool = job % c["pools"]
@@ -138,6 +140,17 @@ def fleet(seed, slowdown=0.0, **fixed):
         )
     since_s = attempts[np.argmax(is_slowed)]["running"]
     return Fleet(f"fleet-{seed}-{slowdown}", c, f"job-{slowed}", since_s, attempts)
+
+
+def _own_ways(dice, c, job, day, daylight, is_weekend):
+    """What no peer shows: more scatter of another shape, a daily and weekly rhythm, and luck that lasts for days."""
+    logs = np.zeros(len(job))
+    for own in (job == number for number in range(JOBS)):
+        spells = np.convolve(dice.normal(0, dice.choice([0, 0.02, 0.04]), c["days"] + 3), np.full(4, 0.5), "valid")
+        by_hour, by_weekend = dice.choice([0, 0, -0.15, 0.15], 2)
+        scatter = _noise(dice, _character(dice), own.sum()) * dice.choice([0, 0.5])
+        logs[own] = scatter + by_hour * daylight[own] + by_weekend * is_weekend[own] + spells[day[own]]
+    return logs
 
 
 def _noise(dice, c, runs):

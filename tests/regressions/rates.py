@@ -71,15 +71,16 @@ def table(verdicts):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.regressions.rates", description=__doc__)
-    parser.add_argument("--fleets", type=int, default=150)
+    parser.add_argument("--fleets", type=int, default=400)
     parser.add_argument("--first-seed", type=int, default=10_000)
     parser.add_argument("--slowdown", type=float, default=0.3)
+    parser.add_argument("--unlike", action="store_true", help="give each job a scatter, rhythm and luck of its own")
     given = parser.parse_args()
     seeds, verdicts = range(given.first_seed, given.first_seed + given.fleets), []
     with tempfile.TemporaryDirectory() as home, open_store(load_settings(home=home, clickhouse="", kafka="")) as store:
         for start in range(0, len(seeds), _AT_ONCE):
             store.raw("TRUNCATE TABLE _attempts_by_day")
-            verdicts += judge(store, seeds[start : start + _AT_ONCE], given.slowdown)
+            verdicts += judge(store, seeds[start : start + _AT_ONCE], given.slowdown, unlike=given.unlike)
             print(list(table(verdicts))[2], file=sys.stderr)
     print("\n".join(table(verdicts)))
 

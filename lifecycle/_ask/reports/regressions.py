@@ -18,7 +18,7 @@ from .explain import SQL, listing
 from .model import Report, Request, seconds
 
 if TYPE_CHECKING:
-    from .shifts import Floats
+    from .shift_fit import Floats
     from .slowdowns import Key, Series, Slowdown
 
 _SQL = named_queries("lifecycle.queries", "internal/regressions.sql")

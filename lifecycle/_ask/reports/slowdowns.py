@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
+import statistics
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,8 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import shifts
-from .shifts import DAY_S, Runs
+from . import shift_fit, shift_odds, shifts
+from .shift_fit import DAY_S, LEAST_DAYS, Floats, Runs
+from .shift_odds import Usual
 
 # Of a wide series' names or pools, so many must have slowed. Otherwise those few are told by themselves.
 _BROAD = 2 / 3
@@ -35,9 +38,13 @@ class Bar(NamedTuple):
     """The log of its odds, beyond the log of the number of series that were searched."""
     luck: float
     """How much days are taken to differ anyway, where too few other series show it."""
+    evidence_of_runs: float = math.inf
+    """What is enough in place of `evidence`, where the runs are weighed one by one."""
 
 
-ONE_JOB = Bar(ratio=1.15, added_s=2, days_before=shifts.LEAST_DAYS_BEFORE, days_after=3, evidence=0.3, luck=0.08)
+ONE_JOB = Bar(ratio=1.15, added_s=2, days_before=LEAST_DAYS, days_after=LEAST_DAYS, evidence=0.3, luck=0.08)
+# Once its peers have shown which days were bad for all, a job's runs say more than its days.
+BESIDE_PEERS = ONE_JOB._replace(evidence=2, evidence_of_runs=-2.4)
 # What hits many jobs at once is often an incident, which can take days to pass.
 SHARED = ONE_JOB._replace(days_after=5, evidence=2)
 # Waits swing far more than work does. A group's time has waits in it.
@@ -83,14 +90,17 @@ class Series:
         times_s = column("times_us") / 1e6
         self.lengths_s, self.loads_s, self.parts = column("lengths_us") / 1e6, column("loads_s"), column("parts")
         self.commits, self.commit_names = column("commits"), row["commit_names"]
-        traits = (*(shifts.codes(column(name)) for name in ("hosts", "users", "branches")), *shifts.rhythm(times_s))
-        self.runs = Runs(
-            times_s, np.log(np.maximum(self.lengths_s, 1)), shifts.codes(works[usual]), column("hosts"), traits
+        traits = (
+            *(shift_fit.codes(column(name)) for name in ("hosts", "users", "branches")),
+            *shift_fit.rhythm(times_s),
         )
+        commits = np.array([zlib.crc32(name.encode()) for name in self.commit_names])[self.commits - 1]
+        logs = np.log(np.maximum(self.lengths_s, 1))
+        self.runs = Runs(times_s, logs, shift_fit.codes(works[usual]), column("hosts"), commits, traits)
 
     @property
     def is_long_enough(self) -> bool:
-        return len(self.runs) >= 2 * shifts.LEAST_RUNS and self.runs.days >= 2 * self.key.bar.days_before
+        return len(self.runs) >= 2 * shift_fit.LEAST_RUNS and self.runs.days >= 2 * self.key.bar.days_before
 
 
 @dataclass
@@ -130,23 +140,24 @@ def search(all_series: Sequence[Series], searched: int) -> list[Slowdown]:
     alone = {key: series.runs for key, series in by_key.items()}
     # Beside its peers, which share its good and bad days, a job is steadier. Alone it shows what hit them too.
     beside_peers = {
-        key: shifts.less_peers(runs, peers) for key, runs in alone.items() if (peers := _peers(by_key[key], by_key))
+        key: shift_fit.less_peers(runs, peers) for key, runs in alone.items() if (peers := _peers(by_key[key], by_key))
     }
 
-    def look(key: Key, view: Runs, bar: Bar, luck: float) -> list[Slowdown]:
-        cuts = shifts.cuts(view, math.log(max(searched, 10)) + bar.evidence, luck)
-        return list(_slowdowns(by_key[key], view, cuts, bar))
+    def look(key: Key, view: Runs, bar: Bar, usual: Usual) -> list[Slowdown]:
+        tries = math.log(max(searched, 10))
+        cuts = shifts.cuts(view, shifts.Evidence(tries + bar.evidence, tries + bar.evidence_of_runs), usual)
+        return list(_slowdowns(by_key[key], view, cuts, bar, usual))
 
     found: dict[Key, list[Slowdown]] = {}
     for views in (beside_peers, alone):
-        usual_luck = _usual_luck(views)
+        usual = _usual(views)
         for key, view in views.items():
             if not found.get(key):
-                bar = SHARED if key in found else key.bar
-                found[key] = look(key, view, bar, usual_luck.get(key.stage, bar.luck))
+                bar = BESIDE_PEERS if views is beside_peers else SHARED if key in found else key.bar
+                found[key] = look(key, view, bar, usual.get(key.stage, Usual(bar.luck)))
     for key, view in alone.items():
         if key.kind == "group" and not found[key] and any(found.values()):
-            found[key] = look(key, view, EFFECT, EFFECT.luck)
+            found[key] = look(key, view, EFFECT, Usual(EFFECT.luck))
     return [slowdown for own in found.values() for slowdown in own]
 
 
@@ -192,27 +203,27 @@ def _peers(series: Series, by_key: Mapping[Key, Series]) -> Runs | None:
     return None
 
 
-def _usual_luck(views: Mapping[Key, Runs]) -> dict[str, float]:
-    """For each stage that several names go through, how much a series' days may be expected to differ."""
+def _usual(views: Mapping[Key, Runs]) -> dict[str, Usual]:
+    """For each stage that several names go through."""
     by_stage = defaultdict(list)
     for key, runs in views.items():
         if key.name and key.kind == "job":
-            by_stage[key.stage].append(shifts.luck(runs))
+            by_stage[key.stage].append(runs)
     return {
-        stage: max(1.5 * float(np.median(lucks)), _LEAST_LUCK)
-        for stage, lucks in by_stage.items()
-        if len(lucks) >= _LEAST_PEERS
+        stage: Usual(max(1.5 * statistics.median(map(shift_fit.luck, own)), _LEAST_LUCK), shift_odds.shape_of(own))
+        for stage, own in by_stage.items()
+        if len(own) >= _LEAST_PEERS
     }
 
 
-def _slowdowns(series: Series, view: Runs, cuts: list[int], bar: Bar) -> Iterator[Slowdown]:
+def _slowdowns(series: Series, view: Runs, cuts: list[int], bar: Bar, usual: Usual) -> Iterator[Slowdown]:
     least = math.log(bar.ratio)
     edges = [0, *cuts, len(view)]
     steps = list(zip(edges, edges[1:], edges[2:], strict=False))
-    sizes = [shifts.fit(view[start:end], cut - start).size for start, cut, end in steps]
+    sizes = [shift_fit.fit(view[start:end], cut - start).size for start, cut, end in steps]
     for place, (start, cut, end) in enumerate(steps):
         # Beside peers that got faster, a job only seems slower.
-        own_size = shifts.fit(series.runs[start:end], cut - start).size
+        own_size = shift_fit.fit(series.runs[start:end], cut - start).size
         needed = least if own_size < least else least / 2
         if own_size < least / 3 or min(itertools.accumulate(sizes[place:])) < needed:
             continue
@@ -222,17 +233,19 @@ def _slowdowns(series: Series, view: Runs, cuts: list[int], bar: Bar) -> Iterato
             continue
         if not shifts.lasts(view[start:], cut - start):
             continue
-        found = _dated(series, shifts.chances(view[start:end], cut - start), start, math.exp(own_size), bar)
+        found = _dated(series, shift_odds.chances(view[start:end], cut - start, usual), start, math.exp(own_size), bar)
         is_large = found.added_s >= bar.added_s and _is_broad(series, start, cut, end, own_size)
         if is_large and found.since_s - view.times_s[start] >= bar.days_before * DAY_S:
             yield found
 
 
-def _dated(series: Series, chances: shifts.Floats, start: int, ratio: float, bar: Bar) -> Slowdown:
+def _dated(series: Series, chances: Floats, start: int, ratio: float, bar: Bar) -> Slowdown:
     runs = series.runs
-    low, cut, high = (start + int(place) for place in np.searchsorted(chances.cumsum(), [0.025, 0.5, 0.975]))
+    cut = start + shift_odds.likeliest(runs.times_s[start : start + len(chances)], chances)
+    low, high = (start + int(place) for place in np.searchsorted(chances.cumsum(), [0.025, 0.975]))
+    low, high = min(low, cut), max(high, cut)
     after = slice(cut, start + len(chances))
-    usual_s = np.exp(runs.logs[after] - shifts.unexplained(runs[after])).mean()
+    usual_s = np.exp(runs.logs[after] - shift_fit.unexplained(runs[after])).mean()
     # Only a commit that first ran about then can have brought it.
     numbers, firsts = np.unique(series.commits, return_index=True)
     commits = [
@@ -261,7 +274,7 @@ def _is_broad(series: Series, start: int, cut: int, end: int, size: float) -> bo
     counts = np.bincount(before.works, minlength=len(levels))
     known = counts[after.works] > 0
     moves = (after.logs - (levels / np.maximum(counts, 1))[after.works])[known]
-    parts = shifts.codes(series.parts[cut:end][known])
+    parts = shift_fit.codes(series.parts[cut:end][known])
     if not parts.any():
         return len(np.unique(series.parts)) == 1
     return bool(np.mean(np.bincount(parts, moves) / np.bincount(parts) >= size / 2) >= _BROAD)

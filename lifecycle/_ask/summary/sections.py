@@ -78,8 +78,8 @@ def summarise(
         pools, users = both.paired(*by_pool), both.paired(*by_user)
         if not (pools.now or pools.before):
             return Summary(filters, period, both.before, {}, by_pool[0].notes)
-        failures = _failures(both, users.key)
         backlogs = both.ask("backlogs", period._replace(since=both.before.since), longer_than_s=longer_than_s)
+        failures = _failures(both, users.key)
         totals = _totals(both, pools, users, failures)
         sections = {
             "totals": Section("Totals", "", totals),
