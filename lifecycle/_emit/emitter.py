@@ -31,15 +31,9 @@ class Emitter:
         self.dropped = 0
         """Events that the log could not take, at its cap or on a failing disk."""
 
-    def _emit(self, fields: dict[str, Any], of_handle: Iterable[str]) -> bool:
-        """Returns whether the event is in the log. `of_handle` names the fields that its handle was made with."""
-        try:
-            line: bytes | None = line_of(fields)
-        except Exception:
-            line = self._mend({"time": datetime.now(UTC)} | plain_fields(fields), of_handle)
-        return line is not None and self._write(line + b"\n")
-
-    def _mend(self, fields: dict[str, Any], of_handle: Iterable[str]) -> bytes | None:
+    def _mend(self, given: dict[str, Any], of_handle: Iterable[str]) -> bytes | None:
+        """A line for refused fields, if one can be made. `of_handle` names those that the handle was made with."""
+        fields = {"time": datetime.now(UTC)} | plain_fields(given)
         try:
             return line_of(fields)
         except Exception as error:
@@ -54,6 +48,7 @@ class Emitter:
         return line
 
     def _write(self, line: bytes) -> bool:
+        """Returns whether it is in the log."""
         if (capture.file and capture.take(line)) or self._outlet.append(line):
             return True
         self.dropped += 1

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from typing import Any, ClassVar, Self, TypedDict, Unpack
 
 from lifecycle._base.vocabulary import ENDS, INHERITED, TIME_UNKNOWN_NOTE
+from lifecycle._wire.lines import line_of
 from lifecycle.events import Outcome, RunsAs
 from lifecycle.ids import span_id, trace_id
 
@@ -81,11 +82,11 @@ class _Handle:
         return self._emit("note", note, fields)
 
     def _emit(self, what: str, which: str, given: Mapping[str, Any]) -> Self:
-        tracer, unstated = self._tracer, self._unstated
+        tracer, kind, unstated = self._tracer, self._kind, self._unstated
         fields = {"system": tracer.system, "id": self.id, "time": _now(UTC)}
         # Defaults are left out, since each field costs its host some time.
-        if self._kind != "job":
-            fields["kind"] = self._kind
+        if kind != "job":
+            fields["kind"] = kind
         if self.attempt != 1:
             fields["attempt"] = self.attempt
         if (source := self._description.get("source", tracer._source)) is not None:
@@ -101,8 +102,12 @@ class _Handle:
         if "time_unknown" in fields and (not fields["time_unknown"] or which in ENDS) and fields.pop("time_unknown"):
             source = fields.get("source") or tracer.system
             fields |= {"approximate": True, "note": TIME_UNKNOWN_NOTE, "source": source}
+        try:
+            line: bytes | None = line_of(fields)
+        except Exception:
+            line = tracer._mend(fields, unstated)
         # Pools are never folded, so each of their notes must describe itself.
-        if tracer._emit(fields, unstated) and self._kind != "pool":
+        if line and tracer._write(line + b"\n") and kind != "pool":
             self._unstated = {}
             if what == "state":
                 self._ended = which in ENDS

@@ -17,7 +17,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 OPEN, SEALED, ACK = ".open", ".sealed", ".ack"
-WRITE_FOR_S = 600
+WRITE_FOR_S = 600.0
 ABANDONED_AFTER_S = 3600
 
 # With more files than this, writers share one measurement for a while instead of each making its own.

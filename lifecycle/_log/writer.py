@@ -65,7 +65,10 @@ class LogWriter:
         self.written = 0
 
     def append(self, line: bytes) -> bool:
-        """Hand one line, with its newline, to the operating system. Returns False if it was dropped."""
+        """Hand one line, with its newline, to the operating system. Returns False if it was dropped.
+
+        It is one function, since each call would add 2% to an emit.
+        """
         thread = threading.get_ident()
         if thread in self._inside:
             self._interrupting.append(line)
@@ -73,7 +76,32 @@ class LogWriter:
         try:
             self._inside.add(thread)
             with self._lock:
-                return self._append(line)
+                while True:
+                    now, size = time.time(), len(line)
+                    try:
+                        fits = 0.0 <= now - self._checked_at < _RECHECK_S and self._size + size <= self._room
+                        if not fits and not self._make_room(size, now):
+                            cause = f"the log in {self._home} is at its cap of {self._max_bytes:,} bytes"
+                            return self._drop("full", cause)
+                        done = os.write(self._fd, line)
+                        while done < size:
+                            done += os.write(self._fd, line[done:])
+                    except OSError as error:
+                        if error.errno == errno.EBADF and self._size:
+                            self._seal()
+                            continue
+                        self._discard_torn_line()
+                        return self._drop("write", f"cannot write to the log in {self.folder}: {error.strerror}")
+                    except BaseException:
+                        # Ctrl-C, or a signal handler's exception: the file's true size is unknown, so write no more.
+                        self._seal()
+                        raise
+                    self._size += size
+                    self.written += 1
+                    if time.time() - now <= WRITE_FOR_S:
+                        return True
+                    # The process was suspended in the middle, and the file may have been taken for a dead writer's.
+                    self._seal()
         finally:
             self._inside.discard(thread)
 
@@ -115,33 +143,6 @@ class LogWriter:
             finally:
                 turn.release()
         return written
-
-    def _append(self, line: bytes) -> bool:
-        now = time.time()
-        try:
-            stale = not 0 <= now - self._checked_at < _RECHECK_S
-            if (stale or self._size + len(line) > self._room) and not self._make_room(len(line), now):
-                return self._drop("full", f"the log in {self._home} is at its cap of {self._max_bytes:,} bytes")
-            done = os.write(self._fd, line)
-            while done < len(line):
-                done += os.write(self._fd, line[done:])
-        except OSError as error:
-            if error.errno == errno.EBADF and self._size:
-                self._seal()
-                return self._append(line)
-            self._discard_torn_line()
-            return self._drop("write", f"cannot write to the log in {self.folder}: {error.strerror}")
-        except BaseException:
-            # Ctrl-C, or a signal handler's exception: the file's true size is unknown, so write no more to it.
-            self._seal()
-            raise
-        self._size += done
-        self.written += 1
-        if time.time() - now > WRITE_FOR_S:
-            # The process was suspended in the middle, and the file may have been taken for a dead writer's.
-            self._seal()
-            return self._append(line)
-        return True
 
     def _make_room(self, size: int, now: float) -> bool:
         if self._fd >= 0:
