@@ -12,6 +12,7 @@ from platformdirs import user_cache_path
 from lifecycle._base.errors import LifecycleError, UsageError
 from lifecycle._base.settings import Settings, load_settings
 from lifecycle._store import open_store
+from lifecycle._store.embedded import ENGINE
 from lifecycle._store.maintenance import forget, systems
 
 from .fleet import SYSTEMS
@@ -31,12 +32,23 @@ def own_home(given: str | None) -> Iterator[Path]:
         locked = FileLock(home / "demo.lock").acquire(blocking=False)
     except Timeout:
         raise LifecycleError(f"another demo is running in {home}") from None
-    with locked:
+    with locked, _kept_open():
         if used_before:
             with open_store(Settings(home)) as store:
                 for system in {row["system"] for row in systems(store)} & set(SYSTEMS):
                     forget(store, system)
         yield home
+
+
+@contextlib.contextmanager
+def _kept_open() -> Iterator[None]:
+    """Opening the store takes as long as most of the demo's questions."""
+    ENGINE.lingers = True
+    try:
+        yield
+    finally:
+        ENGINE.lingers = False
+        ENGINE.release()
 
 
 def _mark(home: Path) -> None:
