@@ -60,6 +60,9 @@ WITH
         )
         WHERE fromUnixTimestamp64Micro(from_us, 'UTC') < {until:String} AND fromUnixTimestamp64Micro(to_us, 'UTC') > {since:String}
     ) AS found,
+    fromUnixTimestamp64Micro(arrayMin(found.3), 'UTC') AS first_spell,
+    -- No job of an earlier day was still there, so those days are not read again.
+    (SELECT min(day) FROM _attempts_by_day WHERE notEmpty(found) AND kind = 'job' AND there_until > first_spell) AS earliest_day,
     spells AS (
         SELECT spell.1 AS system, spell.2 AS pool, spell.3 AS from_us, spell.4 AS to_us, spell.5 AS longest, spell.6 AS is_open
         FROM (SELECT arrayJoin(found) AS spell)
@@ -71,8 +74,8 @@ WITH
             SELECT waits.system AS system, waits.pool AS pool, entered_us, late_us, left_us
             FROM (
                 SELECT system, pool, entered_us, late_us, left_us FROM waits
-                WHERE notEmpty(found) AND start_day <= toDate(fromUnixTimestamp64Micro(arrayMax(found.4), 'UTC'))
-                    AND ifNull(end_time > fromUnixTimestamp64Micro(arrayMin(found.3), 'UTC'), true)
+                WHERE notEmpty(found) AND start_day BETWEEN earliest_day AND toDate(fromUnixTimestamp64Micro(arrayMax(found.4), 'UTC'))
+                    AND ifNull(end_time > first_spell, true)
             ) AS waits
             ASOF JOIN spells ON waits.system = spells.system AND waits.pool = spells.pool AND left_us > from_us
             WHERE entered_us < to_us
