@@ -228,3 +228,9 @@ def test_the_pozidriv_export(embedded, quick_cli, shared_data):
     jobs = jobs.assign(pool=rows.Partition, user=rows.User, slots=rows.NCPUS, wasted=rows.State != "COMPLETED")
     december = datetime(2016, 12, 1, tzinfo=UTC), datetime(2017, 1, 1, tzinfo=UTC)
     compare(embedded, jobs, datetime(2016, 12, 30, tzinfo=UTC), december)
+
+
+def test_a_job_counts_once_in_a_row_that_has_several_pieces_of_it(embedded):
+    embedded.ingest([*job("long", 0, 0, 49 * HOUR), *job("short", 0, 60, 120)])
+    table = run_report(embedded, "usage", between(0, 72 * HOUR), now=at(72 * HOUR), by=["hour_of_day"])
+    assert sorted(pick(table, "jobs")) == [(1,)] * 23 + [(2,)]

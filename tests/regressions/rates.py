@@ -32,6 +32,7 @@ class Verdict(NamedTuple):
 
 KINDS = {
     "All": lambda c: True,
+    "8 or more runs a day": lambda c: c["runs_a_day"] >= 8,
     "8 or more runs a day, scatter up to 20%": lambda c: c["runs_a_day"] >= 8 and c["noise"] <= 0.2,
     "4 runs a day": lambda c: c["runs_a_day"] == 4,
     "Scatter of 30%": lambda c: c["noise"] == 0.3,

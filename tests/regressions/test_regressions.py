@@ -207,3 +207,9 @@ def test_the_simulated_fleets_rows_are_what_the_fold_gives(embedded):
 def test_a_few_of_the_fleets_whose_rates_the_docs_give(embedded):
     verdicts = list(judge(embedded, range(4), days=21, runs_a_day=16, noise=0.1))
     assert [(one.dated, one.other_finding, one.false_alarm) for one in verdicts] == [(True, False, False)] * 4
+
+
+def test_a_rare_or_noisy_job_is_found_beside_its_peers(embedded):
+    """In these fleets, the means of the days alone show too little."""
+    verdicts = list(judge(embedded, [34, 107, 149]))
+    assert [(one.dated, one.other_finding, one.false_alarm) for one in verdicts] == [(True, False, False)] * 3
