@@ -43,6 +43,7 @@ WITH
         )
     ),
     -- Telling jobs apart by id is slow. It is needed only for those with several attempts, spells or pieces.
+    -- The day's margin is for an attempt that was open at an earlier instant, and has since got an earlier end.
     retried AS (
         SELECT cityHash64(id) FROM _attempts_by_day
         WHERE kind = 'job' AND attempt != 1 AND first_time <= {until:String}

@@ -130,8 +130,8 @@ def _of_each_run(runs: Runs, cut: int, usual: Usual) -> Floats:
         return np.asarray(np.pad(worth * np.interp(distances, _GRID, log_density), ((0, 0), (1, 0))).cumsum(axis=1))
 
     old, new = likelihoods(0, cut), likelihoods(found.size, count - cut)
-    none = _log_sum(likelihoods(found.size * (1 - cut / count), count)[:, -1])
-    one = _log_sum(old[:, :-1]) + _log_sum(new[:, -1:] - new[:, :-1])
+    none = np.logaddexp.reduce(likelihoods(found.size * (1 - cut / count), count)[:, -1])
+    one = np.logaddexp.reduce(old[:, :-1]) + np.logaddexp.reduce(new[:, -1:] - new[:, :-1])
     # What it costs to have a size to choose.
     variance = scale**2 / worth * (1 / cut + 1 / (count - cut))
     expected = variance + (_USUAL_SHIFT / 2) ** 2
@@ -166,8 +166,3 @@ def _log_density(counts: Floats) -> Floats:
     kernel = (1 + (_GRID / (2 * counts.sum() ** -0.2)) ** 2 / 9) ** -5
     smooth = np.convolve(counts / counts.sum(), kernel / kernel.sum(), "same")
     return np.asarray(np.log(smooth + 1e-4 / (1 + _GRID**2 / 4)))
-
-
-def _log_sum(logs: Floats) -> Floats:
-    top = logs.max(axis=0)
-    return np.asarray(top + np.log(np.exp(logs - top).sum(axis=0)))

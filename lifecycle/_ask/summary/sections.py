@@ -78,6 +78,7 @@ def summarise(
         pools, users = both.paired(*by_pool), both.paired(*by_user)
         if not (pools.now or pools.before):
             return Summary(filters, period, both.before, {}, by_pool[0].notes)
+        # Before the failures, since much of it takes one core, and so fits beside the search for regressions.
         backlogs = both.ask("backlogs", period._replace(since=both.before.since), longer_than_s=longer_than_s)
         failures = _failures(both, users.key)
         totals = _totals(both, pools, users, failures)
